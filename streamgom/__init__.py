@@ -1,0 +1,1 @@
+"""Web sessions, TCP flows and statements from ordered event logs."""

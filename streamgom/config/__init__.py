@@ -1,0 +1,98 @@
+"""The config file: one section a module, checked as a whole before anything starts."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
+
+from streamgom.config.base import Settings, suggest
+from streamgom.config.custom import CustomJobSettings
+from streamgom.config.flows import FlowSettings
+from streamgom.config.ingest import IngestSettings
+from streamgom.config.input import InputSettings
+from streamgom.config.kafka import KafkaSettings
+from streamgom.config.run import RunSettings
+from streamgom.config.service import ServiceSettings
+from streamgom.config.sessions import SessionSettings
+from streamgom.config.sink import SinkSettings
+from streamgom.config.statements import StatementSettings
+from streamgom.config.workload import WorkloadSettings
+from streamgom.errors import ConfigError
+
+BUILT_IN_JOBS = ["sessions", "flows", "statements"]
+
+
+def _kind_of(job: Any) -> str:
+    kind = job.get("kind", "sessions") if isinstance(job, dict) else getattr(job, "kind", "")
+    return kind if kind in BUILT_IN_JOBS else "custom"
+
+
+JobSettings = Annotated[
+    Annotated[SessionSettings, Tag("sessions")]
+    | Annotated[FlowSettings, Tag("flows")]
+    | Annotated[StatementSettings, Tag("statements")]
+    | Annotated[CustomJobSettings, Tag("custom")],
+    Discriminator(_kind_of),
+]
+
+
+class Config(Settings):
+    name: str = Field(
+        "streamgom",
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
+        description="Names the consumer groups and the internal topics.",
+    )
+    kafka: KafkaSettings = Field(default_factory=KafkaSettings)
+    input: InputSettings = Field(default_factory=InputSettings)
+    job: JobSettings = Field(default_factory=SessionSettings)
+    sink: SinkSettings = Field(default_factory=SinkSettings)
+    workload: WorkloadSettings = Field(default_factory=WorkloadSettings)
+    service: ServiceSettings = Field(default_factory=ServiceSettings)
+    ingest: IngestSettings = Field(default_factory=IngestSettings)
+    run: RunSettings = Field(default_factory=RunSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_job_kind(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not isinstance(given.get("job"), dict):
+            return given
+        kind = str(given["job"].get("kind", "sessions"))
+        if kind not in BUILT_IN_JOBS and ":" not in kind:
+            raise ValueError(
+                f"unknown job kind {kind!r}; {suggest(kind, BUILT_IN_JOBS)} "
+                "(a job of your own is written module:Class)"
+            )
+        if kind == "flows" and isinstance(given.get("input", {}), dict):
+            return {**given, "input": {"format": "pcap", **given.get("input", {})}}
+        return given
+
+
+def parse_config(sections: Mapping[str, Any], origin: str = "") -> Config:
+    """Check a config, and list all of its problems in one error."""
+    try:
+        return Config.model_validate(dict(sections))
+    except ValidationError as error:
+        problems = [_describe(problem, origin) for problem in error.errors()]
+        raise ConfigError("\n".join(problems)) from None
+
+
+def load_config(path: Path | str) -> Config:
+    try:
+        sections = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: {error.strerror}; `streamgom init SAMPLE` writes a config"
+        ) from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(f"{path}: not a TOML file in UTF-8: {error}") from None
+    return parse_config(sections, str(path))
+
+
+def _describe(problem: Mapping[str, Any], origin: str) -> str:
+    location = [str(part) for part in problem["loc"]]
+    if location[:1] == ["job"]:
+        del location[1:2]  # pydantic puts the union's tag here
+    parts = [origin, ".".join(location), problem["msg"].removeprefix("Value error, ")]
+    return ": ".join(part for part in parts if part)

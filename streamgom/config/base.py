@@ -1,0 +1,101 @@
+"""What every section of the config shares: strict keys, durations and sizes."""
+
+import difflib
+import re
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    PlainSerializer,
+    model_validator,
+)
+
+UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
+LONGEST_DURATION = timedelta(days=36_500)
+
+_UNIT_SPELLINGS = {
+    "ms": "ms|millis|milliseconds?",
+    "w": "w|weeks?",
+    "d": "d|days?",
+    "h": "h|hrs?|hours?",
+    "m": "m|mins?|minutes?",
+    "s": "s|secs?|seconds?|$",
+}
+_UNITS = "|".join(f"(?P<{unit}>{words})" for unit, words in _UNIT_SPELLINGS.items())
+_TERM = rf"\s*(?P<count>\d+(?:\.\d+)?)\s*(?:{_UNITS})(?![a-z])"
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read `30m`, `1h 30m`, `2 days`, a number of seconds or a timedelta."""
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    else:
+        text = str(value).strip().lower()
+        terms = list(re.finditer(_TERM, text))
+        if not terms or "".join(term[0] for term in terms) != text:
+            raise ValueError(f"{value!r} is not a duration; write one like 30m, 90s or 1h30m")
+        seconds = sum(float(term["count"]) * UNIT_SECONDS[str(term.lastgroup)] for term in terms)
+    if not 0 <= seconds <= LONGEST_DURATION.total_seconds():
+        raise ValueError(f"{value!r} is not between 0 and 100 years")
+    return timedelta(seconds=seconds)
+
+
+def format_duration(duration: timedelta) -> str:
+    """The largest unit that divides it: `30m`, `90s`."""
+    seconds = duration.total_seconds()
+    for unit in "dhms":
+        if seconds and seconds % UNIT_SECONDS[unit] == 0:
+            return f"{int(seconds // UNIT_SECONDS[unit])}{unit}"
+    return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+
+
+def micros(duration: timedelta) -> int:
+    return duration // timedelta(microseconds=1)
+
+
+def _listed(value: object) -> object:
+    return (value,) if isinstance(value, str) else value
+
+
+def _split_on_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Duration = Annotated[
+    timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")
+]
+Size = ByteSize
+#: A list, or one string that stands for a list of one.
+Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+#: A list, or one string with commas between the names.
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_on_commas)]
+
+
+class Settings(BaseModel):
+    """A config section. A field's description is its entry in the reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise ValueError(f"unknown key {key!r}; {suggest(key, known)}")
+        return given
+
+
+def suggest(name: str, known: list[str]) -> str:
+    nearest = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"

@@ -1,0 +1,1 @@
+"""Chunks in, segments out: group, order and the partition clock."""

@@ -1,0 +1,1 @@
+"""The local runner: the service's steps on threads, spilling to disk."""

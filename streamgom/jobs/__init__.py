@@ -1,0 +1,1 @@
+"""What becomes of each key's events: sessions, flows, statements and users' own jobs."""

@@ -1,0 +1,1 @@
+"""Segments in, results out: the order-preserving merge, the reducer and its state."""

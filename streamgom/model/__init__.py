@@ -1,0 +1,1 @@
+"""The data that passes between steps, and the job interface."""

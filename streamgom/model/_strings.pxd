@@ -1,0 +1,34 @@
+# A view of an Arrow string or binary array that kernels can read without the GIL.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
+from libc.string cimport memcmp
+
+
+cdef struct Strings:
+    const int32_t* offsets
+    const uint8_t* data
+
+
+cdef inline Strings view_strings(array) except *:
+    """The caller keeps `array` alive."""
+    cdef Strings view
+    if str(array.type) not in ("string", "binary"):
+        raise TypeError(f"expected a string or binary array, not {array.type}")
+    _, offsets, data = array.buffers()
+    view.offsets = <const int32_t*><uintptr_t>(0 if offsets is None else offsets.address)
+    view.offsets += <int64_t>array.offset
+    view.data = <const uint8_t*><uintptr_t>(0 if data is None else data.address)
+    return view
+
+
+cdef inline const uint8_t* string_at(Strings view, int64_t row) noexcept nogil:
+    return view.data + view.offsets[row]
+
+
+cdef inline int64_t length_at(Strings view, int64_t row) noexcept nogil:
+    return view.offsets[row + 1] - view.offsets[row]
+
+
+cdef inline bint same_string(Strings a, int64_t i, Strings b, int64_t j) noexcept nogil:
+    cdef int64_t length = length_at(a, i)
+    return length == length_at(b, j) and memcmp(string_at(a, i), string_at(b, j), length) == 0

@@ -1,0 +1,88 @@
+"""Small array operations, and copy-free passage between Arrow and NumPy.
+
+`pa.array` and `to_numpy` import pandas where it is installed, which takes longer than a small run.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from streamgom.model.events import Int64s, Mask
+
+
+def as_arrow(values: npt.NDArray[Any], valid: Mask | None = None) -> pa.Array:
+    """Numbers or booleans as an Arrow array, null where not `valid`."""
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if valid is None else _bitmap(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def as_numpy(array: pa.Array) -> npt.NDArray[Any]:
+    """The values of an array of numbers or timestamps. What stands for a null is undefined."""
+    if pa.types.is_floating(array.type):
+        kind = "f"
+    else:
+        kind = "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    width = array.type.byte_width
+    data = array.buffers()[1] or b""
+    return np.frombuffer(data, f"{kind}{width}", len(array), array.offset * width)
+
+
+def valid_mask(array: pa.Array) -> Mask:
+    """True where the array is not null."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(bool)
+
+
+def strings(values: Sequence[str]) -> pa.Array:
+    """A few Python strings as an Arrow array."""
+    encoded = [value.encode() for value in values]
+    offsets = offsets_of(np.array([len(value) for value in encoded], np.int64)).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def null_batch(schema: pa.Schema, rows: int = 0) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(rows, field.type) for field in schema], schema=schema)
+
+
+def concat(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    """One batch from several. A column that only some have is null for the others."""
+    if len(batches) == 1:
+        return batches[0]
+    if all(batch.schema == batches[0].schema for batch in batches):
+        return pa.concat_batches(batches)
+    schema = pa.unify_schemas([batch.schema for batch in batches])
+    return pa.concat_batches([conform(batch, schema) for batch in batches])
+
+
+def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """The schema's columns from the batch, null where it lacks one."""
+    present = dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = [
+        present[field.name] if field.name in present else pa.nulls(len(batch), field.type)
+        for field in schema
+    ]
+    return pa.record_batch(columns, schema=schema)
+
+
+def offsets_of(lengths: Int64s | Mask) -> Int64s:
+    """`[2, 3]` gives `[0, 2, 5]`."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spread(starts: Int64s, lengths: Int64s) -> Int64s:
+    """The members of several ranges: starts `[7, 2]` and lengths `[2, 1]` give `[7, 8, 2]`."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def _bitmap(mask: Mask) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))

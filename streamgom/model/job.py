@@ -1,0 +1,81 @@
+"""The vectorised job interface: many keys' ordered events in, results and state out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from streamgom.model.events import BEFORE_ALL, Field, Int64s
+from streamgom.model.lists import Lists
+
+TIMESTAMP = pa.timestamp("us", tz="UTC")
+#: Every result begins with these columns. The engine fills in `id`.
+RESULT_COLUMNS = (
+    pa.field("id", pa.string()),
+    pa.field("key", pa.string()),
+    pa.field("start", TIMESTAMP),
+    pa.field("end", TIMESTAMP),
+)
+
+#: The deadline of a key that keeps no state.
+FORGET = BEFORE_ALL
+
+#: Why keys are closed: the watermark passed their deadline, the input ended, or it fell silent.
+#: `open` asks how the results stand so far; the state in the answer is thrown away.
+Cause = Literal["timeout", "end", "idle", "open"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A job's answer about some keys.
+
+    `results` has the job's schema without `id`, and result `i` belongs to key `owners[i]`. A job
+    that can give one key two results with the same start numbers them from 0 in `ordinals`.
+
+    `state` and `deadlines` have a row for each key. A deadline is the latest event time that the
+    state waits for, `NEVER` to keep the state without a time-out, or `FORGET` to drop it.
+    """
+
+    results: pa.RecordBatch
+    owners: Int64s
+    state: pa.RecordBatch
+    deadlines: Int64s
+    ordinals: Int64s | None = None
+
+
+class Job(ABC):
+    """Turns each key's events into results. Methods are pure, and run on several threads at once.
+
+    Results must not depend on how a key's events are cut into calls. So `advance` itself applies
+    any deadline that falls before or between the events that it is given.
+    """
+
+    #: Names the results' table.
+    name: str
+    #: The settings that shape results, as JSON values. They are part of every `id`.
+    identity: Mapping[str, object]
+    fields: tuple[Field, ...]
+    #: `RESULT_COLUMNS` and the job's own.
+    schema: pa.Schema
+    state_schema: pa.Schema
+    #: Stored with the state; a checkpoint of another version is refused.
+    state_version: int = 1
+    #: Microseconds of wall time after which silent input closes open results; `None` for never.
+    idle_timeout: int | None = None
+
+    @abstractmethod
+    def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
+        """Take each key's next events. `state` has a row a key, all null for a new key.
+
+        Time goes back only after `close` for `end` or `idle`, and then not behind the watermark.
+        """
+
+    @abstractmethod
+    def close(self, keys: pa.Array, state: pa.RecordBatch, cause: Cause) -> Step:
+        """Finish what is open for these keys. After a time-out, deadlines must have moved on."""
+
+    def fold(self, lists: Lists) -> Lists:
+        """Shrink one chunk's lists early, to rows that `advance` also accepts. Files only."""
+        return lists

@@ -1,0 +1,96 @@
+"""Lists: the one shape that group, order, merge and the jobs pass between them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread
+from streamgom.model.events import KEY, TIME, Hashes, Int64s, Mask
+
+
+@dataclass(frozen=True)
+class Lists:
+    """For each key, a list of its events in time order. No list is empty.
+
+    The events of key `i` are the rows `indices[offsets[i]:offsets[i + 1]]` of `rows`. The steps
+    rearrange only `indices`, so a field is not copied until something reads it.
+
+    A *segment* is a `Lists` whose keys are in the order of their hashes.
+    """
+
+    keys: pa.Array
+    hashes: Hashes
+    offsets: Int64s
+    indices: Int64s
+    rows: pa.RecordBatch
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    @property
+    def event_count(self) -> int:
+        return len(self.indices)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it keeps alive."""
+        arrays = self.hashes.nbytes + self.offsets.nbytes + self.indices.nbytes
+        return int(arrays + self.keys.nbytes + self.rows.nbytes)
+
+    def numbers(self, name: str) -> Int64s:
+        """An `int64` column that has no nulls, list after list."""
+        return as_numpy(self.rows.column(name))[self.indices]
+
+    def column(self, name: str) -> pa.Array:
+        """A column, list after list."""
+        return self.rows.column(name).take(as_arrow(self.indices))
+
+    def events(self) -> pa.RecordBatch:
+        """Every column, list after list."""
+        return self.rows.take(as_arrow(self.indices))
+
+    def time_range(self) -> tuple[int, int]:
+        """The times of the first and the last event. There must be one."""
+        times = as_numpy(self.rows.column(TIME))
+        firsts, lasts = self.indices[self.offsets[:-1]], self.indices[self.offsets[1:] - 1]
+        return int(times[firsts].min()), int(times[lasts].max())
+
+    def take(self, chosen: Int64s) -> "Lists":
+        """Whole lists, by number."""
+        lengths = np.diff(self.offsets)[chosen]
+        indices = self.indices[spread(self.offsets[chosen], lengths)]
+        keys = self.keys.take(as_arrow(chosen))
+        return Lists(keys, self.hashes[chosen], offsets_of(lengths), indices, self.rows)
+
+    def slice(self, start: int, stop: int) -> "Lists":
+        """The lists from `start` up to `stop`."""
+        offsets = self.offsets[start : stop + 1]
+        indices = self.indices[offsets[0] : offsets[-1]]
+        keys, hashes = self.keys[start:stop], self.hashes[start:stop]
+        return Lists(keys, hashes, offsets - offsets[0], indices, self.rows)
+
+    def filter(self, kept: Mask) -> "Lists":
+        """Some events, chosen list after list. A key that is left with none is dropped."""
+        lengths = np.diff(offsets_of(kept)[self.offsets])
+        filled = np.flatnonzero(lengths)
+        keys, offsets = self.keys.take(as_arrow(filled)), offsets_of(lengths[filled])
+        return Lists(keys, self.hashes[filled], offsets, self.indices[kept], self.rows)
+
+    def compact(self) -> "Lists":
+        """A copy that holds only its own rows, list after list."""
+        return replace(self, indices=np.arange(self.event_count), rows=self.events())
+
+    def to_arrow(self) -> pa.RecordBatch:
+        """A row a key: `key`, `hash` and `events`, a list of structs."""
+        events = self.events().to_struct_array()
+        lists = pa.LargeListArray.from_arrays(as_arrow(self.offsets), events)
+        return pa.record_batch([self.keys, as_arrow(self.hashes), lists], [KEY, "hash", "events"])
+
+    @classmethod
+    def from_arrow(cls, batch: pa.RecordBatch) -> "Lists":
+        """The inverse of `to_arrow`, with no copy."""
+        keys, hashes, lists = batch.columns
+        offsets = as_numpy(lists.offsets)
+        rows = pa.RecordBatch.from_struct_array(lists.flatten())
+        return cls(keys, as_numpy(hashes), offsets - offsets[0], np.arange(len(rows)), rows)

@@ -1,0 +1,111 @@
+"""Records before and after decoding, and the account of what became of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from streamgom.model.events import Int64s
+
+#: Rejected records. `line` counts from 0 at the start of the block.
+REJECTS = pa.schema(
+    [
+        ("position", pa.int64()),
+        ("line", pa.int64()),
+        ("reason", pa.string()),
+        ("record", pa.binary()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    """Undecoded records: record `i` is `data[starts[i]:ends[i]]`, found at `positions[i]`."""
+
+    data: pa.Buffer
+    starts: Int64s
+    ends: Int64s
+    positions: Int64s
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What a run of records held. Blank, comment and header lines count only in `lines`."""
+
+    events: pa.RecordBatch
+    rejects: pa.RecordBatch
+    filtered: int
+    lines: int
+
+
+@dataclass(frozen=True)
+class Account:
+    """What became of every record read."""
+
+    events: int = 0
+    filtered: int = 0
+    late: int = 0
+    rejected: int = 0
+
+    @property
+    def read(self) -> int:
+        return self.events + self.filtered + self.late + self.rejected
+
+    def __add__(self, other: "Account") -> "Account":
+        return Account(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+class Decoder(Protocol):
+    def decode(self, records: Records, source: int) -> Decoded:
+        """Each record alone decides its outcome. Events keep the records' order. Thread-safe."""
+
+
+class Block(Protocol):
+    """Whole records of one file. Making one is cheap: the work is in its thread-safe methods."""
+
+    @property
+    def stop(self) -> int:
+        """The position at which the next block starts."""
+
+    @property
+    def stored_bytes(self) -> int:
+        """The block's share of the file's size, for showing progress."""
+
+    @property
+    def layout(self) -> bytes:
+        """The format and columns: all that a decoder elsewhere needs to read `records()`."""
+
+    def records(self) -> Records:
+        """The records, each of which decodes alone, at the positions that `decode` gives them."""
+
+    def decode(self) -> Decoded: ...
+
+
+class InputFile(Protocol):
+    """A file, stream or table whose format is known."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def size(self) -> int | None:
+        """Bytes as stored, where that is known."""
+
+    @property
+    def rank(self) -> int:
+        """The events' `source`. It follows from the first event, so no renaming changes it."""
+
+    @property
+    def description(self) -> str:
+        """The format, key and time that were chosen, in words."""
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """Complete once `blocks` is exhausted."""
+
+    def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator[Block]:
+        """Blocks from position `start`. If `growing`, an unfinished last record is left out."""

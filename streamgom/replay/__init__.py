@@ -1,0 +1,1 @@
+"""Files into topics: the ledger, tasks and their controller."""

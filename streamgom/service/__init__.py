@@ -1,0 +1,1 @@
+"""The always-on roles, with their health and metrics."""
