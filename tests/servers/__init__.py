@@ -1,0 +1,1 @@
+"""Real servers for tests, benchmarks and `make stack`, each on free ports of the loopback."""
