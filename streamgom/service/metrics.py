@@ -1,0 +1,129 @@
+"""Every metric, declared once. The docs, the dashboard and the alerts are checked against these."""
+
+from collections.abc import Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.registry import Collector
+
+REGISTRY = CollectorRegistry()
+_PROCESS = ProcessCollector(registry=None)
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
+
+# Gauges of a partition, by their label. A worker that loses a partition must stop reporting it.
+_OWNED: dict[str, list[Gauge]] = {"partition": [], "reducer": []}
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(name, meaning, labels, namespace="streamgom", registry=REGISTRY)
+
+
+def _gauge(name: str, meaning: str, label: str) -> Gauge:
+    gauge = Gauge(name, meaning, [label], namespace="streamgom", registry=REGISTRY)
+    if label in _OWNED:
+        _OWNED[label].append(gauge)
+    return gauge
+
+
+def _timer(name: str, meaning: str, *labels: str) -> Histogram:
+    return Histogram(
+        name, meaning, labels, namespace="streamgom", registry=REGISTRY, buckets=_SECONDS
+    )
+
+
+# Consumers
+RECORDS = _counter(
+    "records_total",
+    "Input records read, by `outcome`: events, filtered, late or rejected.",
+    "outcome",
+)
+SHUFFLE_BYTES = _counter("shuffle_bytes_total", "Bytes of segments sent to the shuffle topic.")
+INPUT_LAG = _gauge("input_lag_records", "Records of an input partition not yet read.", "partition")
+PARTITION_CLOCK = _gauge(
+    "partition_clock_seconds", "An input partition's event-time clock, as Unix time.", "partition"
+)
+
+# Reducers
+SHUFFLE_LAG = _gauge("shuffle_lag_records", "Shuffle records not yet merged.", "reducer")
+WATERMARK = _gauge(
+    "watermark_seconds", "The event time up to which results are final, as Unix time.", "reducer"
+)
+OPEN_KEYS = _gauge("open_keys", "Keys that have an open result.", "reducer")
+PENDING_EVENTS = _gauge("pending_events", "Events that wait for the watermark.", "reducer")
+STATE_BYTES = _gauge("state_bytes", "Memory held by open keys and pending events.", "reducer")
+HOT_KEY_SHARE = _gauge(
+    "hot_key_share", "The busiest key's share of a reducer's recent events, 0 to 1.", "reducer"
+)
+RESULTS = _counter("results_total", "Final rows written, by `sink`.", "sink")
+SINK_SECONDS = _timer("sink_write_seconds", "How long a write to a sink took.", "sink")
+SINK_FAILURES = _counter("sink_failures_total", "Writes that failed and will be retried.", "sink")
+CHECKPOINT_SECONDS = _timer("checkpoint_seconds", "How long a checkpoint took to write.")
+CHECKPOINT_BYTES = _gauge("checkpoint_bytes", "The size of the latest checkpoint.", "reducer")
+
+# File ingestion
+REPLAYED_RECORDS = _counter("replayed_records_total", "Records sent from files to the input topic.")
+TASKS_ENDED = _counter(
+    "tasks_ended_total", "Attempts at replay tasks, by `outcome`: done or failed.", "outcome"
+)
+TASKS = _gauge(
+    "tasks", "Replay tasks at the leader's latest look, by `state`: waiting or failed.", "state"
+)
+
+# Every role
+REBALANCES = _counter("rebalances_total", "Times that partitions were assigned anew.", "role")
+PROGRESS_AGE = _gauge("progress_age_seconds", "Time since a role last made progress.", "role")
+
+
+def forget_partition(partition: int) -> None:
+    """Call when this process stops owning an input partition."""
+    _forget("partition", partition)
+
+
+def forget_reducer(reducer: int) -> None:
+    """Call when this process stops owning a shuffle partition."""
+    _forget("reducer", reducer)
+
+
+def _forget(label: str, number: int) -> None:
+    for gauge in _OWNED[label]:
+        gauge.remove(number)
+
+
+class ReplayMetrics:
+    """What the replayer and the controller report to. They sit below this module."""
+
+    def records_sent(self, count: int) -> None:
+        REPLAYED_RECORDS.inc(count)
+
+    def task_ended(self, *, failed: bool) -> None:
+        TASKS_ENDED.labels("failed" if failed else "done").inc()
+
+    def tasks_counted(self, *, waiting: int, failed: int) -> None:
+        TASKS.labels("waiting").set(waiting)
+        TASKS.labels("failed").set(failed)
+
+
+class _OfPipeline(Collector):
+    def __init__(self, pipeline: str) -> None:
+        self._label = {"pipeline": pipeline}
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in (*REGISTRY.collect(), *_PROCESS.collect()):
+            metric.samples = [
+                sample._replace(labels=self._label | sample.labels)
+                for sample in metric.samples
+                if not sample.name.endswith("_created")
+            ]
+            yield metric
+
+
+def exposition(pipeline: str) -> bytes:
+    """Prometheus' text format, with the pipeline's name as a label on every series."""
+    return generate_latest(_OfPipeline(pipeline))
