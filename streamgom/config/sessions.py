@@ -22,3 +22,6 @@ class SessionSettings(Settings):
     collect_limit: int = Field(
         1000, ge=1, le=1_000_000, description="How many of a session's first values are listed."
     )
+    pauses: bool = Field(
+        False, description="Add a histogram of each session's pauses, which the report draws."
+    )

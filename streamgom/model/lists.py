@@ -77,6 +77,21 @@ class Lists:
         keys, offsets = self.keys.take(as_arrow(filled)), offsets_of(lengths[filled])
         return Lists(keys, self.hashes[filled], offsets, self.indices[kept], self.rows)
 
+    def split(self, time: int) -> tuple["Lists", "Lists"]:
+        """The events before a time, and the rest."""
+        early = self.numbers(TIME) < time
+        return self.filter(early), self.filter(~early)
+
+    def trim(self) -> "Lists":
+        """The same lists, on rows that are mostly their own. It copies only when it must."""
+        if 4 * self.event_count >= 3 * len(self.rows):
+            return self
+        if self.event_count:
+            first, last = int(self.indices.min()), int(self.indices.max())
+            if 4 * self.event_count >= 3 * (last - first):
+                return replace(self, indices=self.indices - first, rows=self.rows[first : last + 1])
+        return self.compact()
+
     def compact(self) -> "Lists":
         """A copy that holds only its own rows, list after list."""
         return replace(self, indices=np.arange(self.event_count), rows=self.events())

@@ -1,0 +1,16 @@
+from streamgom.model.events import Int64s
+
+def split(
+    offsets: Int64s,
+    indices: Int64s,
+    starts: Int64s,
+    ends: Int64s,
+    open_starts: Int64s,
+    open_ends: Int64s,
+    gap: int,
+    max_duration: int,
+) -> tuple[Int64s, Int64s]: ...
+def last_rows(
+    bounds: Int64s, indices: Int64s, ends: Int64s, sources: Int64s, positions: Int64s
+) -> Int64s: ...
+def add_up(bounds: Int64s, indices: Int64s, values: Int64s) -> Int64s: ...

@@ -1,0 +1,157 @@
+"""A span sums up a stretch of one session. An open session's state is its span so far.
+
+Events are summed into spans, and spans into longer spans, by the same few rules: a column takes
+its first row's value, its last row's, a sum, or a list of all.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.config.sessions import SessionSettings
+from streamgom.jobs.sessions._split import add_up, last_rows
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread, valid_mask
+from streamgom.model.events import POSITION, SOURCE, TIME, Int64s, Mask
+
+FIRST_ERROR_STATUS = 400
+#: Bucket 0 counts pauses under a second, and bucket i those under 2**i seconds. The last is open.
+PAUSE_BUCKETS = 16
+PAUSES = pa.list_(pa.int64())
+COLLECTED = pa.list_(pa.string())
+
+#: A span's columns, and the event's column that each comes from.
+FROM_FIRST = {
+    TIME: TIME,
+    SOURCE: SOURCE,
+    POSITION: POSITION,
+    "entry_page": "path",
+    "referrer": "referrer",
+    "user_agent": "user_agent",
+}
+FROM_LAST = {"end": TIME, "end_source": SOURCE, "end_position": POSITION, "exit_page": "path"}
+TEXTS = ("entry_page", "exit_page", "referrer", "user_agent")
+SUMS = ("events", "bytes", "errors")
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Stretch `i` is the rows `indices[bounds[i]:bounds[i + 1]]`, in order of their start."""
+
+    rows: pa.RecordBatch
+    indices: Int64s
+    bounds: Int64s
+
+    def take(self, chosen: Int64s) -> "Stretches":
+        lengths = np.diff(self.bounds)[chosen]
+        indices = self.indices[spread(self.bounds[chosen], lengths)]
+        return Stretches(self.rows, indices, offsets_of(lengths))
+
+    def sum(self, values: Int64s | Mask) -> Int64s:
+        return add_up(self.bounds, self.indices, values.astype(np.int64, copy=False))
+
+
+def is_spans(rows: pa.RecordBatch) -> bool:
+    return "end" in rows.schema.names
+
+
+def collected_name(number: int) -> str:
+    return f"collected_{number}"
+
+
+def span_schema(settings: SessionSettings) -> pa.Schema:
+    names = (*FROM_FIRST, *FROM_LAST, *SUMS)
+    fields = [(name, pa.string() if name in TEXTS else pa.int64()) for name in names]
+    fields += [(collected_name(number), COLLECTED) for number in range(len(settings.collect))]
+    return pa.schema([*fields, ("pauses", PAUSES)] if settings.pauses else fields)
+
+
+def sum_up(
+    stretches: Stretches, settings: SessionSettings, schema: pa.Schema, overlapping: bool = False
+) -> pa.RecordBatch:
+    """A span for each stretch of events or of spans."""
+    rows, indices, bounds = stretches.rows, stretches.indices, stretches.bounds
+    of_spans = is_spans(rows)
+    firsts, lasts = indices[bounds[:-1]], indices[bounds[1:] - 1]
+    if overlapping:
+        ends = (as_numpy(rows.column(name)) for name in ("end", "end_source", "end_position"))
+        lasts = last_rows(bounds, indices, *ends)
+
+    columns = _sums_of_spans(stretches) if of_spans else _sums_of_events(stretches)
+    present = rows.schema.names
+    for chosen, origins in ((as_arrow(firsts), FROM_FIRST), (as_arrow(lasts), FROM_LAST)):
+        for name, event_name in origins.items():
+            if (origin := name if of_spans else event_name) in present:
+                columns[name] = rows.column(origin).take(chosen)
+    for name in map(collected_name, range(len(settings.collect))):
+        columns[name] = _collect(stretches, rows.column(name), settings.collect_limit)
+    if settings.pauses:
+        columns["pauses"] = _count_pauses(stretches)
+    return pa.record_batch(
+        [
+            columns[name].cast(type) if name in columns else pa.nulls(len(firsts), type)
+            for name, type in zip(schema.names, schema.types, strict=True)
+        ],
+        schema=schema,
+    )
+
+
+def _sums_of_events(events: Stretches) -> dict[str, pa.Array]:
+    """`bytes` and `errors` are null for a session that is not from a web log."""
+    statuses, has_status = _known(events, "status")
+    sizes, has_size = _known(events, "bytes")
+    sums = {"events": as_arrow(np.diff(events.bounds))}
+    if has_status.any():
+        sums["errors"] = as_arrow(events.sum(statuses >= FIRST_ERROR_STATUS), has_status)
+    if (is_web := has_status | has_size).any():
+        sums["bytes"] = as_arrow(events.sum(sizes), is_web)
+    return sums
+
+
+def _sums_of_spans(spans: Stretches) -> dict[str, pa.Array]:
+    known = {name: _known(spans, name) for name in SUMS}
+    return {name: as_arrow(spans.sum(values), valid) for name, (values, valid) in known.items()}
+
+
+def _known(stretches: Stretches, name: str) -> tuple[Int64s, Mask]:
+    """A column with 0 for null, and whether each stretch has any value."""
+    count, rows = len(stretches.bounds) - 1, stretches.rows
+    if name not in rows.schema.names:
+        return np.zeros(len(rows), np.int64), np.zeros(count, bool)
+    column = rows.column(name)
+    if not column.null_count:
+        return as_numpy(column), np.ones(count, bool)
+    valid = valid_mask(column)
+    return as_numpy(column) * valid, stretches.sum(valid) > 0
+
+
+def _collect(stretches: Stretches, column: pa.Array, limit: int) -> pa.Array:
+    """Each stretch's first values. Its rows hold a value each, or a list of them."""
+    places, bounds = stretches.indices, stretches.bounds
+    if pa.types.is_list(column.type):
+        offsets = as_numpy(column.offsets).astype(np.int64)
+        lengths = np.diff(offsets)[places]
+        places, bounds = spread(offsets[places], lengths), offsets_of(lengths)[bounds]
+        column = column.values
+    lengths = np.diff(bounds).clip(max=limit)
+    values = column.take(as_arrow(places[spread(bounds[:-1], lengths)]))
+    return _lists(offsets_of(lengths), values)
+
+
+def _count_pauses(stretches: Stretches) -> pa.Array:
+    rows, indices, bounds = stretches.rows, stretches.indices, stretches.bounds
+    count = len(bounds) - 1
+    stretch = np.repeat(np.arange(count), np.diff(bounds))
+    starts = as_numpy(rows.column(TIME))[indices]
+    ends = as_numpy(rows.column("end"))[indices] if is_spans(rows) else starts
+    buckets = np.frexp((starts[1:] - ends[:-1]) // 1_000_000)[1].clip(max=PAUSE_BUCKETS - 1)
+    cells = (stretch[1:] * PAUSE_BUCKETS + buckets)[stretch[1:] == stretch[:-1]]
+    counts = np.bincount(cells, minlength=count * PAUSE_BUCKETS)
+    if is_spans(rows) and count:
+        inside = as_numpy(rows.column("pauses").take(as_arrow(indices)).flatten())
+        counts += np.add.reduceat(inside.reshape(-1, PAUSE_BUCKETS), bounds[:-1]).ravel()
+    return _lists(np.arange(count + 1) * PAUSE_BUCKETS, as_arrow(counts))
+
+
+def _lists(offsets: Int64s, values: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(as_arrow(offsets.astype(np.int32)), values)

@@ -1,0 +1,9 @@
+import pyarrow as pa
+
+from streamgom.model.events import Hashes, Int64s
+
+def bring_together(keys: pa.Array, hashes: Hashes, ranking: Int64s) -> Int64s: ...
+def find_keys(keys: pa.Array, hashes: Hashes, among: pa.Array, among_hashes: Hashes) -> Int64s: ...
+def hash_ids(
+    keys: pa.Array, owners: Int64s, starts: Int64s, ordinals: Int64s, seeds: Hashes
+) -> pa.Array: ...

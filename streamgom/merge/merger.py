@@ -1,0 +1,146 @@
+"""Runs a job over segments as the watermark moves. The service and the local runner both use it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.merge.ids import Ids
+from streamgom.merge.merge import merge
+from streamgom.merge.open_keys import KeyStates, OpenKeys
+from streamgom.model.arrays import as_numpy, concat, null_batch
+from streamgom.model.events import BEFORE_ALL, NEVER, TIME
+from streamgom.model.job import Cause, Job, Step
+from streamgom.model.lists import Lists
+
+#: A job's answer, and the keys that it is about.
+_Answer = tuple[Step, Lists | KeyStates]
+
+
+@dataclass(frozen=True)
+class _Pending:
+    segment: Lists
+    first: int
+    last: int
+
+
+class Merger:
+    """One reducer's share of the keys.
+
+    The watermark promises that no earlier event is to come. Events wait until it passes them, and
+    then go to the job. The results up to a watermark do not depend on the steps taken to reach it,
+    though their order does.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.watermark = BEFORE_ALL
+        self._pending: list[_Pending] = []
+        self._open = OpenKeys(job.state_schema)
+        self._ids = Ids(job)
+
+    @property
+    def open_keys(self) -> int:
+        return len(self._open)
+
+    @property
+    def pending_events(self) -> int:
+        return sum(pending.segment.event_count for pending in self._pending)
+
+    @property
+    def nbytes(self) -> int:
+        return self._open.nbytes + sum(pending.segment.nbytes for pending in self._pending)
+
+    def add(self, segment: Lists) -> None:
+        """Take a segment that has no event before the watermark."""
+        if len(segment):
+            self._pending.append(_Pending(segment, *segment.time_range()))
+
+    def advance(self, watermark: int) -> pa.RecordBatch:
+        """Move the watermark, and return the results that this finishes."""
+        if watermark <= self.watermark:
+            return self._results([])
+        self.watermark = watermark
+        answers = self._release(watermark)
+        while due := self._open.pop_due(watermark):
+            answers.append(self._close(due, "timeout"))
+        results = self._results(answers)
+        self._ids.forget(watermark, self._open.holds)
+        return results
+
+    def close(self, cause: Cause) -> pa.RecordBatch:
+        """Release every event and finish every result. The watermark stays where it is."""
+        answers = self._release(NEVER)
+        if everything := self._open.pop_due(NEVER + 1):
+            answers.append(self._close(everything, cause))
+        results = self._results(answers)
+        self._ids.remember([(step, about.hashes) for step, about in answers])
+        self._ids.forget(self.watermark, self._open.holds)
+        return results
+
+    def open_results(self, since: int | None = None) -> pa.RecordBatch:
+        """The unfinished results, of all keys or of those with an event from `since` on."""
+        states = self._open.peek(None if since is None else lambda held: held.last_seen >= since)
+        if states is None:
+            return self._results([])
+        return self._results([(self.job.close(states.keys, states.state, "open"), states)])
+
+    def snapshot(self) -> dict[str, pa.RecordBatch]:
+        """All that `restore` needs beside the watermark. Empty parts are left out."""
+        parts = {"closed": self._ids.to_arrow()}
+        if states := self._open.peek():
+            parts["open"] = states.to_arrow()
+        if self._pending:
+            parts["pending"] = merge([pending.segment for pending in self._pending]).to_arrow()
+        return {name: batch for name, batch in parts.items() if len(batch)}
+
+    @classmethod
+    def restore(cls, job: Job, parts: Mapping[str, pa.RecordBatch], watermark: int) -> "Merger":
+        merger = cls(job)
+        merger.watermark = watermark
+        if "closed" in parts:
+            merger._ids.restore(parts["closed"])
+        if "open" in parts:
+            merger._open.put(KeyStates.from_arrow(parts["open"]))
+        if "pending" in parts:
+            merger.add(Lists.from_arrow(parts["pending"]))
+        return merger
+
+    def _release(self, watermark: int) -> list[_Answer]:
+        ready = sorted((p for p in self._pending if p.first < watermark), key=lambda p: p.first)
+        if not ready:
+            return []
+        self._pending = [pending for pending in self._pending if pending.first >= watermark]
+        segments = []
+        for pending in ready:
+            segment = pending.segment
+            if pending.last >= watermark:
+                segment, rest = segment.split(watermark)
+                # A few events far ahead must not keep their whole chunk in memory.
+                self.add(rest.compact() if 4 * rest.event_count < len(rest.rows) else rest)
+            segments.append(segment)
+
+        lists = merge(segments)
+        step = self.job.advance(lists, self._open.pop(lists.keys, lists.hashes))
+        last_seen = as_numpy(lists.rows.column(TIME))[lists.indices[lists.offsets[1:] - 1]]
+        self._open.put(KeyStates(lists.keys, lists.hashes, step.state, step.deadlines, last_seen))
+        return [(step, lists)]
+
+    def _close(self, due: KeyStates, cause: Cause) -> _Answer:
+        step = self.job.close(due.keys, due.state, cause)
+        if cause == "timeout" and np.any(step.deadlines == due.deadlines):
+            raise RuntimeError(f"the job {self.job.name} kept a deadline after its time-out")
+        self._open.put(KeyStates(due.keys, due.hashes, step.state, step.deadlines, due.last_seen))
+        return step, due
+
+    def _results(self, answers: list[_Answer]) -> pa.RecordBatch:
+        batches = [
+            pa.record_batch(
+                [self._ids.of(step, about.keys, about.hashes), *step.results.columns],
+                schema=self.job.schema,
+            )
+            for step, about in answers
+            if len(step.results)
+        ]
+        return concat(batches) if batches else null_batch(self.job.schema)
