@@ -1,0 +1,1 @@
+"""Results as JSON rows in a Cassandra keyspace."""

@@ -1,0 +1,1 @@
+"""Results as Parquet or Avro files, in a folder on disk or in a bucket."""

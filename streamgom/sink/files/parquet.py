@@ -1,0 +1,94 @@
+"""One Parquet file of results, sorted by key and start."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from streamgom.model.arrays import as_numpy
+from streamgom.sink.files.sorting import sort_rows
+from streamgom.sink.layout import Layout
+from streamgom.sink.selection import Selection, text
+
+_FALSE_POSITIVES = 0.01
+
+
+def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
+    leaves = list(_leaves(rows.schema))
+    texts = [path for path, field in leaves if pa.types.is_string(field.type) and path != "id"]
+    # The least and greatest of free text, such as user agents, cost time and skip nothing.
+    ranged = [
+        path for path, field in leaves if path == "key" or path not in texts or field.metadata
+    ]
+    paths = [path for path, _ in leaves]
+    group_rows = max(1, min(len(rows), layout.row_group_rows))
+    file = pa.BufferOutputStream()
+    with pq.ParquetWriter(
+        file,
+        rows.schema,
+        compression=layout.codec,
+        data_page_size=layout.page_size,
+        data_page_version="1.0",
+        use_dictionary=[path for path in texts if path != "key" and layout.dictionary],
+        write_statistics=[path for path in ranged if path != "id"],
+        write_page_index=True,
+        write_page_checksum=True,
+        sorting_columns=[pq.SortingColumn(paths.index(name)) for name in ("key", "start")],
+        bloom_filter_options={"key": {"ndv": group_rows, "fpp": _FALSE_POSITIVES}},
+    ) as writer:
+        for group in sort_rows(rows, group_rows):
+            writer.write_batch(group, row_group_size=group_rows)
+    return file.getvalue()
+
+
+def decode(
+    file: pa.NativeFile, schema: pa.Schema, columns: list[str], selection: Selection
+) -> Iterator[pa.RecordBatch]:
+    """The row groups that may hold selected rows."""
+    parquet = pq.ParquetFile(file, page_checksum_verification=True)
+    paths = [path for path, _ in _leaves(schema)]
+    key_column, start_column = paths.index("key"), paths.index("start")
+    wanted = pa.schema([schema.field(name) for name in columns])
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        starts = group.column(start_column).statistics
+        if _bounded(starts) and (
+            starts.max_raw < selection.since or starts.min_raw >= selection.until
+        ):
+            continue
+        first, count = 0, group.num_rows
+        if selection.key is not None:
+            keys = group.column(key_column).statistics
+            if _bounded(keys) and not keys.min_raw <= selection.key.encode() <= keys.max_raw:
+                continue
+            first, count = _rows_of(parquet, number, selection.key)
+        if count:
+            rows = parquet.read_row_group(number, columns).slice(first, count)
+            yield from rows.select(columns).cast(wanted).to_batches()
+
+
+def _rows_of(parquet: pq.ParquetFile, group: int, key: str) -> tuple[int, int]:
+    """Where a key's rows are. pyarrow reads no Bloom filter, but the keys alone are cheap."""
+    keys = parquet.read_row_group(group, ["key"], use_threads=False)["key"].combine_chunks()
+    found = as_numpy(pc.indices_nonzero(pc.equal(keys, text(key))))
+    return (int(found[0]), int(np.ptp(found)) + 1) if len(found) else (0, 0)
+
+
+def _bounded(statistics: pq.Statistics | None) -> bool:
+    return statistics is not None and bool(statistics.has_min_max)
+
+
+def _leaves(fields: list[pa.Field], under: str = "") -> Iterator[tuple[str, pa.Field]]:
+    """Parquet's columns, by their paths."""
+    for field in fields:
+        kind, path = field.type, under + field.name
+        if pa.types.is_struct(kind):
+            yield from _leaves(kind.fields, f"{path}.")
+        elif pa.types.is_map(kind):
+            yield from _leaves([kind.key_field, kind.item_field], f"{path}.key_value.")
+        elif pa.types.is_nested(kind):
+            yield from _leaves([kind.value_field.with_name("element")], f"{path}.list.")
+        else:
+            yield path, field

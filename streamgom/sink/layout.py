@@ -1,0 +1,29 @@
+"""How a file is laid out. The cost model proposes a layout, and the user's settings overrule it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from streamgom.config.sink import Compression, SinkSettings
+
+
+@dataclass(frozen=True)
+class Layout:
+    row_group_rows: int = 65_536
+    page_size: int = 1 << 20
+    codec: Compression = "snappy"
+    dictionary: bool = True
+
+    def under(self, settings: SinkSettings) -> "Layout":
+        return replace(
+            self,
+            row_group_rows=settings.row_group_rows or self.row_group_rows,
+            page_size=int(settings.page_size or self.page_size),
+            codec=settings.compression or self.codec,
+            dictionary=self.dictionary if settings.dictionary is None else settings.dictionary,
+        )
+
+
+#: Given one file's rows, the layout to write them in.
+Tuner = Callable[[pa.Table], Layout]
