@@ -1,0 +1,151 @@
+"""One Avro file of results, sorted by key and start."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+import fastavro
+import pyarrow as pa
+
+from streamgom.sink import plain
+from streamgom.sink.files.sorting import sort_rows
+from streamgom.sink.layout import Layout
+from streamgom.sink.selection import Selection
+
+_CODECS = {"none": "null", "gzip": "deflate", "zstd": "zstandard"}
+#: So many rows are Python objects at a time.
+_ROWS_AT_ONCE = 8192
+_BLOCK_BYTES = 64_000
+
+
+def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
+    simple = plain.simple_schema(rows.schema, _to_avro_type)
+    schema = _avro_type(pa.struct(simple), count())
+    records = (
+        record
+        for batch in sort_rows(rows, _ROWS_AT_ONCE)
+        for record in plain.simplify(_as_struct(batch), _to_written_type).to_pylist()
+    )
+    file = io.BytesIO()
+    fastavro.writer(
+        file,
+        schema,
+        records,
+        codec=_CODECS.get(layout.codec, "snappy"),
+        sync_interval=_BLOCK_BYTES,
+        # The default is random, and the same rows should give the same bytes.
+        sync_marker=b"streamgom\x00\xf3\x9c\x51\xe8\x07\xb6",
+    )
+    return pa.py_buffer(file.getbuffer())
+
+
+def decode(
+    file: pa.NativeFile, schema: pa.Schema, columns: list[str], selection: Selection
+) -> Iterator[pa.RecordBatch]:
+    wanted = pa.schema([schema.field(name) for name in columns])
+    names = dict(zip(schema.names, _avro_names(schema.names), strict=True))
+    simple = plain.simple_schema(wanted, _to_avro_type)
+    kind = pa.struct([(names[field.name], _renamed(field.type)) for field in simple])
+    records: Iterator[Any] = fastavro.reader(io.BufferedReader(file, 1 << 20))
+    if selection.key is not None:
+        records = _records_of(records, selection.key)
+    while some := list(islice(records, _ROWS_AT_ONCE)):
+        rows = pa.record_batch(pa.array(some, kind).flatten(), columns)
+        yield plain.restore_rows(rows, wanted, _from_avro_type)
+
+
+def _records_of(records: Iterator[Any], key: str) -> Iterator[Any]:
+    for record in records:
+        if record["key"] > key:
+            return
+        if record["key"] == key:
+            yield record
+
+
+def _as_struct(rows: pa.RecordBatch) -> pa.Array:
+    struct = plain.simplify(rows.to_struct_array(), _to_avro_type)
+    return struct.view(_renamed(struct.type))
+
+
+def _to_avro_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """As the nearest type that Avro has, without loss."""
+    if pa.types.is_uint64(kind):
+        return array.cast(pa.decimal128(20))
+    if pa.types.is_timestamp(kind) and kind.unit != "ns":
+        return array.cast(pa.timestamp("us", kind.tz and "UTC"))
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or kind == pa.time64("ns"):
+        return array.view(pa.int64())
+    if pa.types.is_time(kind):
+        return array.cast(pa.time64("us"))
+    if pa.types.is_date(kind):
+        return array.cast(pa.date32())
+    if pa.types.is_integer(kind):
+        return array.cast(pa.int64() if kind in (pa.int64(), pa.uint32()) else pa.int32())
+    if pa.types.is_float16(kind):
+        return array.cast(pa.float32())
+    if plain.is_text(kind) or plain.is_binary(kind):
+        return array.cast(pa.string() if plain.is_text(kind) else pa.binary())
+    return array
+
+
+def _to_written_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """fastavro takes a number for a time, which is far quicker to make than a datetime."""
+    return array.view(pa.int64()) if pa.types.is_timestamp(kind) else array
+
+
+def _from_avro_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    return array if array.type == kind else array.cast(kind)
+
+
+def _avro_type(kind: pa.DataType, numbers: Iterator[int]) -> Any:
+    """The Avro schema of a simplified type. `numbers` name the records."""
+    if pa.types.is_struct(kind):
+        name = f"Part{number}" if (number := next(numbers)) else "Result"
+        fields = [
+            {"name": spelt, "type": _nullable(field.type, numbers)}
+            for spelt, field in zip(_avro_names(kind.names), kind.fields, strict=True)
+        ]
+        return {"type": "record", "name": name, "namespace": "streamgom", "fields": fields}
+    if plain.is_list(kind):
+        return {"type": "array", "items": _nullable(kind.value_type, numbers)}
+    if pa.types.is_decimal(kind):
+        digits = {"precision": kind.precision, "scale": kind.scale}
+        return {"type": "bytes", "logicalType": "decimal", **digits}
+    if pa.types.is_timestamp(kind):
+        return {"type": "long", "logicalType": f"{'' if kind.tz else 'local-'}timestamp-micros"}
+    return {
+        pa.time64("us"): {"type": "long", "logicalType": "time-micros"},
+        pa.date32(): {"type": "int", "logicalType": "date"},
+        pa.bool_(): "boolean",
+        pa.int32(): "int",
+        pa.int64(): "long",
+        pa.float32(): "float",
+        pa.float64(): "double",
+        pa.string(): "string",
+        pa.binary(): "bytes",
+    }[kind]
+
+
+def _nullable(kind: pa.DataType, numbers: Iterator[int]) -> Any:
+    # fastavro tries a union's types in order, and most values are not null.
+    return "null" if pa.types.is_null(kind) else [_avro_type(kind, numbers), "null"]
+
+
+def _avro_names(names: list[str]) -> list[str]:
+    """Avro allows only letters, digits and underscores, so `user.id` becomes `user_id`."""
+    spelt: list[str] = []
+    for name in names:
+        candidate = re.sub(r"[^A-Za-z0-9_]|^(?=[0-9])|^$", "_", name)
+        while candidate in spelt or (candidate != name and candidate in names):
+            candidate += "_"
+        spelt.append(candidate)
+    return spelt
+
+
+def _renamed(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        pairs = zip(_avro_names(kind.names), kind.fields, strict=True)
+        return pa.struct([(name, _renamed(field.type)) for name, field in pairs])
+    return pa.large_list(_renamed(kind.value_type)) if plain.is_list(kind) else kind

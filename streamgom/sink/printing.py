@@ -1,0 +1,120 @@
+"""Results as a table for a terminal, as JSON lines or as CSV. Users' text stays text in each."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgom.sink import payload, plain
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_WIDEST_CELL = 48
+_GAP = 2
+#: What a spreadsheet would run, unless it is a plain number.
+_FORMULA = r"^[=+\-@\t\r\n]"
+_NUMBER = r"^[+\-]?[0-9]*\.?[0-9]*$"
+
+
+def write_json(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
+    for rows in filter(len, batches):
+        written = payload.encode(rows, versioned=False)
+        # JSON allows these control characters as they are, but terminals obey them.
+        if pc.any(pc.match_substring_regex(written, r"[\x7f-\x9f]")).as_py():
+            for code in range(0x7F, 0xA0):
+                written = pc.replace_substring(written, chr(code), f"\\u{code:04x}")
+        file.write(payload.lines(written))
+
+
+def write_csv(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
+    """Lists are JSON. Text that a spreadsheet would take for a formula gets a `'` in front."""
+    from pyarrow import csv
+
+    for number, rows in enumerate(batches):
+        columns = [_defused(_flat(column)) for column in rows.columns]
+        options = csv.WriteOptions(include_header=not number)
+        written = pa.BufferOutputStream()
+        csv.write_csv(pa.record_batch(columns, rows.schema.names), written, options)
+        data = written.getvalue()
+        file.write(_for_terminal(data) if file.isatty() else data)
+
+
+def print_table(
+    rows: pa.Table | pa.RecordBatch, console: "Console", every_column: bool = False
+) -> list[str]:
+    """Unless `every_column`, show the columns that fit, and return the names of the others."""
+    from rich.cells import cell_len
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = plain.one_batch(rows)
+    names = rows.schema.names
+    if not every_column:
+        # A first look is better spent on the job's own columns, and on those that have values.
+        last = dict.fromkeys(("id", "end"), 1)
+        last |= {name: 2 for name in names if len(rows) and rows[name].null_count == len(rows)}
+        names = sorted(names, key=lambda name: last.get(name, 0))
+    cells = {name: _cells(rows[name], name == "key" or every_column) for name in names}
+    shown, room = [], console.width + _GAP
+    for name in names:
+        width = max(map(cell_len, [visible(name), *cells[name]])) + _GAP
+        if every_column or width <= room or not shown:
+            shown.append(name)
+            room -= width
+    if not every_column:
+        shown = [name for name in rows.schema.names if name in shown]
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for name in shown:
+        kind = rows[name].type
+        numeric = (
+            pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        )
+        table.add_column(
+            Text(visible(name)), justify="right" if numeric else "left", overflow="fold"
+        )
+    for row in zip(*(cells[name] for name in shown), strict=True):
+        table.add_row(*map(Text, row))
+    console.print(table)
+    return [name for name in rows.schema.names if name not in shown]
+
+
+def visible(text: str) -> str:
+    """With control and direction characters spelt out, so that they cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _cells(column: pa.Array, whole: bool) -> list[str]:
+    texts = _flat(column).cast(pa.large_string())
+    if pa.types.is_timestamp(column.type):
+        texts = pc.replace_substring_regex(texts, r"^(.{10})T(.{8})(\.0+Z?|Z)?$", r"\1 \2")
+        texts = pc.replace_substring_regex(texts, r"^(.{10})T(.*?)0*Z?$", r"\1 \2")
+    cells = [visible(cell or "") for cell in texts.to_pylist()]
+    if whole:
+        return cells
+    return [cell if len(cell) <= _WIDEST_CELL else cell[: _WIDEST_CELL - 1] + "…" for cell in cells]
+
+
+def _flat(column: pa.Array) -> pa.Array:
+    simple = plain.simplify(column, payload.to_json_type)
+    if not pa.types.is_nested(simple.type):
+        return simple
+    nothing = pa.nulls(1, pa.large_string())[0]
+    return pc.if_else(simple.is_valid(), payload.encode_values(column), nothing)
+
+
+def _defused(column: pa.Array) -> pa.Array:
+    if not plain.is_text(column.type):
+        return column
+    formulas = pc.match_substring_regex(column, _FORMULA)
+    if not formulas.true_count:
+        return column
+    formulas = pc.and_not(formulas, pc.match_substring_regex(column, _NUMBER))
+    return pc.if_else(formulas, payload.join("'", column), column)
+
+
+def _for_terminal(data: pa.Buffer) -> bytes:
+    return "\n".join(map(visible, data.to_pybytes().decode().split("\n"))).encode()

@@ -1,0 +1,198 @@
+"""Reads results back, from an address or from whichever stores a config names."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgom.config import Config, load_config
+from streamgom.config.sink import SinkSettings
+from streamgom.errors import ConfigError, InputError
+from streamgom.model.arrays import as_numpy, concat, null_batch
+from streamgom.model.events import NEVER
+from streamgom.sink.address import parse_address
+from streamgom.sink.base import Description, Store
+from streamgom.sink.description import refuse_differences
+from streamgom.sink.destinations import open_store
+from streamgom.sink.selection import Found, Selection, Time, format_time
+
+#: An address, a config, or the path of a config's `.toml` file.
+Source = str | Path | Config
+_ORDER = [("start", "ascending"), ("id", "ascending")]
+
+
+def query(
+    source: Source,
+    *,
+    key: str | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
+    host: str | None = None,
+    port: int | None = None,
+    columns: Sequence[str] | None = None,
+    limit: int | None = None,
+    after: str | None = None,
+) -> pa.Table:
+    """The stored results that start from `since` up to, but not at, `until`.
+
+    `source` is a folder, `s3://bucket/prefix`, `cassandra://host:port/keyspace` or a config.
+    With `key`, `host`, `limit` or `after`, rows are in the order of `start` and `id`. For the next
+    page, pass `after=f"{start},{id}"` from the last row of this one.
+    """
+    selection = Selection.of(
+        key=key,
+        since=since,
+        until=until,
+        host=host,
+        port=port,
+        columns=columns,
+        limit=limit,
+        after=after,
+    )
+    return pa.Table.from_batches(list(select(source, selection, counted=True)))
+
+
+def read(
+    source: Source,
+    *,
+    key: str | None = None,
+    since: Time | None = None,
+    until: Time | None = None,
+    host: str | None = None,
+    port: int | None = None,
+    columns: Sequence[str] | None = None,
+    limit: int | None = None,
+    settings: SinkSettings | None = None,
+) -> Iterator[pa.RecordBatch]:
+    """As `query`, a batch at a time. If nothing matches, there is one empty batch."""
+    selection = Selection.of(
+        key=key, since=since, until=until, host=host, port=port, columns=columns, limit=limit
+    )
+    return select(source, selection, settings)
+
+
+def select(
+    source: Source,
+    selection: Selection,
+    settings: SinkSettings | None = None,
+    *,
+    counted: bool = False,
+) -> Iterator[pa.RecordBatch]:
+    """If `counted`, the cost model learns of the read."""
+    config = config_of(source)
+    with open_source(config or source, selection, settings) as stores:
+        yield from read_stores(stores, selection)
+    if counted and config and config.sink.choose:
+        from streamgom.sink.cost.journal import record_read
+
+        record_read(config, selection)
+
+
+def describe(source: Source, settings: SinkSettings | None = None) -> Description:
+    with open_source(source, Selection(), settings) as stores:
+        return description_of(stores)
+
+
+def config_of(source: Source) -> Config | None:
+    if isinstance(source, Config):
+        return source
+    is_config = str(source).lower().endswith(".toml") and "://" not in str(source)
+    return load_config(source) if is_config and not Path(source).is_dir() else None
+
+
+@contextmanager
+def open_source(
+    source: Source, selection: Selection, settings: SinkSettings | None = None
+) -> Iterator[list[Store]]:
+    """Stores that between them hold every result once."""
+    if config := config_of(source):
+        settings, addresses = config.sink, _addresses(config.sink, selection)
+    else:
+        addresses = [str(source)]
+    with ExitStack() as stack:
+        settings = settings or SinkSettings()
+        yield [stack.enter_context(open_store(address, settings)) for address in addresses]
+
+
+def description_of(stores: Sequence[Store]) -> Description:
+    return _filled(stores)[0]
+
+
+def read_stores(stores: Sequence[Store], selection: Selection) -> Iterator[pa.RecordBatch]:
+    description, filled = _filled(stores)
+    needed = selection.needed(description)
+    shown = list(needed if selection.columns is None else selection.columns)
+    streams = [store.read(description, selection) for store in filled]
+    found = (
+        replace(part, rows=selection.filter(part.rows, description).select(needed))
+        for part in heapq.merge(*streams, key=lambda part: part.floor)
+    )
+    batches = _in_order(found, selection.limit) if selection.ordered else (p.rows for p in found)
+    nothing = True
+    for rows in filter(len, batches):
+        nothing = False
+        yield rows.select(shown)
+    if nothing:
+        yield null_batch(description.schema).select(shown)
+
+
+def cursor_after(rows: pa.RecordBatch) -> str:
+    """The value of `after` that gives the rows after these."""
+    return f"{format_time(int(as_numpy(rows['start'])[-1]))},{rows['id'][-1].as_py()}"
+
+
+def _addresses(settings: SinkSettings, selection: Selection) -> list[str]:
+    if settings.choose:
+        return list(settings.choose)
+    # Each of `to` has every row, so ask the one that answers soonest.
+    looks_up = selection.key is not None or (
+        selection.host is not None and "host" in settings.cassandra.lookups
+    )
+    best = ["cassandra", "parquet", "avro"] if looks_up else ["parquet", "avro", "cassandra"]
+    for kind in best:
+        for address in settings.to:
+            if parse_address(address).kind == kind:
+                return [address]
+    raise ConfigError("the config names no store to read; set `to` under [sink]")
+
+
+def _filled(stores: Sequence[Store]) -> tuple[Description, list[Store]]:
+    filled = [(store, held) for store in stores if (held := store.describe())]
+    if not filled:
+        raise InputError(
+            f"{' and '.join(str(store.address) for store in stores)}: no results were written "
+            "here; name what a run was given as --to, or a config (.toml)"
+        )
+    for store, held in filled[1:]:
+        refuse_differences(store.address, held.differences(filled[0][1]))
+    return filled[0][1], [store for store, _ in filled]
+
+
+def _in_order(found: Iterator[Found], limit: int | None) -> Iterator[pa.RecordBatch]:
+    """Sorts the rows below each new floor. With a limit, it holds only about so many rows."""
+    waiting: list[pa.RecordBatch] = []
+    held, floor, wanted = 0, None, limit or NEVER
+    for part in found:
+        if waiting and (part.floor != floor or held > 2 * wanted):
+            rows = _sorted(waiting)[:wanted]
+            due = int(np.searchsorted(as_numpy(rows["start"]), part.floor))
+            yield rows[:due]
+            if not (wanted := wanted - due):
+                return
+            waiting, held = [rows[due:]], len(rows) - due
+        floor = part.floor
+        if len(part.rows):
+            waiting.append(part.rows)
+            held += len(part.rows)
+    if waiting:
+        yield _sorted(waiting)[:wanted]
+
+
+def _sorted(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    rows = concat(batches)
+    return rows.take(pc.sort_indices(rows, _ORDER))
