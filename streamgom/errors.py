@@ -29,3 +29,7 @@ class UnavailableError(StreamgomError):
     """A server or disk cannot take the request now. The same request may succeed later."""
 
     exit_code = 5
+
+
+class InputWarning(UserWarning):
+    """Part of the input could not be used, or was read on an assumption."""

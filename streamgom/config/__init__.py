@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -78,7 +79,7 @@ def parse_config(sections: Mapping[str, Any], origin: str = "") -> Config:
         raise ConfigError("\n".join(problems)) from None
 
 
-def load_config(path: Path | str) -> Config:
+def load_config(path: str | PathLike[str]) -> Config:
     try:
         sections = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:

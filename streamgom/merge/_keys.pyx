@@ -12,6 +12,17 @@ cdef enum:
     ID_LENGTH = 32
 
 
+def hash_keys(keys):
+    """The hashes that the group step gave these keys."""
+    cdef Strings view = view_strings(keys)
+    cdef uint64_t[::1] hashes = np.empty(len(keys), np.uint64)
+    cdef int64_t key
+    with nogil:
+        for key in range(hashes.shape[0]):
+            hashes[key] = hash_bytes(string_at(view, key), length_at(view, key), 0)
+    return np.asarray(hashes)
+
+
 def bring_together(keys, const uint64_t[::1] hashes, int64_t[::1] ranking):
     """Make equal keys neighbours in `ranking`, which lists the keys in hash order.
 

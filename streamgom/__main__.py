@@ -1,0 +1,3 @@
+from streamgom.cli.app import main
+
+main()

@@ -1,0 +1,90 @@
+"""The `streamgom` program: its commands, and how their failures reach the user."""
+
+import functools
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from streamgom.errors import StreamgomError
+
+COMMANDS = (
+    *("sessions", "flows", "statements", "run", "report", "query", "export"),
+    *("init", "plan", "serve", "replay", "status", "schema"),
+)
+#: What a shell reports for a program that a signal stopped.
+EXIT_INTERRUPTED = 128 + signal.SIGINT
+EXIT_PIPE_CLOSED = 128 + signal.SIGPIPE
+
+
+def overview(
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Web sessions, TCP flows and statements from ordered event logs, on files or Kafka.
+
+    \b
+    Examples:
+      streamgom sessions access.log --to out/
+      streamgom report out/
+      streamgom init access.log && streamgom serve streamgom.toml
+
+    \b
+    Exit codes: 2 a wrong flag or setting, 3 unreadable input, 4 stored data that
+    does not fit the run, 5 a server or disk that is unavailable, 130 interrupted.
+    """
+    if version:
+        from importlib.metadata import version as version_of
+
+        print(f"streamgom {version_of('streamgom')}")
+        raise typer.Exit
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Expected failures end in one message and an exit code. Only a bug shows a traceback."""
+
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+            sys.stdout.flush()
+        except StreamgomError as error:
+            from streamgom.cli.terminal import tell
+
+            tell(str(error), "error")
+            raise typer.Exit(error.exit_code) from None
+        except KeyboardInterrupt:
+            print("interrupted", file=sys.stderr, flush=True)
+            # The command has cleaned up. A thread may still be blocked on a pipe or a server.
+            os._exit(EXIT_INTERRUPTED)
+        except BrokenPipeError:
+            os._exit(EXIT_PIPE_CLOSED)
+
+    return guarded
+
+
+def build_app() -> typer.Typer:
+    # Plain help needs no Rich, whose import alone would double the time that `--help` takes.
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(invoke_without_command=True)(overview)
+    for name in COMMANDS:
+        if not os.path.exists(f"{os.path.dirname(__file__)}/{name}.py"):  # noqa: PTH110, PTH120
+            continue
+        module = importlib.import_module(f"streamgom.cli.{name}")
+        app.command(name)(_guarded(getattr(module, name)))
+    return app
+
+
+def main() -> None:
+    # NumPy would start a spinning thread on every core, for linear algebra that nothing here uses.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    build_app()(prog_name="streamgom")

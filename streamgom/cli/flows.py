@@ -1,0 +1,34 @@
+from typing import Annotated
+
+from streamgom.cli.options import Files, RunOptions, Strict, given, switch, text, with_groups
+
+
+@with_groups
+def flows(
+    files: Files,
+    *,
+    timeout: Annotated[
+        str | None, text("DURATION", "A longer silence ends a flow. [default: 5m]")
+    ] = None,
+    close_wait: Annotated[
+        str | None, text("DURATION", "The same, once a flow has closed. [default: 5s]")
+    ] = None,
+    max_duration: Annotated[
+        str | None, text("DURATION", "Cut a connection into rows no longer than this.")
+    ] = None,
+    by_vlan: Annotated[bool, switch("--by-vlan", "Keep each VLAN's flows apart.")] = False,
+    strict: Strict = False,
+    run: RunOptions,
+) -> None:
+    """Turn packet captures into TCP connections, as Zeek describes them.
+
+    \b
+    Examples:
+      streamgom flows trace.pcap
+      streamgom flows captures/ --to out/
+      tcpdump -c 100000 -w - | streamgom flows -
+    """
+    from streamgom.cli.running import config_from_flags, run_on_files
+
+    job = given(kind="flows", timeout=timeout, close_wait=close_wait, max_duration=max_duration)
+    run_on_files(config_from_flags(job, given(by_vlan=by_vlan, strict=strict)), files, run)

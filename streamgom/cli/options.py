@@ -1,0 +1,117 @@
+"""Flags that several commands share. Each sets the config key of the same name."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Files = Annotated[
+    list[str],
+    Argument(metavar="FILE...", help="Files, folders, globs, s3:// addresses, or - for stdin."),
+]
+Strict = Annotated[bool, Option("--strict", help="Stop at the first rejected record.")]
+
+
+def text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, show_default=False)
+
+
+def switch(name: str, help: str) -> Any:
+    return Option(name, help=help)
+
+
+@dataclass(frozen=True)
+class RecordOptions:
+    """How lines and rows become events."""
+
+    key: Annotated[
+        str | None, text("FIELD,...", "Whose event it is. The default is the client's address.")
+    ] = None
+    time: Annotated[str | None, text("FIELD", "When it happened; or two, as date+time.")] = None
+    order: Annotated[str | None, text("FIELD", "What orders events with equal times.")] = None
+    format: Annotated[
+        str | None,
+        text("NAME", "A format's name, or your nginx log_format or Apache LogFormat string."),
+    ] = None
+    time_format: Annotated[str | None, text("PATTERN", "Such as %d/%m/%Y or epoch_ms.")] = None
+    timezone: Annotated[str | None, text("ZONE", "The zone of times that name none.")] = None
+    where: Annotated[
+        list[str] | None, text("CONDITION", "Keep records that pass, such as 'status < 400'.")
+    ] = None
+    columns: Annotated[str | None, text("NAME,...", "Names for a table with no header.")] = None
+    delimiter: Annotated[str | None, text("CHARACTER", "What separates columns.")] = None
+    decimal: Annotated[str | None, text("MARK", "The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, text("NAME", "The encoding, if not UTF-8.")] = None
+    envelope: Annotated[str | None, text("FIELD", "The JSON field that holds the line.")] = None
+    hash_keys: Annotated[
+        bool, switch("--hash-keys", "Hash keys with the secret in STREAMGOM_KEY_SECRET.")
+    ] = False
+    key_secret_file: Annotated[Path | None, text("FILE", "Hash keys with this secret.")] = None
+    strict: Strict = False
+
+
+@dataclass(frozen=True)
+class VisitorOptions:
+    """Who counts as a visitor in a web log."""
+
+    trusted_proxies: Annotated[
+        str | None, text("NETWORK,...", "Your proxies: take the client from forwarded-for.")
+    ] = None
+    skip_bots: Annotated[bool, switch("--skip-bots", "Leave out known crawlers.")] = False
+    skip_assets: Annotated[
+        bool, switch("--skip-assets", "Leave out images, scripts, styles and fonts.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Where a run's results go, and what it may use."""
+
+    to: Annotated[
+        list[str] | None,
+        text("DEST", "A folder or s3:// address (after avro: for Avro), or cassandra://HOST/NAME."),
+    ] = None
+    overwrite: Annotated[bool, switch("--overwrite", "Replace what DEST holds.")] = False
+    incremental: Annotated[
+        bool, switch("--incremental", "Add only what is new since the last such run to DEST.")
+    ] = False
+    json: Annotated[bool, switch("--json", "Print the account as one JSON object.")] = False
+    memory: Annotated[str | None, text("SIZE", "Spill to disk past this. [default: 512MiB]")] = None
+    threads: Annotated[int | None, text("N", "Worker threads. [default: one a core]")] = None
+    spill: Annotated[Path | None, text("FOLDER", "Where to spill.")] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a parameter whose type is one of the groups above stand for all of its flags."""
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for parameter in inspect.signature(command).parameters.values():
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            parameters += inspect.signature(groups[parameter.name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def flat(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    flat.__dict__["__signature__"] = inspect.Signature(keywords)
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+    return flat
+
+
+def given(*groups: object, **flags: object) -> dict[str, object]:
+    """The flags that the user set, so that the config's defaults apply to the rest."""
+    for group in groups:
+        flags |= vars(group)
+    return {
+        name: value for name, value in flags.items() if value is not None and value is not False
+    }

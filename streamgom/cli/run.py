@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from streamgom.cli.options import Files, RunOptions, with_groups
+
+
+@with_groups
+def run(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="The config file.")],
+    files: Files,
+    options: RunOptions,
+) -> None:
+    """Run a config's job on files, with no broker.
+
+    It may fill in the past of a running service's destination.
+
+    \b
+    Examples:
+      streamgom run web.toml access.log.*.gz
+      streamgom run web.toml access.log --to out/
+    """
+    from streamgom.cli.running import run_on_files
+    from streamgom.config import load_config
+
+    run_on_files(load_config(config), files, options)

@@ -1,0 +1,92 @@
+"""What the commands that run a job on files share: flags into a config, and the summary."""
+
+import dataclasses
+import re
+import time
+from collections.abc import Mapping, Sequence
+
+import orjson
+
+from streamgom.cli.options import RunOptions, given
+from streamgom.cli.progress import TerminalWatcher
+from streamgom.cli.terminal import tell
+from streamgom.config import Config, parse_config
+from streamgom.embedded.runner import Discard, Summary, run
+from streamgom.errors import ConfigError
+
+
+def config_from_flags(job: Mapping[str, object], input: Mapping[str, object]) -> Config:
+    return _parse_flags({"job": job, "input": input})
+
+
+def run_on_files(config: Config, files: Sequence[str], options: RunOptions) -> None:
+    config = _with_run_flags(config, options)
+    destinations = config.sink.to or config.sink.choose
+    if not destinations and (options.incremental or options.overwrite):
+        raise ConfigError("--incremental and --overwrite need a destination; add --to")
+
+    started = time.monotonic()
+    with TerminalWatcher(keep_rows=not destinations and not options.json) as watcher:
+        if options.incremental:
+            from streamgom.embedded.incremental import run_incremental
+
+            summary = run_incremental(config, files, overwrite=options.overwrite, watcher=watcher)
+        else:
+            output = None if destinations else Discard()
+            summary = run(config, files, output, overwrite=options.overwrite, watcher=watcher)
+    seconds = time.monotonic() - started
+
+    for warning in summary.warnings:
+        tell(warning, "warning")
+    if options.json:
+        counts = {name: n for name, n in dataclasses.asdict(summary).items() if isinstance(n, int)}
+        print(orjson.dumps(counts).decode())
+        return
+    if watcher.first_rows is not None:
+        from streamgom.cli.preview import print_preview
+
+        print_preview(watcher.first_rows)
+    print(_account_in_words(summary, config, seconds))
+    if summary.rejected:
+        kept = f"Rejected records are in {', '.join(summary.rejected_at)}"
+        tell(kept if summary.rejected_at else f"The first rejected is {summary.first_reject}")
+    if not destinations and summary.results:
+        tell("Add --to FOLDER to keep the results.")
+
+
+def _with_run_flags(config: Config, options: RunOptions) -> Config:
+    limits = given(memory=options.memory, threads=options.threads, spill=options.spill)
+    checked = _parse_flags({"run": limits}).run
+    changes = {name: getattr(checked, name) for name in limits}
+    sink = config.sink.model_copy(
+        update={"to": tuple(options.to), "choose": ()} if options.to else {}
+    )
+    return config.model_copy(update={"run": config.run.model_copy(update=changes), "sink": sink})
+
+
+def _parse_flags(sections: Mapping[str, object]) -> Config:
+    """Check flags as config keys, and name them as flags in any complaint."""
+    try:
+        return parse_config(sections)
+    except ConfigError as error:
+        named = re.sub(
+            r"^\w+\.(\w+)[\w.]*:|^\w+: |`(\w+)`",
+            lambda match: _flag(match[1]) + ":" if match[1] else _flag(match[2]),
+            str(error),
+            flags=re.MULTILINE,
+        )
+        raise ConfigError(named) from None
+
+
+def _flag(key: str | None) -> str:
+    return "--" + key.replace("_", "-") if key else ""
+
+
+def _account_in_words(summary: Summary, config: Config, seconds: float) -> str:
+    noun = "results" if ":" in config.job.kind else config.job.kind
+    where = f" in {' and '.join(config.sink.to)}" if config.sink.to else ""
+    return (
+        f"{summary.results:,} {noun.removesuffix('s') if summary.results == 1 else noun}{where}. "
+        f"Read {summary.read:,} records in {seconds:.1f} s: {summary.events:,} events, "
+        f"{summary.filtered:,} filtered, {summary.rejected:,} rejected."
+    )

@@ -1,0 +1,33 @@
+"""How a run shares out its memory and cores."""
+
+from dataclasses import dataclass
+
+from streamgom.config.run import RunSettings
+from streamgom.embedded.threads import core_count
+
+#: Larger blocks fall out of the processor's cache; smaller ones spend their time in Python.
+BLOCK_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Budget:
+    memory: int
+    threads: int
+
+    @classmethod
+    def of(cls, settings: RunSettings) -> "Budget":
+        return cls(int(settings.memory), settings.threads or core_count())
+
+    @property
+    def block_bytes(self) -> int:
+        """A thread holds about four blocks' worth at once. Together they get a quarter."""
+        return max(1, min(BLOCK_BYTES, self.memory // (16 * self.threads)))
+
+    @property
+    def shelf_bytes(self) -> int:
+        return max(1, self.memory // 3)
+
+    @property
+    def slice_bytes(self) -> int:
+        """Merging holds up to three slices, and copies each about twice."""
+        return max(1, self.memory // 24)

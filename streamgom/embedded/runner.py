@@ -1,0 +1,157 @@
+"""Runs a job on files. They are read in full before any is merged, so no event is ever late."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import pyarrow as pa
+
+from streamgom.config import Config
+from streamgom.embedded.budget import Budget
+from streamgom.embedded.merging import merge_slices, plan_slices
+from streamgom.embedded.reading import FileReport, read_files
+from streamgom.embedded.shelf import Shelf
+from streamgom.errors import InputError
+from streamgom.formats.files import open_files
+from streamgom.jobs import build_job
+from streamgom.merge.merger import Merger
+from streamgom.model.job import Job
+from streamgom.model.records import Account, InputFile
+
+
+class Output(Protocol):
+    def write(self, rows: pa.RecordBatch) -> None: ...
+
+    def reject(self, rows: pa.RecordBatch) -> None: ...
+
+
+class Discard:
+    """The output of a run that only counts."""
+
+    def write(self, rows: pa.RecordBatch) -> None:
+        pass
+
+    def reject(self, rows: pa.RecordBatch) -> None:
+        pass
+
+
+class Watcher:
+    """Hears how a run is going. This one does not listen."""
+
+    def opened(self, files: Sequence[InputFile]) -> None:
+        pass
+
+    def read(self, stored_bytes: int) -> None:
+        pass
+
+    def merged(self, share: float) -> None:
+        pass
+
+    def wrote(self, rows: pa.RecordBatch) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The account of a run: `read` is `events + filtered + late + rejected`."""
+
+    read: int
+    events: int
+    filtered: int
+    late: int
+    rejected: int
+    results: int
+    warnings: tuple[str, ...]
+    #: The place, reason and text of the first rejected record, and the files that keep them all.
+    first_reject: str | None
+    rejected_at: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, reports: Sequence[FileReport], results: int) -> "Summary":
+        total = sum((report.account for report in reports), Account())
+        warnings = tuple(warning for report in reports for warning in report.warnings())
+        counts = total.read, total.events, total.filtered, total.late, total.rejected
+        first_reject = next(filter(None, (report.first_reject for report in reports)), None)
+        return cls(*counts, results, warnings, first_reject)
+
+
+def run(
+    config: Config,
+    sources: Sequence[object],
+    output: Output | None = None,
+    *,
+    overwrite: bool = False,
+    watcher: Watcher | None = None,
+) -> Summary:
+    """Write the results to `output`, or else to the config's destinations."""
+    job, watcher = build_job(config.job), watcher or Watcher()
+    files = open_files(sources, config.input, job.fields)
+    if output is not None:
+        return run_job(job, files, output, config, watcher)
+
+    from streamgom.sink.base import Description
+    from streamgom.sink.cost.output import open_configured_output
+
+    with open_configured_output(
+        config,
+        Description.of(job, config.input),
+        input_id=input_id(files),
+        mode="overwrite" if overwrite else "new",
+    ) as destinations:
+        summary = run_job(job, files, destinations, config, watcher)
+    return replace(summary, rejected_at=tuple(destinations.rejected_at))
+
+
+def run_job(
+    job: Job, files: Sequence[InputFile], output: Output, config: Config, watcher: Watcher
+) -> Summary:
+    budget, results = Budget.of(config.run), 0
+
+    def write(rows: pa.RecordBatch) -> None:
+        nonlocal results
+        if len(rows):
+            results += len(rows)
+            watcher.wrote(rows)
+            output.write(rows)
+
+    watcher.opened(files)
+    with closing(Shelf(budget.shelf_bytes, config.run.spill)) as shelf:
+        tickets, reports = read_files(
+            files,
+            job,
+            shelf,
+            budget,
+            strict=config.input.strict,
+            on_rejects=output.reject,
+            on_bytes=watcher.read,
+        )
+        refuse_unreadable(reports)
+        slices = plan_slices(tickets, budget)
+        mergers = [Merger(job) for _ in range(slices.reducers)]
+        for rows in merge_slices(
+            tickets, slices, shelf, mergers, budget, lambda: watcher.merged(1 / len(slices.ends))
+        ):
+            write(rows)
+    for merger in mergers:
+        write(merger.close("end"))
+    return Summary.of(reports, results)
+
+
+def refuse_unreadable(reports: Sequence[FileReport]) -> None:
+    total = sum((report.account for report in reports), Account())
+    if total.read and total.rejected == total.read:
+        first = next(report for report in reports if report.first_reject)
+        raise InputError(
+            f"none of the {total.read:,} records could be read as {first.file.description}. "
+            f"The first is {first.first_reject}. Check --format, --key and --time"
+        )
+
+
+def input_id(files: Sequence[InputFile]) -> str | None:
+    """The same for the same files under any names. A pipe has none."""
+    if any(file.size is None for file in files):
+        return None
+    marks = sorted((file.rank, file.size or 0) for file in files)
+    return hashlib.blake2b(repr(marks).encode(), digest_size=16).hexdigest()
