@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers.cassandra import SecureCassandra
 from tests.servers.commands import streamgom_process
-from tests.servers.kafka import SecureKafka
 from tests.servers.shared import shared_cassandra, shared_kafka, shared_s3
 
 # No test may ask a cloud's metadata service for a region or for credentials.
@@ -54,18 +52,6 @@ def s3(s3_server, monkeypatch):
     for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
     return s3_server
-
-
-@pytest.fixture(scope="module")
-def secure_kafka(tmp_path_factory):
-    with SecureKafka(tmp_path_factory.mktemp("secure-kafka")) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def secure_cassandra(tmp_path_factory):
-    with SecureCassandra(tmp_path_factory.mktemp("secure-cassandra")) as server:
-        yield server
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,12 @@
 """Apache Cassandra as local JVMs: one node, a node that wants TLS and a password, or a ring."""
 
 import json
+import ssl
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from tests.servers.certificates import make_certificate
-from tests.servers.process import LOOPBACK, Process, free_port
+from tests.servers.process import LOOPBACK, Process, free_port, side_by_side
 from tests.servers.programs import POMS, QUICK_JVM, find_program, jars
 
 OPENED_PACKAGES = [
@@ -116,8 +117,8 @@ class Cassandra(Process, CassandraAddress):
 class SecureCassandra(Cassandra):
     """Takes only TLS, with a certificate for 127.0.0.1, and only `username` and `password`."""
 
-    username = "cassandra"
-    password = "cassandra"
+    username = "app"
+    password = "cassandra-pass-8b27e4"
 
     def __init__(self, folder):
         self.tls = make_certificate(folder)
@@ -135,7 +136,18 @@ class SecureCassandra(Cassandra):
         super().__init__(folder, settings)
 
     def ready(self):
-        return super().ready() and "Created default superuser role" in self.log_path.read_text()
+        return super().ready() and "Created default superuser role" in self.log
+
+    def wait_until_ready(self):
+        from cassandra.auth import PlainTextAuthProvider
+
+        super().wait_until_ready()
+        superuser = PlainTextAuthProvider("cassandra", "cassandra")
+        trust = ssl.create_default_context(cafile=self.tls.certificate)
+        with self.session(auth_provider=superuser, ssl_context=trust) as cql:
+            role = f"CREATE ROLE {self.username} WITH LOGIN = true AND PASSWORD = %s"
+            cql.execute(role, [self.password])
+        return self
 
 
 @contextmanager
@@ -143,19 +155,16 @@ def cassandra_ring(folder, size=3, settings=None, *, jvm=QUICK_JVM):
     """Nodes on 127.0.0.1, 127.0.0.2 and so on, with one CQL port and equal shares of the ring."""
     port, storage_port = free_port(), free_port()
     nodes = []
-    with ExitStack() as running:
-        for index in range(size):
-            place = {
-                "initial_token": str(-(2**63) + (2 * index + 1) * 2**63 // size),
-                "auto_bootstrap": False,
-                **_gossip(LOOPBACK, storage_port),
-                **(settings or {}),
-            }
-            host = f"127.0.0.{index + 1}"
-            nodes.append(Cassandra(folder / host, place, host=host, port=port, jvm=jvm).launch())
-            running.callback(nodes[-1].kill)
-        for node in nodes:
-            node.start()
+    for index in range(size):
+        place = {
+            "initial_token": str(-(2**63) + (2 * index + 1) * 2**63 // size),
+            "auto_bootstrap": False,
+            **_gossip(LOOPBACK, storage_port),
+            **(settings or {}),
+        }
+        host = f"127.0.0.{index + 1}"
+        nodes.append(Cassandra(folder / host, place, host=host, port=port, jvm=jvm))
+    with side_by_side(*nodes):
         for node in nodes:
             node.wait_until(lambda node=node: _sees_up(node, nodes), "the ring to form")
         yield nodes

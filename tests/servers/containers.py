@@ -32,10 +32,10 @@ def kafka_container():
     port = free_port()  # chosen first, since a broker has to advertise it
     settings = LONE_BROKER | {
         "controller.quorum.voters": "1@localhost:9093",
-        "listeners": "PLAINTEXT://:9092,CONTROLLER://localhost:9093,PEERS://localhost:9094",
-        "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port},PEERS://localhost:9094",
-        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PEERS:PLAINTEXT",
-        "inter.broker.listener.name": "PEERS",
+        "listeners": "PLAINTEXT://:9092,CONTROLLER://localhost:9093,PEER://localhost:9094",
+        "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port},PEER://localhost:9094",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PEER:PLAINTEXT",
+        "inter.broker.listener.name": "PEER",
     }
     container = DockerContainer(KAFKA_IMAGE).with_env("CLUSTER_ID", CLUSTER_ID)
     for key, value in settings.items():

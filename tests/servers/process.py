@@ -1,5 +1,6 @@
 """A child process that logs to a file and can be stopped, killed, frozen and started again."""
 
+import itertools
 import os
 import random
 import signal
@@ -7,6 +8,7 @@ import socket
 import subprocess
 import urllib.error
 import urllib.request
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.servers.waiting import PATIENCE_SECONDS, wait_until
@@ -17,9 +19,10 @@ LOOPBACK = "127.0.0.1"
 _unused_ports = iter(random.Random().sample(range(20_000, 32_000), 12_000))
 
 
-def free_port():
-    for port in _unused_ports:
+def free_port(*preferred):
+    for port in itertools.chain(preferred, _unused_ports):
         with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the servers do
             try:
                 probe.bind((LOOPBACK, port))
             except OSError:
@@ -44,11 +47,12 @@ def http_get(url, context=None):
 class Process:
     """As a context manager, it is ready inside the block and gone after it."""
 
-    def __init__(self, command, log_path, *, env=None, cwd=None):
+    def __init__(self, command, log_path, *, env=None, cwd=None, detached=False):
         self.command = [str(word) for word in command]
         self.log_path = Path(log_path)
         self.env = env or {}
         self.cwd = cwd
+        self._detached = detached
         self._child = None
         self._log_start = 0
 
@@ -67,12 +71,14 @@ class Process:
                 stderr=log,
                 env=os.environ | self.env,
                 cwd=self.cwd,
+                start_new_session=self._detached,
             )
         return self
 
     def start(self):
-        if not self.running:
-            self.launch()
+        return self.launch().wait_until_ready()
+
+    def wait_until_ready(self):
         self.wait_until(self.ready, f"{self.log_path.stem} to start", timeout=2 * PATIENCE_SECONDS)
         return self
 
@@ -102,8 +108,11 @@ class Process:
 
     def stop(self, timeout=PATIENCE_SECONDS):
         """SIGTERM, then the exit code."""
-        self._child.terminate()
+        self.terminate()
         return self.wait(timeout)
+
+    def terminate(self):
+        self._child.terminate()
 
     def kill(self):
         if self._child is not None:
@@ -147,3 +156,13 @@ class Process:
 
     def __exit__(self, *_):
         self.kill()
+
+
+@contextmanager
+def side_by_side(*processes):
+    """Like `with a, b:`, but none waits for the one before it to be ready."""
+    with ExitStack() as running:
+        for process in processes:
+            running.callback(process.kill)
+            process.launch()
+        yield [process.wait_until_ready() for process in processes]
