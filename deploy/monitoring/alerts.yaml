@@ -1,0 +1,85 @@
+# Prometheus rules. docs/operations.md says what to do about each.
+groups:
+  - name: streamgom
+    rules:
+      - alert: StreamgomWorkerStalled
+        expr: streamgom_progress_age_seconds > 120
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.role }} of {{ $labels.pipeline }} makes no progress."
+
+      - alert: StreamgomRoleMissing
+        # Replayers scale to zero, so their absence means nothing.
+        expr: |
+          group by (pipeline, role) (last_over_time(streamgom_progress_age_seconds{role!="replayer"}[6h]))
+          unless group by (pipeline, role) (streamgom_progress_age_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No {{ $labels.role }} of {{ $labels.pipeline }} is running."
+
+      - alert: StreamgomSinkFailing
+        expr: sum by (pipeline, sink) (rate(streamgom_sink_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pipeline }} keeps retrying its writes to {{ $labels.sink }}."
+
+      - alert: StreamgomCheckpointsStopped
+        expr: |
+          sum by (pipeline) (increase(streamgom_checkpoint_seconds_count[15m])) == 0
+          and sum by (pipeline) (increase(streamgom_shuffle_bytes_total[15m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pipeline }} takes events in, but its reducers save no state."
+
+      - alert: StreamgomFallingBehind
+        expr: |
+          sum by (pipeline) (streamgom_input_lag_records) > 1e6
+          and sum by (pipeline) (streamgom_input_lag_records)
+            > sum by (pipeline) (streamgom_input_lag_records offset 10m)
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} is {{ $value | humanize }} records behind, and losing ground."
+
+      - alert: StreamgomWatermarkStuck
+        expr: |
+          min by (pipeline) (streamgom_watermark_seconds)
+            == min by (pipeline) (streamgom_watermark_seconds offset 15m)
+          and sum by (pipeline) (rate(streamgom_records_total{outcome="events"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events reach {{ $labels.pipeline }}, but its watermark stands still, so no result closes."
+
+      - alert: StreamgomRecordsSetAside
+        expr: |
+          sum by (pipeline, outcome) (rate(streamgom_records_total{outcome=~"late|rejected"}[10m]))
+          / on (pipeline) group_left sum by (pipeline) (rate(streamgom_records_total[10m])) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.pipeline }} are {{ $labels.outcome }}."
+
+      - alert: StreamgomReplayFailed
+        expr: max by (pipeline) (streamgom_tasks{state="failed"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} replay tasks of {{ $labels.pipeline }} have used up their retries."
+
+      - alert: StreamgomHotKey
+        expr: max by (pipeline, reducer) (streamgom_hot_key_share) > 0.5
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "One key brings {{ $value | humanizePercentage }} of the events of reducer {{ $labels.reducer }} of {{ $labels.pipeline }}."
+
+      - alert: StreamgomRebalancingOften
+        expr: max by (pipeline, role) (increase(streamgom_rebalances_total{role!="replayer"}[15m])) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.role }}s of {{ $labels.pipeline }} keep handing their partitions round."
