@@ -1,0 +1,139 @@
+"""A Kafka broker whose data stays in the cache, and the backlogs of JSON events on it."""
+
+import asyncio
+import contextlib
+import json
+import tempfile
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from aiokafka import AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from benchmarks import answers
+from benchmarks.data import traffic
+from benchmarks.harness import CACHE, say
+from benchmarks.peers import duckdb_sessions
+from examples.traffic import json_lines
+from streamgom.config.kafka import KafkaSettings
+from streamgom.kafka.clients import open_admin
+from streamgom.kafka.topics import ensure_topic
+from streamgom.model.stamps import HEADER, Kind, stamp
+from tests.servers.kafka import Kafka
+
+PARTITIONS = 8
+#: Like a log shipper, the producer fills a batch for one partition and then turns to the next.
+BATCH_RECORDS = 500
+_FOLDER = CACHE / "kafka"
+_RUN_PREFIX = "run-"
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """A topic of unkeyed events, closed in two ways.
+
+    One more event, a day later, moves a peer's watermark past every session. Then each partition
+    has the empty records that `streamgom replay --end` writes, which the peers skip.
+    """
+
+    topic: str
+    events: int
+    sessions: int
+    #: What DuckDB makes of the same events in a file.
+    answer: str
+
+
+@contextlib.contextmanager
+def running_broker() -> Iterator[Kafka]:
+    broker = Kafka(_FOLDER, {"log.segment.delete.delay.ms": 1000}, jvm=())
+    with broker:
+        try:
+            yield broker
+        finally:
+            broker.stop()  # after a kill, it would check every log at its next start
+
+
+def fresh_name() -> str:
+    """For the topics of one run, which `delete_runs` removes."""
+    return _RUN_PREFIX + uuid.uuid4().hex[:8]
+
+
+def delete_runs(broker: Kafka) -> None:
+    asyncio.run(_delete(broker, lambda topic: topic.startswith(_RUN_PREFIX)))
+
+
+def backlog(broker: Kafka, events: int, hot_share: float = 0) -> Backlog:
+    file = traffic(".parquet", events, hot_share)
+    note = _FOLDER / f"{file.stem}.json"
+    if not note.exists():
+        say(f"Filling the topic {file.stem}")
+        asyncio.run(_delete(broker, lambda topic: topic == file.stem))
+        asyncio.run(_fill(broker, file.stem, file))
+        with tempfile.TemporaryDirectory() as folder:
+            duckdb_sessions.main(file, Path(folder))
+            sessions = pq.read_metadata(Path(folder, "out.parquet")).num_rows
+            made = Backlog(file.stem, events, sessions, answers.of_parquet(Path(folder)))
+        note.write_text(json.dumps(asdict(made)))
+    return Backlog(**json.loads(note.read_text()))
+
+
+@contextlib.asynccontextmanager
+async def producing(broker: Kafka, topic: str) -> AsyncIterator[AIOKafkaProducer]:
+    """Create the topic, and give a producer for it."""
+    settings = KafkaSettings(brokers=broker.brokers)
+    async with open_admin(settings) as admin:
+        await ensure_topic(admin, settings, topic, PARTITIONS, {"retention.ms": "-1"})
+    async with AIOKafkaProducer(
+        bootstrap_servers=broker.brokers, compression_type="lz4", max_batch_size=1 << 20
+    ) as producer:
+        yield producer
+
+
+def rounds(producer: AIOKafkaProducer, file: Path) -> Iterator[list[BatchBuilder]]:
+    """The file's events as JSON: a batch for each partition in turn, again and again."""
+    for events in pq.ParquetFile(file).iter_batches(PARTITIONS * BATCH_RECORDS):
+        values = json_lines(events).cast(pa.binary()).to_pylist()
+        batches = []
+        for first in range(0, len(values), BATCH_RECORDS):
+            batches.append(batch := producer.create_batch())
+            for value in values[first : first + BATCH_RECORDS]:
+                batch.append(timestamp=None, key=None, value=value)
+        yield batches
+
+
+async def send_round(producer: AIOKafkaProducer, topic: str, batches: list[BatchBuilder]) -> None:
+    receipts = [
+        await producer.send_batch(batch, topic, partition=partition)
+        for partition, batch in enumerate(batches)
+    ]
+    await asyncio.gather(*receipts)
+
+
+async def _fill(broker: Kafka, topic: str, file: Path) -> None:
+    async with producing(broker, topic) as producer:
+        for batches in rounds(producer, file):
+            await send_round(producer, topic, batches)
+        await producer.send_and_wait(topic, _last_event(file), partition=0)
+        for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
+            headers = [(HEADER, stamp(kind, 0, sequence, position=PARTITIONS))]
+            for partition in range(PARTITIONS):
+                await producer.send_and_wait(topic, b"", partition=partition, headers=headers)
+
+
+def _last_event(file: Path) -> bytes:
+    parquet = pq.ParquetFile(file)
+    event = parquet.read_row_group(parquet.num_row_groups - 1)[-1:].to_pylist()[0]
+    event |= {"time": event["time"] + timedelta(days=1), "client": answers.LAST_CLIENT}
+    events = pa.RecordBatch.from_pylist([event], parquet.schema_arrow)
+    return json_lines(events)[0].as_py().encode()
+
+
+async def _delete(broker: Kafka, chosen: Callable[[str], bool]) -> None:
+    async with open_admin(KafkaSettings(brokers=broker.brokers)) as admin:
+        if topics := list(filter(chosen, await admin.list_topics())):
+            await admin.delete_topics(topics)

@@ -1,0 +1,22 @@
+"""The benchmarks' input, made once and kept in the cache. Delete the cache to make it anew."""
+
+from pathlib import Path
+
+from benchmarks.harness import CACHE, say
+from examples.traffic import write
+from examples.visits import generate
+
+#: The full size of most benchmarks.
+EVENTS = 10_000_000
+#: One rate for every size, so that more events mean a longer time and not more open sessions.
+PER_DAY = 10_000_000
+
+
+def traffic(suffix: str, events: int, hot_share: float = 0) -> Path:
+    """Generated requests as `.log`, `.jsonl` or `.parquet`."""
+    variant = f"-hot{hot_share * 100:.0f}" if hot_share else ""
+    path = CACHE / f"traffic-{events}{variant}{suffix}"
+    if not path.exists():
+        say(f"Generating {path}")
+        write(path, generate(events, per_day=PER_DAY, hot_share=hot_share))
+    return path

@@ -1,0 +1,1 @@
+"""The engines that streamgom is compared with. Each runs as a process of its own."""
