@@ -49,8 +49,15 @@ INPUT_LAG = _gauge("input_lag_records", "Records of an input partition not yet r
 PARTITION_CLOCK = _gauge(
     "partition_clock_seconds", "An input partition's event-time clock, as Unix time.", "partition"
 )
+HOT_KEY_SHARE = _gauge(
+    "hot_key_share", "The busiest key's share of a partition's recent events, 0 to 1.", "partition"
+)
 
 # Reducers
+BEHIND_WATERMARK = _counter(
+    "behind_watermark_total",
+    "Events that an idle or new partition brought from behind the watermark, and so are late.",
+)
 SHUFFLE_LAG = _gauge("shuffle_lag_records", "Shuffle records not yet merged.", "reducer")
 WATERMARK = _gauge(
     "watermark_seconds", "The event time up to which results are final, as Unix time.", "reducer"
@@ -58,9 +65,6 @@ WATERMARK = _gauge(
 OPEN_KEYS = _gauge("open_keys", "Keys that have an open result.", "reducer")
 PENDING_EVENTS = _gauge("pending_events", "Events that wait for the watermark.", "reducer")
 STATE_BYTES = _gauge("state_bytes", "Memory held by open keys and pending events.", "reducer")
-HOT_KEY_SHARE = _gauge(
-    "hot_key_share", "The busiest key's share of a reducer's recent events, 0 to 1.", "reducer"
-)
 RESULTS = _counter("results_total", "Final rows written, by `sink`.", "sink")
 SINK_SECONDS = _timer("sink_write_seconds", "How long a write to a sink took.", "sink")
 SINK_FAILURES = _counter("sink_failures_total", "Writes that failed and will be retried.", "sink")

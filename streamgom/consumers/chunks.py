@@ -1,0 +1,132 @@
+"""One chunk of a partition in, one segment for each reducer out."""
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.config import Config
+from streamgom.config.base import format_duration, micros
+from streamgom.consumers.drift import step_ahead
+from streamgom.consumers.group import group
+from streamgom.consumers.order import cut, order
+from streamgom.consumers.progress import Progress
+from streamgom.consumers.replayed import Stamped
+from streamgom.formats.decoders import decoder_for
+from streamgom.merge import wire
+from streamgom.merge.letters import Letter
+from streamgom.merge.packing import narrow, pack_segment
+from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.events import POSITION, TIME, Field, Int64s
+from streamgom.model.records import Account, Decoded, Records
+from streamgom.model.stamps import parse_stamps
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A partition's records from its progress up to the offset `stop`."""
+
+    partition: int
+    #: How many partitions the input topic has.
+    partitions: int
+    stop: int
+    records: Records
+    stamps: pa.Array | None = None
+
+
+@dataclass
+class Outcome:
+    """The progress may be committed once the rest has been stored."""
+
+    progress: Progress
+    #: Records for the shuffle topic in order, each with its reducer.
+    shuffle: list[tuple[int, bytes]] = field(default_factory=list)
+    letters: list[Letter] = field(default_factory=list)
+
+
+class Segmenter:
+    """It keeps no state of any partition, and serves several threads at once."""
+
+    def __init__(self, config: Config, fields: tuple[Field, ...]) -> None:
+        self._settings = config.service
+        self._lateness = micros(config.input.lateness)
+        self._late_reason = (
+            f"more than {format_duration(config.input.lateness)} behind its partition's clock"
+        )
+        self._decoder_of = lru_cache(256)(lambda layout: decoder_for(layout, config.input, fields))
+
+    def process(self, progress: Progress, chunk: Chunk) -> Outcome:
+        outcome = Outcome(replace(progress, idle=False))
+        if chunk.stamps is None:
+            outcome.progress = replace(
+                outcome.progress, resting=progress.resting and not chunk.records
+            )
+            decoded = self._decoder_of(None).decode(chunk.records, chunk.partition)
+            self._send(outcome, chunk, self._judge(outcome, chunk, decoded))
+            return outcome
+
+        stamps = parse_stamps(chunk.stamps)
+        fresh, _ = stamps.fresh(progress.mark)
+        for part in Stamped(chunk.records, stamps, np.flatnonzero(fresh)).cut_after_ends():
+            end = part.end_offset
+            stop = chunk.stop if end is None else end + 1
+            if stop > outcome.progress.offset:
+                outcome.progress = part.follow_waves(outcome.progress)
+                events = self._judge(outcome, chunk, part.decode(chunk.partition, self._decoder_of))
+                events = part.place(events) if len(events) else events
+                self._send(outcome, replace(chunk, stop=stop), events, end=end is not None)
+        return outcome
+
+    def _judge(self, outcome: Outcome, chunk: Chunk, decoded: Decoded) -> pa.RecordBatch:
+        """Run the clock, account for every record, and give the events that are on time."""
+        events, clock = decoded.events, outcome.progress.clock
+        outcome.letters += [
+            Letter("rejected", row["reason"], chunk.partition, row["position"], row["record"])
+            for row in decoded.rejects.to_pylist()
+        ]
+        if len(events):
+            clock, late = clock.after(as_numpy(events.column(TIME)), self._lateness)
+            if late.any():
+                outcome.letters += self._late(chunk, as_numpy(events.column(POSITION))[late])
+                events = events.filter(as_arrow(~late))
+        late_count = len(decoded.events) - len(events)
+        account = Account(len(events), decoded.filtered, late_count, len(decoded.rejects))
+        progress = outcome.progress
+        outcome.progress = replace(progress, clock=clock, account=progress.account + account)
+        return events
+
+    def _late(self, chunk: Chunk, offsets: Int64s) -> list[Letter]:
+        records, data = chunk.records, memoryview(chunk.records.data)
+        rows = np.searchsorted(records.positions, offsets)
+        places = zip(offsets.tolist(), records.starts[rows], records.ends[rows], strict=True)
+        return [
+            Letter("late", self._late_reason, chunk.partition, offset, bytes(data[start:end]))
+            for offset, start, end in places
+        ]
+
+    def _send(
+        self, outcome: Outcome, chunk: Chunk, events: pa.RecordBatch, end: bool = False
+    ) -> None:
+        progress, bodies = outcome.progress, [b""] * self._settings.reducers
+        if len(events):
+            segment = order(group(events))
+            bodies = [pack_segment(share) for share in cut(narrow(segment), len(bodies))]
+            budget = self._settings.memory // chunk.partitions
+            ahead = step_ahead(progress.ahead, progress.clock.time, segment.nbytes, budget)
+            progress = replace(progress, ahead=ahead, hot=progress.hot.after(segment))
+        header = wire.Segment(
+            chunk.partition,
+            chunk.partitions,
+            progress.offset,
+            chunk.stop,
+            progress.clock.watermark(self._lateness),
+            progress.wave,
+            progress.wave_partitions,
+            progress.released,
+            end,
+        )
+        for reducer, body in enumerate(bodies):
+            parts = replace(header, body=body).split(wire.BODY_BYTES)
+            outcome.shuffle += [(reducer, wire.encode(part)) for part in parts]
+        outcome.progress = replace(progress, offset=chunk.stop)

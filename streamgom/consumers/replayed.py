@@ -1,0 +1,91 @@
+"""Records that `replay` stamped: repeats are dropped, and the rest decoded as in their files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.consumers.progress import Progress
+from streamgom.merge.packing import OFFSET
+from streamgom.model.arrays import as_arrow, as_numpy, concat
+from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
+from streamgom.model.records import REJECTS, Decoded, Decoder, Records
+from streamgom.model.stamps import Kind, Stamps
+
+
+@dataclass(frozen=True)
+class Stamped:
+    """Some fetched records, by row number, with the stamps of the whole fetch."""
+
+    records: Records
+    stamps: Stamps
+    rows: Int64s
+
+    def cut_after_ends(self) -> Iterator["Stamped"]:
+        ends = np.flatnonzero(self.stamps.kinds[self.rows] == Kind.END)
+        for rows in np.split(self.rows, ends + 1):
+            yield replace(self, rows=rows)
+
+    @property
+    def end_offset(self) -> int | None:
+        """The offset of its end mark, if it has one."""
+        if len(self.rows) and self.stamps.kinds[self.rows[-1]] == Kind.END:
+            return int(self.records.positions[self.rows[-1]])
+        return None
+
+    def follow_waves(self, progress: Progress) -> Progress:
+        stamps, kinds = self.stamps, self.stamps.kinds[self.rows]
+        for row in self.rows[kinds <= Kind.END][-1:].tolist():
+            progress = replace(progress, mark=(int(stamps.waves[row]), int(stamps.sequences[row])))
+        for row in self.rows[(kinds >= Kind.HOLD) & (kinds <= Kind.END)].tolist():
+            progress = replace(progress, wave_partitions=int(stamps.positions[row]))
+            if stamps.kinds[row] != Kind.HOLD:
+                progress = replace(progress, released=int(stamps.waves[row]))
+        if len(kinds):
+            progress = replace(progress, resting=int(kinds[-1]) in (Kind.RELEASE, Kind.END))
+        return progress
+
+    def decode(self, partition: int, decoder_of: Callable[[bytes | None], Decoder]) -> Decoded:
+        """Events in the order of their offsets, which are their positions until `place`."""
+        kinds, codes = self.stamps.kinds[self.rows], self.stamps.layout_codes[self.rows]
+        parts = [
+            decoder_of(self.stamps.layouts[code]).decode(self._only(codes == code), partition)
+            for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()
+        ]
+        if (kinds == Kind.PLAIN).any():
+            parts.append(decoder_of(None).decode(self._only(kinds == Kind.PLAIN), partition))
+        rejects = concat([self._damaged(), *(part.rejects for part in parts)])
+        batches = [part.events for part in parts if len(part.events)]
+        events = concat(batches) if batches else pa.record_batch([])
+        if len(batches) > 1:
+            events = events.take(np.argsort(as_numpy(events.column(POSITION)), kind="stable"))
+        return Decoded(events, rejects, sum(part.filtered for part in parts), len(self.rows))
+
+    def place(self, events: pa.RecordBatch) -> pa.RecordBatch:
+        """Give replayed events their file's source and position, so that ties go by file order."""
+        offsets = events.column(POSITION)
+        rows = np.searchsorted(self.records.positions, as_numpy(offsets))
+        replayed = self.stamps.kinds[rows] == Kind.DATA
+        for name, stamped in ((SOURCE, self.stamps.sources), (POSITION, self.stamps.positions)):
+            values = np.where(replayed, stamped[rows], as_numpy(events.column(name)))
+            events = events.set_column(events.schema.get_field_index(name), name, as_arrow(values))
+        return events.append_column(OFFSET, offsets)
+
+    def _only(self, chosen: Mask) -> Records:
+        records, rows = self.records, self.rows[chosen]
+        return Records(
+            records.data, records.starts[rows], records.ends[rows], records.positions[rows]
+        )
+
+    def _damaged(self) -> pa.RecordBatch:
+        damaged = self._only(self.stamps.kinds[self.rows] == Kind.UNREADABLE)
+        rejects = [
+            {
+                "position": damaged.positions[n],
+                "reason": "its `streamgom` header is not a stamp of `streamgom replay`",
+                "record": damaged.data[damaged.starts[n] : damaged.ends[n]].to_pybytes(),
+            }
+            for n in range(len(damaged))
+        ]
+        return pa.RecordBatch.from_pylist(rejects, REJECTS)

@@ -1,0 +1,106 @@
+"""Arrow batches and segments as few bytes. Moving a byte through Kafka costs more than packing it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.merge._keys import hash_keys
+from streamgom.merge.wire import Bytes
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, valid_mask
+from streamgom.model.events import KEY, TIME, Int64s
+from streamgom.model.lists import Lists
+
+#: An event's offset in its input partition. Left out where that is its `position`.
+OFFSET = "kafka_offset"
+
+_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
+_NAME = b"part"
+_BASE, _STEP = b"base", b"step"
+
+
+def pack(parts: Mapping[str, pa.RecordBatch]) -> bytes:
+    """An Arrow IPC stream for each part, end to end, with the part's name on its batch."""
+    packed = pa.BufferOutputStream()
+    for name, batch in parts.items():
+        with pa.ipc.new_stream(packed, batch.schema, options=_OPTIONS) as stream:
+            stream.write_batch(batch, custom_metadata={_NAME: name})
+    return bytes(packed.getvalue())
+
+
+def unpack(packed: Bytes) -> dict[str, pa.RecordBatch]:
+    source, parts = pa.BufferReader(packed), {}
+    while source.tell() < len(packed):
+        stream = pa.ipc.open_stream(source, options=_READ_OPTIONS)
+        batch, metadata = stream.read_next_batch_with_custom_metadata()
+        parts[metadata[_NAME].decode()] = batch
+        stream.read_all()  # its end marker
+    return parts
+
+
+def narrow(segment: Lists) -> Lists:
+    """Keep each `int64` column as `base + step * n`, with `n` as narrow as it can be.
+
+    Only `pack_segment` can read the result. It is done once, before a segment is cut.
+    """
+    fields, columns = [], []
+    for field, column in zip(segment.rows.schema, segment.rows.columns, strict=True):
+        if field.type == pa.int64() and column.null_count < len(column):
+            column, base, step = _narrow(column, (1_000_000, 1_000) if field.name == TIME else ())
+            field = pa.field(field.name, column.type, metadata={_BASE: f"{base}", _STEP: f"{step}"})
+        fields.append(field)
+        columns.append(column)
+    return replace(segment, rows=pa.record_batch(columns, schema=pa.schema(fields)))
+
+
+def pack_segment(segment: Lists) -> bytes:
+    if not len(segment):
+        return b""
+    lengths = as_arrow(_smallest(np.diff(segment.offsets)))
+    keys = pa.record_batch([segment.keys, lengths], [KEY, "length"])
+    return pack({"keys": keys, "events": segment.events()})
+
+
+def unpack_segment(packed: Bytes) -> Lists:
+    parts = unpack(packed)
+    keys, lengths = parts["keys"].columns
+    events = parts["events"]
+    columns = [_widen(*pair) for pair in zip(events.schema, events.columns, strict=True)]
+    rows = pa.record_batch(columns, events.schema.names)
+    return Lists(keys, hash_keys(keys), offsets_of(as_numpy(lengths)), np.arange(len(rows)), rows)
+
+
+def _narrow(column: pa.Array, steps: tuple[int, ...]) -> tuple[pa.Array, int, int]:
+    values, valid = as_numpy(column), None
+    if column.null_count:
+        valid = valid_mask(column)
+        values = np.where(valid, values, values[valid.argmax()])
+    base = int(values.min())
+    # A span past 2**63 wraps round, and wraps back when the base is added.
+    counts = values - base
+    if valid is None and not counts.any():
+        return pa.nulls(len(column)), base, 0
+    for step in steps:
+        if not (counts[:16] % step).any() and np.array_equal(counts // step * step, counts):
+            return as_arrow(_smallest(counts // step), valid), base, step
+    return as_arrow(_smallest(counts), valid), base, 1
+
+
+def _smallest(counts: Int64s) -> Int64s:
+    unsigned = counts.view(np.uint64)
+    return unsigned.astype(np.min_scalar_type(unsigned.max()), copy=False)
+
+
+def _widen(field: pa.Field, column: pa.Array) -> pa.Array:
+    if _BASE not in (field.metadata or {}):
+        return column
+    base, step = int(field.metadata[_BASE]), int(field.metadata[_STEP])
+    if step == 0:
+        return as_arrow(np.full(len(column), base, np.int64))
+    values = as_numpy(column).astype(np.int64)
+    if step > 1:
+        values *= step
+    values += base
+    return as_arrow(values, valid_mask(column) if column.null_count else None)

@@ -1,0 +1,278 @@
+"""A reducer is a pure function of its shuffle partition.
+
+Whatever depends on a clock (idleness, a file's age, a change of store) reaches it as a record of
+that partition. So after a restart, or in a stale owner, it computes the same rows and the same
+files under the same names, and writing them again changes nothing.
+"""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from datetime import timedelta
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from streamgom.merge import wire
+from streamgom.merge.checkpoint import Blob, Checkpoint
+from streamgom.merge.frontier import Feed, Frontier
+from streamgom.merge.inbox import Inbox
+from streamgom.merge.letters import Letter
+from streamgom.merge.merger import Merger
+from streamgom.merge.outbox import Outbox
+from streamgom.merge.packing import OFFSET, pack, unpack, unpack_segment
+from streamgom.merge.wire import Bytes, Message, Report, Roll, Segment, Switch
+from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.events import BEFORE_ALL, KEY, POSITION, TIME
+from streamgom.model.job import Cause, Job
+from streamgom.model.lists import Lists
+from streamgom.sink.cost.placement import Placement
+
+#: Events between two looks at whether a file is full. Changing it changes where files are cut.
+_LOOK_EVERY = 1 << 18
+#: What a record counts for at least, as a watermark alone can finish results.
+_RECORD_EVENTS = 16
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all of a pipeline's reducers start from."""
+
+    job: Job
+    #: Begins the name of every file.
+    prefix: str
+    #: The first offset of each input partition.
+    origins: tuple[int, ...]
+    placement: Placement
+    #: The sinks that want few large puts.
+    batched: frozenset[str]
+    #: The limits on a file, until a roll brings others.
+    file_rows: int
+    file_bytes: int
+
+
+@dataclass(frozen=True)
+class Put:
+    sink: str
+    name: str
+    rows: pa.Table
+
+
+@dataclass
+class Output:
+    """It must all be delivered before the next checkpoint is committed."""
+
+    puts: list[Put] = field(default_factory=list)
+    letters: list[Letter] = field(default_factory=list)
+
+
+@dataclass
+class Tally:
+    results: int = 0
+    #: Events that came from behind the watermark, and how far behind the furthest was.
+    late: int = 0
+    worst_delay: int = 0
+    #: Events since the last look at whether a file is full, and since the last close.
+    unlooked: int = 0
+    unclosed: int = 0
+
+
+class Reducer:
+    def __init__(self, setup: Setup, number: int) -> None:
+        self.setup, self.number = setup, number
+        #: The next shuffle offset to read.
+        self.offset = 0
+        self.placement = setup.placement
+        self.frontier = Frontier.starting_at(setup.origins)
+        self.merger = Merger(setup.job)
+        self.tally = Tally()
+        self.outboxes = {
+            sink: Outbox(setup.file_rows, setup.file_bytes) for sink in sorted(setup.batched)
+        }
+        self._inbox = Inbox(self.frontier)
+        self._output = Output()
+        #: The merger's latest snapshot, while that is still true.
+        self._saved: Blob | None = None
+        #: The earliest event whose key's open result may have changed since it was last shown.
+        self._unshown: int | None = BEFORE_ALL
+
+    def read(self, records: Iterable[tuple[int, Bytes]]) -> Output:
+        """Apply a run of `(offset, record)`. How runs are cut changes no row and no file."""
+        for self.offset, record in records:
+            self._apply(wire.decode(record, f"shuffle record {self.number}:{self.offset}"))
+            self.offset += 1
+        self._release()
+        output, self._output = self._output, Output()
+        return output
+
+    def open_results(self) -> dict[str, pa.Table]:
+        """For each sink, the open results that have changed since the last call."""
+        if self._unshown is None:
+            return {}
+        rows, self._unshown = self.merger.open_results(self._unshown), None
+        shares = self.placement.split(rows).items()
+        return {sink: pa.table(share) for sink, share in shares if sink not in self.outboxes}
+
+    def rolls_due(self, now: float, age: timedelta, file_rows: int, file_bytes: int) -> list[Roll]:
+        """The rolls to log, for rows that have waited long enough or for changed limits."""
+        rolls = []
+        for sink, outbox in self.outboxes.items():
+            if outbox.filled_at is None and outbox.rows:
+                outbox.filled_at = now
+            old = (
+                outbox.filled_at is not None and abs(now - outbox.filled_at) >= age.total_seconds()
+            )
+            if old or (outbox.file_rows, outbox.file_bytes) != (file_rows, file_bytes):
+                rolls.append(Roll(sink, outbox.since, file_rows, file_bytes))
+        return rolls
+
+    def checkpoint(self) -> Checkpoint:
+        self._saved = self._saved or Blob(pack(self.merger.snapshot()))
+        outboxes = {sink: outbox.snapshot() for sink, outbox in self.outboxes.items()}
+        facts = {
+            "offset": self.offset,
+            "placement": self.placement.to_text(),
+            "frontier": asdict(self.frontier),
+            "tally": asdict(self.tally),
+            "outboxes": {sink: facts for sink, (facts, _) in outboxes.items()},
+        }
+        waiting = pa.array(map(wire.encode, self._inbox.snapshot()), pa.large_binary())
+        inbox = Blob(pack({"segments": pa.record_batch([waiting], ["record"])}))
+        rows = {sink: blobs for sink, (_, blobs) in outboxes.items()}
+        return Checkpoint(facts, self._saved, inbox, rows)
+
+    @classmethod
+    def restore(cls, setup: Setup, number: int, checkpoint: Checkpoint) -> "Reducer":
+        """`setup.placement` is the checkpoint's, as the sinks of today's config read it."""
+        reducer, facts = cls(setup, number), checkpoint.facts
+        reducer.offset, reducer.tally = facts["offset"], Tally(**facts["tally"])
+        feeds = [Feed(**feed) for feed in facts["frontier"]["feeds"]]
+        reducer.frontier = Frontier(**{**facts["frontier"], "feeds": feeds})
+        parts = unpack(checkpoint.merger.data)
+        reducer.merger = Merger.restore(setup.job, parts, reducer.frontier.watermark)
+        reducer._saved = checkpoint.merger
+        reducer._inbox = Inbox(reducer.frontier)
+        waiting = unpack(checkpoint.inbox.data)["segments"].column(0).to_pylist()
+        messages = [wire.decode(record, "a checkpoint's segment") for record in waiting]
+        reducer._inbox.restore([message for message in messages if isinstance(message, Segment)])
+        stored = facts["outboxes"].keys()
+        # A folder that takes the place of another takes its unpublished rows too.
+        heirs = dict(
+            zip(sorted(stored - setup.batched), sorted(setup.batched - stored), strict=False)
+        )
+        for sink in stored & (setup.batched | heirs.keys()):
+            outbox = reducer.outboxes[heirs.get(sink, sink)] = Outbox(**facts["outboxes"][sink])
+            outbox.restore(checkpoint.outboxes[sink])
+        return reducer
+
+    def _apply(self, message: Message) -> None:
+        match message:
+            case Segment():
+                self._inbox.receive(message)
+            # Events that wait behind an end mark keep their partition active.
+            case Report() if not self._inbox.holds(message.partition):
+                self.frontier.hear(message)
+            case Roll():
+                self._roll(message)
+            case Switch():
+                self._release()
+                self.placement = self.placement.after(message.change, self.frontier.watermark)
+        self._merge_accepted()
+        while self.frontier.finish_wave():
+            self._close("end")
+            self._merge_accepted()
+        if self.frontier.expired:
+            self._close("idle")
+        self._cut_full_files()
+
+    def _merge_accepted(self) -> None:
+        while segment := self._inbox.take():
+            if len(segment.body):
+                events = self._admit(segment)
+                self.merger.add(events)
+                self.tally.unlooked += events.event_count
+                self.tally.unclosed += events.event_count
+                self._saved = None
+            self.frontier.pass_over(segment)
+
+    def _admit(self, segment: Segment) -> Lists:
+        """The segment's events, without those that came before or that come too late."""
+        events = unpack_segment(segment.body)
+        replayed = OFFSET in events.rows.schema.names
+        offsets = as_numpy(events.rows.column(OFFSET if replayed else POSITION))
+        if replayed:
+            events = replace(events, rows=events.rows.drop_columns(OFFSET))
+        # Rows lie list after list, so a mask of rows is a mask of events.
+        new = offsets >= segment.start
+        late = new & (as_numpy(events.rows.column(TIME)) < self.frontier.watermark)
+        if late.any():
+            self._refuse(events.filter(late), segment.partition, offsets[late].tolist())
+        admitted = new & ~late
+        return events if admitted.all() else events.filter(admitted)
+
+    def _refuse(self, late: Lists, partition: int, offsets: list[int]) -> None:
+        owners = np.repeat(np.arange(len(late)), np.diff(late.offsets))
+        events = late.events().append_column(KEY, late.keys.take(as_arrow(owners))).to_pylist()
+        reason = "its partition was idle or new, and the watermark had passed it"
+        self._output.letters += [
+            Letter("late", reason, partition, offset, orjson.dumps(event, default=_spell))
+            for offset, event in zip(offsets, events, strict=True)
+        ]
+        delay = self.frontier.watermark - late.time_range()[0]
+        self.tally.late += len(offsets)
+        self.tally.worst_delay = max(self.tally.worst_delay, delay)
+
+    def _release(self) -> None:
+        """Catch the merger up with the watermark. Each call has a fixed cost, so it is put off."""
+        before = self.merger.watermark
+        if self.frontier.watermark > before:
+            self._emit(self.merger.advance(self.frontier.watermark))
+            self._unshown = before if self._unshown is None else self._unshown
+
+    def _close(self, cause: Cause) -> None:
+        self._release()
+        if self.tally.unclosed:
+            self.tally.unclosed = 0
+            self._emit(self.merger.close(cause))
+        for sink in self.outboxes:
+            self._cut(sink, everything=True)
+
+    def _emit(self, results: pa.RecordBatch) -> None:
+        self._saved = None
+        self.tally.results += len(results)
+        for sink, rows in self.placement.split(results).items():
+            if sink in self.outboxes:
+                self.outboxes[sink].add(rows)
+            else:
+                self._put(sink, pa.Table.from_batches([rows]))
+
+    def _roll(self, roll: Roll) -> None:
+        outbox = self.outboxes.get(roll.sink)
+        if outbox and outbox.since == roll.since:
+            outbox.file_rows, outbox.file_bytes = roll.file_rows, roll.file_bytes
+            self._release()
+            self._cut(roll.sink, everything=True)
+
+    def _cut_full_files(self) -> None:
+        """Look only at offsets that the log fixes: a roll would queue behind a whole backlog."""
+        self.tally.unlooked += _RECORD_EVENTS
+        limits = [min(box.file_rows, box.file_bytes // 256) for box in self.outboxes.values()]
+        if self.tally.unlooked >= min([_LOOK_EVERY, *limits]):
+            self.tally.unlooked = 0
+            self._release()
+            for sink, outbox in self.outboxes.items():
+                if outbox.full:
+                    self._cut(sink, everything=False)
+
+    def _cut(self, sink: str, *, everything: bool) -> None:
+        for rows in self.outboxes[sink].cut(self.offset, everything=everything):
+            self._put(sink, rows)
+
+    def _put(self, sink: str, rows: pa.Table) -> None:
+        stem = f"{self.setup.prefix}-{self.number}-{self.offset:012}"
+        earlier = sum(put.sink == sink and put.name.startswith(stem) for put in self._output.puts)
+        self._output.puts.append(Put(sink, f"{stem}-{earlier}", rows))
+
+
+def _spell(value: object) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)

@@ -1,0 +1,75 @@
+"""One reducer's checkpoints in the checkpoint topic.
+
+It has two partitions there: one for its state and one for rows that wait for a file. Each is cut
+from the front once a commit no longer needs it, which also clears what stale owners left.
+"""
+
+import secrets
+from collections.abc import Sequence
+from functools import partial
+
+from streamgom.kafka.topics import Topics
+from streamgom.kafka.writer import Message
+from streamgom.merge import wire
+from streamgom.merge.checkpoint import Blob, Checkpoint, Place, fill, span
+from streamgom.service.link import Link
+from streamgom.service.worker import Context
+
+
+class Checkpoints:
+    def __init__(self, context: Context, link: Link, reducer: int) -> None:
+        self._context, self._link = context, link
+        self._topic = Topics.of(context.config).checkpoints
+        self._state, self._rows = reducer, context.config.service.reducers + reducer
+        #: For each partition, the first offset that the latest checkpoint needs.
+        self.needed: dict[int, int] = {}
+        self.latest_bytes = 0
+        self._rows_end = 0
+
+    async def store(self, checkpoint: Checkpoint) -> Place:
+        """Store the blobs that are new, and then the head. Gives the head's place."""
+        await self._write(self._rows, checkpoint.rows)
+        await self._write(self._state, [checkpoint.merger, checkpoint.inbox])
+        [head] = await self._write(self._state, [checkpoint.head()])
+        self._note(checkpoint, head)
+        # The merger has the same state in a better form.
+        checkpoint.merger.data = b""
+        return head
+
+    async def load(self, place: Place) -> Checkpoint:
+        head = Blob(b"", place)
+        await self._read(self._state, [head])
+        checkpoint = Checkpoint.from_head(head, self._topic)
+        await self._read(self._state, [checkpoint.merger, checkpoint.inbox])
+        await self._read(self._rows, checkpoint.rows)
+        self._note(checkpoint, place)
+        return checkpoint
+
+    def _note(self, checkpoint: Checkpoint, head: Place) -> None:
+        state, rows = [checkpoint.merger, checkpoint.inbox], span(checkpoint.rows)
+        self._rows_end = max(self._rows_end, rows.stop)
+        self.needed = {
+            self._state: span(state).start,
+            self._rows: rows.start if rows else self._rows_end,
+        }
+        self.latest_bytes = head.size + sum(
+            b.place.size for b in state + checkpoint.rows if b.place
+        )
+
+    async def _write(self, partition: int, blobs: Sequence[Blob]) -> list[Place]:
+        places = []
+        for blob in blobs:
+            if blob.place is None:
+                blob_id = secrets.token_hex(8)
+                chunks = [Message(partition, c) for c in blob.chunks(blob_id, wire.BODY_BYTES)]
+                offsets = await self._context.insist(partial(self._link.write, self._topic, chunks))
+                places.append(await self._context.compute(blob.stored_at, blob_id, offsets))
+        return places
+
+    async def _read(self, partition: int, blobs: Sequence[Blob]) -> None:
+        if offsets := span(blobs):
+            records = await self._context.insist(
+                lambda: self._link.read(self._topic, partition, offsets)
+            )
+            where = f"{self._topic} partition {partition}"
+            await self._context.compute(fill, blobs, records, where)

@@ -1,0 +1,184 @@
+"""The consumer role: input partitions in, segments and reports of silence out."""
+
+import asyncio
+import logging
+from dataclasses import asdict, dataclass, replace
+
+from streamgom.config.base import micros
+from streamgom.consumers.chunks import Chunk, Outcome, Segmenter
+from streamgom.consumers.drift import Drift
+from streamgom.consumers.progress import Progress
+from streamgom.consumers.silence import Silence
+from streamgom.errors import StateError
+from streamgom.kafka.groups import Commit
+from streamgom.kafka.writer import Message
+from streamgom.merge import wire
+from streamgom.model.events import BEFORE_ALL
+from streamgom.model.records import Account
+from streamgom.service import metrics
+from streamgom.service.link import Assignment, Batch, Link
+from streamgom.service.pipeline import NEW_NAME, Pipeline
+from streamgom.service.worker import Context, Worker
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Partition:
+    #: Everything up to here is stored in the shuffle topic.
+    progress: Progress
+    silence: Silence
+    committed: Progress | None = None
+    #: The first offset that Kafka still has.
+    floor: int = 0
+
+
+class ConsumerWorker(Worker):
+    role = "consumer"
+
+    def __init__(self, context: Context, pipeline: Pipeline, link: Link) -> None:
+        super().__init__(context, pipeline, link)
+        config = context.config
+        self._segmenter = Segmenter(config, context.job.fields)
+        self._drift = Drift(config.service.memory, config.input.idle.total_seconds())
+        self._idle = micros(config.input.idle)
+        # The next file may go on with any open result, however long it is in coming.
+        self._timeout = None if config.ingest.files else context.job.idle_timeout
+        self._mine: dict[int, _Partition] = {}
+        #: The committed progress of every partition of the input, as last seen.
+        self._everyone: list[Progress] = []
+        for outcome in asdict(Account()):
+            metrics.RECORDS.labels(outcome)
+
+    async def _adopt(self, assignment: Assignment) -> None:
+        for partition in self._mine.keys() - assignment.partitions:
+            del self._mine[partition]
+            metrics.forget_partition(partition)
+        # In this order, offsets that move meanwhile cannot look like a loss.
+        starts = await self._insist(self._link.starts)
+        self._everyone = await self._committed(len(starts))
+        ends = await self._insist(self._link.ends)
+        for partition in sorted(assignment.partitions):
+            progress, kept = self._everyone[partition], self._mine.get(partition)
+            if kept is None or kept.progress.offset < progress.offset:
+                kept = self._mine[partition] = _Partition(
+                    progress, Silence(self._idle, self._timeout)
+                )
+            kept.committed, kept.floor = None, starts[partition]
+        self._check_offsets(starts, ends)
+        await self._announce({n: ends[n] for n in self._mine})
+        await self._commit(assignment)
+
+    def _positions(self) -> dict[int, int]:
+        return {n: max(mine.progress.offset, mine.floor) for n, mine in self._mine.items()}
+
+    async def _process(self, batches: dict[int, Batch]) -> None:
+        await self._announce(
+            {n: batch.next_offset for n, batch in batches.items() if self._mine[n].progress.idle}
+        )
+        await asyncio.gather(*(self._consume(n, batch) for n, batch in batches.items()))
+
+    async def _consume(self, partition: int, batch: Batch) -> None:
+        mine = self._mine[partition]
+        outcome = await self._context.compute(self._segment, partition, mine.progress, batch)
+        await self._send(self._topics.shuffle, [Message(*record) for record in outcome.shuffle])
+        await self._bury(outcome.letters)
+        _count(outcome, mine.progress.account)
+        # Only now, with all of it stored, may a commit pass this chunk.
+        mine.progress = outcome.progress
+        mine.silence.end()
+
+    def _segment(self, partition: int, progress: Progress, batch: Batch) -> Outcome:
+        chunk = Chunk(partition, len(self._everyone), batch.next_offset, *batch.unpack())
+        return self._segmenter.process(progress, chunk)
+
+    async def _survey(self, assignment: Assignment) -> list[int]:
+        ends = await self._insist(self._link.ends)
+        if len(ends) > len(self._mine):
+            self._everyone = await self._committed(len(ends))
+        await self._announce({n: ends[n] for n, mine in self._mine.items() if mine.progress.idle})
+        await self._report_silence(ends)
+        await self._commit(assignment)
+        for partition, mine in self._mine.items():
+            _gauge(partition, mine.progress, ends[partition])
+        return ends
+
+    async def _drain(self, assignment: Assignment) -> None:
+        await self._commit(assignment)
+
+    def _paused(self) -> set[int]:
+        mine = {partition: mine.progress for partition, mine in self._mine.items()}
+        everyone = [mine.get(n, committed) for n, committed in enumerate(self._everyone)]
+        return self._drift.too_far_ahead(everyone, self._now())
+
+    async def _announce(self, ends: dict[int, int]) -> None:
+        """Have reducers wait for these partitions' backlogs, before another's can outrun them."""
+        behind = {n: end for n, end in ends.items() if end > self._mine[n].progress.offset}
+        count = len(self._everyone)
+        await self._tell([wire.Report(n, count, end, 0, self._idle) for n, end in behind.items()])
+        for partition in behind:
+            mine = self._mine[partition]
+            mine.progress = replace(mine.progress, idle=False)
+
+    async def _report_silence(self, ends: list[int]) -> None:
+        reports, now = [], int(self._now() * 1e6)
+        for n, mine in self._mine.items():
+            progress, silence = mine.progress, mine.silence
+            if ends[n] != progress.offset:
+                silence.end()
+            elif silence.go_on(now, resting=progress.resting):
+                idle = 0 if progress.resting else self._idle
+                reports.append(
+                    wire.Report(n, len(ends), ends[n], silence.length, idle, silence.expired)
+                )
+                mine.progress = replace(progress, idle=True)
+        await self._tell(reports)
+
+    async def _tell(self, reports: list[wire.Report]) -> None:
+        reducers = range(self._config.service.reducers)
+        records = [wire.encode(report) for report in reports]
+        await self._send(self._topics.shuffle, [Message(n, r) for r in records for n in reducers])
+
+    async def _commit(self, assignment: Assignment) -> None:
+        news = {n: m.progress for n, m in self._mine.items() if m.progress != m.committed}
+        commits = {n: Commit(new.offset, new.to_metadata()) for n, new in news.items()}
+        if commits and await self._insist(lambda: self._link.commit(assignment, commits)):
+            for partition, progress in news.items():
+                self._mine[partition].committed = progress
+
+    async def _committed(self, count: int) -> list[Progress]:
+        commits = await self._insist(lambda: self._link.commits(range(count)))
+        return [self._pipeline.progress(n, commits.get(n)) for n in range(count)]
+
+    def _check_offsets(self, starts: list[int], ends: list[int]) -> None:
+        for partition, mine in self._mine.items():
+            place, offset = f"{self._topics.input} partition {partition}", mine.progress.offset
+            if offset > ends[partition]:
+                raise StateError(
+                    f"{place} ends at offset {ends[partition]}, but was read up to {offset}: "
+                    f"the topic was made anew or lost records. To read it afresh, {NEW_NAME}"
+                )
+            if offset < starts[partition]:
+                loss = (
+                    f"{place}: retention deleted offsets {offset} to {starts[partition] - 1} "
+                    "before they were read"
+                )
+                if not self._config.service.skip_lost_input:
+                    raise StateError(
+                        f"{loss}, or the group's offsets expired. To go on without those records "
+                        f"set `service.skip_lost_input = true`, or {NEW_NAME}"
+                    )
+                log.warning(loss)
+
+
+def _count(outcome: Outcome, before: Account) -> None:
+    for name, count in vars(outcome.progress.account).items():
+        metrics.RECORDS.labels(name).inc(count - getattr(before, name))
+    metrics.SHUFFLE_BYTES.inc(sum(len(record) for _, record in outcome.shuffle))
+
+
+def _gauge(partition: int, progress: Progress, end: int) -> None:
+    metrics.INPUT_LAG.labels(partition).set(max(0, end - progress.offset))
+    metrics.HOT_KEY_SHARE.labels(partition).set(max(progress.hot.shares().values(), default=0))
+    if progress.clock.time != BEFORE_ALL:
+        metrics.PARTITION_CLOCK.labels(partition).set(progress.clock.time / 1e6)

@@ -1,0 +1,66 @@
+"""All that a consumer or a reducer asks of Kafka. The simulator gives them another such link.
+
+Any call may raise `UnavailableError`, after which what it asked for may or may not have happened.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from streamgom.kafka.groups import Commit, Membership
+from streamgom.kafka.writer import Message
+from streamgom.model.records import Records
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """A member's partitions for one generation of its group. They begin paused."""
+
+    membership: Membership
+    partitions: frozenset[int]
+
+
+class Batch(Protocol):
+    """A partition's records up to `next_offset`, as they were fetched."""
+
+    @property
+    def next_offset(self) -> int: ...
+
+    def unpack(self) -> tuple[Records, pa.Array | None]:
+        """The records and their stamps. It is slow, and thread-safe."""
+
+
+class Link(Protocol):
+    """A member of one group, subscribed to one topic."""
+
+    #: `None` during a rebalance.
+    assignment: Assignment | None
+
+    async def fetch(self) -> dict[int, Batch]:
+        """Waits a moment if there is nothing, and to the end of a rebalance."""
+
+    def seek(self, partition: int, offset: int) -> None: ...
+
+    def read_only(self, partitions: set[int]) -> None:
+        """Pause the other assigned partitions."""
+
+    async def starts(self) -> list[int]:
+        """The first offset of each of the topic's partitions."""
+
+    async def ends(self, *, stable: bool = False) -> list[int]:
+        """The end offset of each partition, or if `stable` the end of what can be read."""
+
+    async def commits(self, partitions: Sequence[int]) -> dict[int, Commit]: ...
+
+    async def commit(self, assignment: Assignment, commits: Mapping[int, Commit]) -> bool:
+        """False if the assignment is over."""
+
+    async def write(self, topic: str, messages: Sequence[Message]) -> list[int]:
+        """Store the messages in order, and give their offsets."""
+
+    async def read(self, topic: str, partition: int, offsets: range) -> list[bytes]: ...
+
+    async def trim(self, topic: str, offsets: Mapping[int, int]) -> None:
+        """Delete each partition's records below an offset."""

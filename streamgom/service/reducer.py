@@ -1,0 +1,261 @@
+"""The reducer role: shuffle partitions in, results to the sinks, state to the checkpoint topic."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from streamgom.errors import ConfigError, StateError, UnavailableError
+from streamgom.kafka.groups import Commit
+from streamgom.kafka.writer import Message
+from streamgom.merge import wire
+from streamgom.merge.checkpoint import Place
+from streamgom.merge.reducer import Output, Put, Reducer, Setup
+from streamgom.merge.standing import Standing
+from streamgom.model.events import BEFORE_ALL
+from streamgom.service import metrics
+from streamgom.service.checkpoints import Checkpoints
+from streamgom.service.link import Assignment, Batch, Link
+from streamgom.service.pipeline import NEW_NAME, Pipeline
+from streamgom.service.worker import Context, Worker
+from streamgom.sink.cost.stores import Stores
+
+log = logging.getLogger(__name__)
+
+#: A reducer works this many times as long as its last checkpoint took, before it takes another.
+_WORK_PER_CHECKPOINT = 10
+_LONGEST_CHECKPOINT_DELAY_SECONDS = 60
+#: How often open results are brought up to date.
+_OPEN_RESULTS_SECONDS = 2
+
+
+@dataclass
+class _Shard:
+    """One shuffle partition."""
+
+    reducer: Reducer
+    checkpoints: Checkpoints
+    #: The committed checkpoint, and the offset that it is at.
+    head: Place
+    offset: int
+    checkpoint_at: float
+    committed: Commit | None = None
+    #: Decisions on their way through the shuffle topic, with their offsets there.
+    logged: dict[wire.Message, int] = field(default_factory=dict)
+
+
+class ReducerWorker(Worker):
+    role = "reducer"
+
+    def __init__(self, context: Context, pipeline: Pipeline, link: Link, stores: Stores) -> None:
+        super().__init__(context, pipeline, link)
+        self._stores, self._shards, self._show_at = stores, dict[int, _Shard](), 0.0
+        self._setup = Setup(
+            context.job,
+            f"part-{pipeline.token}",
+            tuple(pipeline.origins),
+            stores.first,
+            frozenset(name for name, sink in stores.sinks.items() if sink.batched),
+            self._config.sink.file_rows,
+            int(self._config.sink.file_size),
+        )
+        for name in stores.sinks:
+            metrics.RESULTS.labels(name)
+            metrics.SINK_FAILURES.labels(name)
+
+    async def _adopt(self, assignment: Assignment) -> None:
+        for number in self._shards.keys() - assignment.partitions:
+            del self._shards[number]
+            metrics.forget_reducer(number)
+        await asyncio.gather(
+            *(self._take_over(assignment, n) for n in sorted(assignment.partitions))
+        )
+
+    async def _take_over(self, assignment: Assignment, number: int) -> None:
+        commit = await self._commit_of(number)
+        try:
+            if commit is None:
+                await self._begin(assignment, number)
+            else:
+                await self._resume(number, commit)
+        except StateError:
+            # A newer owner deletes what this one was about to read, but commits first.
+            if await self._commit_of(number) == commit:
+                raise
+            await self._take_over(assignment, number)
+
+    async def _begin(self, assignment: Assignment, number: int) -> None:
+        """The first checkpoint fixes the first store and file limits before anything is written."""
+        self._shards.pop(number, None)
+        await self._require(number, 0, f"the group {self._topics.reducer_group} lost its offsets")
+        reducer, checkpoints = (
+            Reducer(self._setup, number),
+            Checkpoints(self._context, self._link, number),
+        )
+        head = await checkpoints.store(reducer.checkpoint())
+        shard = _Shard(reducer, checkpoints, head, 0, self._next_checkpoint(0))
+        if await self._commit(assignment, {number: shard}):
+            self._shards[number] = shard
+
+    async def _resume(self, number: int, commit: Commit) -> None:
+        standing = Standing.from_metadata(commit.metadata)
+        self._pipeline.check_token(standing.pipeline, "reducers")
+        await self._require(number, commit.offset, "something else deleted records there")
+        if number in self._shards and self._shards[number].head == standing.head:
+            return
+        self._shards.pop(number, None)
+        began, checkpoints = self._now(), Checkpoints(self._context, self._link, number)
+        checkpoint = await checkpoints.load(standing.head)
+        setup = replace(self._setup, placement=self._stores.restore(checkpoint.facts["placement"]))
+        reducer = await self._context.compute(Reducer.restore, setup, number, checkpoint)
+        checkpoint.merger.data = b""
+        self._shards[number] = _Shard(
+            reducer, checkpoints, standing.head, commit.offset, self._next_checkpoint(0)
+        )
+        facts = {"open_keys": reducer.merger.open_keys, "seconds": round(self._now() - began, 3)}
+        log.info("restored", extra={"reducer": number, "offset": commit.offset, **facts})
+
+    async def _require(self, number: int, offset: int, cause: str) -> None:
+        start = (await self._insist(self._link.starts))[number]
+        end = (await self._insist(self._link.ends))[number]
+        if not start <= offset <= end:
+            raise StateError(
+                f"reducer {number} must go on from offset {offset}, but its partition of "
+                f"{self._topics.shuffle} has {start} to {end}: {cause}. Its open results cannot "
+                f"be recovered; {NEW_NAME}, and fill the gap with `streamgom run`"
+            )
+
+    async def _commit_of(self, number: int) -> Commit | None:
+        return (await self._insist(lambda: self._link.commits([number]))).get(number)
+
+    def _positions(self) -> dict[int, int]:
+        return {number: shard.reducer.offset for number, shard in self._shards.items()}
+
+    async def _process(self, batches: dict[int, Batch]) -> None:
+        await asyncio.gather(
+            *(self._reduce(self._shards[n].reducer, b) for n, b in batches.items())
+        )
+
+    async def _reduce(self, reducer: Reducer, batch: Batch) -> None:
+        output: Output = await self._context.compute(reducer.read, _records(batch))
+        await asyncio.gather(self._bury(output.letters), *map(self._put, output.puts))
+        metrics.BEHIND_WATERMARK.inc(len(output.letters))
+
+    async def _put(self, put: Put) -> None:
+        await self._write(put.sink, partial(self._stores.sinks[put.sink].put, put.name, put.rows))
+        metrics.RESULTS.labels(put.sink).inc(len(put.rows))
+
+    async def _write(self, sink: str, write: Callable[[], None]) -> None:
+        async def attempt() -> None:
+            with (
+                metrics.SINK_FAILURES.labels(sink).count_exceptions(UnavailableError),
+                metrics.SINK_SECONDS.labels(sink).time(),
+            ):
+                # Not on the pool for logic: a sink mostly waits.
+                await asyncio.to_thread(write)
+
+        await self._insist(attempt)
+
+    async def _survey(self, assignment: Assignment) -> list[int]:
+        ends, shards = await self._insist(self._link.ends), list(self._shards.values())
+        for shard in shards:
+            await self._log_decisions(shard)
+            _gauge(shard, ends[shard.reducer.number])
+        if self._config.sink.open_results and self._now() >= self._show_at:
+            await asyncio.gather(*(self._show_open(shard.reducer) for shard in shards))
+            self._show_at = self._now() + _OPEN_RESULTS_SECONDS
+        await self._checkpoint(assignment, [s for s in shards if self._now() >= s.checkpoint_at])
+        await self._commit(assignment, self._shards)
+        return ends
+
+    async def _drain(self, assignment: Assignment) -> None:
+        await self._checkpoint(assignment, list(self._shards.values()))
+
+    async def _log_decisions(self, shard: _Shard) -> None:
+        """What the clock prompts takes effect only when it is read back from the shuffle topic."""
+        reducer, setup, now = shard.reducer, self._setup, self._context.wall_clock()
+        age = self._config.sink.file_age
+        wanted: list[wire.Message] = [
+            *reducer.rolls_due(now, age, setup.file_rows, setup.file_bytes)
+        ]
+        if self._config.sink.choose:
+            change = await asyncio.to_thread(self._stores.review, reducer.placement, now)
+            wanted += [wire.Switch(change)] if change else []
+        shard.logged = {m: offset for m, offset in shard.logged.items() if offset >= reducer.offset}
+        new = [message for message in wanted if message not in shard.logged]
+        records = [Message(reducer.number, wire.encode(message)) for message in new]
+        shard.logged |= zip(new, await self._send(self._topics.shuffle, records), strict=True)
+
+    async def _show_open(self, reducer: Reducer) -> None:
+        for sink, rows in (await self._context.compute(reducer.open_results)).items():
+            await self._write(sink, partial(self._stores.sinks[sink].put_open, rows))
+
+    async def _checkpoint(self, assignment: Assignment, shards: list[_Shard]) -> None:
+        shards = [shard for shard in shards if shard.reducer.offset > shard.offset]
+        if not shards:
+            return
+        # 1. The sinks have all that came of the records so far: `_process` returned.
+        # 2. Store the state.
+        began = self._now()
+        saved = await asyncio.gather(*map(self._store, shards))
+        checkpoint_at = self._next_checkpoint(self._now() - began)
+        for shard in shards:
+            shard.checkpoint_at = checkpoint_at
+        # 3. Commit the offset together with the checkpoint's place.
+        moved = {
+            s.reducer.number: replace(s, head=head, offset=s.reducer.offset)
+            for s, head in zip(shards, saved, strict=True)
+        }
+        if await self._commit(assignment, moved):
+            self._shards |= moved
+            # 4. Delete what no owner will read again.
+            await self._trim(moved)
+
+    async def _store(self, shard: _Shard) -> Place:
+        with metrics.CHECKPOINT_SECONDS.time():
+            checkpoint = await self._context.compute(shard.reducer.checkpoint)
+            return await shard.checkpoints.store(checkpoint)
+
+    def _next_checkpoint(self, took: float) -> float:
+        spared = min(_WORK_PER_CHECKPOINT * took, _LONGEST_CHECKPOINT_DELAY_SECONDS)
+        return self._now() + max(self._config.service.checkpoint.total_seconds(), spared)
+
+    async def _commit(self, assignment: Assignment, shards: dict[int, _Shard]) -> bool:
+        commits = {}
+        for number, shard in shards.items():
+            standing = Standing.of(shard.reducer, self._pipeline.token, shard.head)
+            if (commit := Commit(shard.offset, standing.to_metadata())) != shard.committed:
+                commits[number] = commit
+        if commits and not await self._insist(lambda: self._link.commit(assignment, commits)):
+            return False
+        for number, commit in commits.items():
+            shards[number].committed = commit
+        return True
+
+    async def _trim(self, shards: dict[int, _Shard]) -> None:
+        needed = {n: at for shard in shards.values() for n, at in shard.checkpoints.needed.items()}
+        try:
+            await self._link.trim(self._topics.shuffle, {n: s.offset for n, s in shards.items()})
+            await self._link.trim(self._topics.checkpoints, needed)
+        except (UnavailableError, ConfigError) as error:
+            log.warning(f"{error}; the topic grows until a later checkpoint can trim it")
+
+
+def _records(batch: Batch) -> Iterator[tuple[int, memoryview]]:
+    records, _ = batch.unpack()
+    data = memoryview(records.data)
+    places = (column.tolist() for column in (records.positions, records.starts, records.ends))
+    for offset, start, end in zip(*places, strict=True):
+        yield offset, data[start:end]
+
+
+def _gauge(shard: _Shard, end: int) -> None:
+    reducer, number = shard.reducer, shard.reducer.number
+    metrics.SHUFFLE_LAG.labels(number).set(max(0, end - reducer.offset))
+    metrics.OPEN_KEYS.labels(number).set(reducer.merger.open_keys)
+    metrics.PENDING_EVENTS.labels(number).set(reducer.merger.pending_events)
+    metrics.STATE_BYTES.labels(number).set(reducer.merger.nbytes)
+    metrics.CHECKPOINT_BYTES.labels(number).set(shard.checkpoints.latest_bytes)
+    if reducer.frontier.watermark != BEFORE_ALL:
+        metrics.WATERMARK.labels(number).set(reducer.frontier.watermark / 1e6)

@@ -1,0 +1,121 @@
+"""A `serve` process: its roles on one event loop, until a signal or a fault that will not pass."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, closing, nullcontext, suppress
+
+from streamgom.config import Config
+from streamgom.errors import ConfigError
+from streamgom.jobs import build_job
+from streamgom.kafka.topics import Topics
+from streamgom.service.consumer import ConsumerWorker
+from streamgom.service.health import Health, listening
+from streamgom.service.kafka_link import open_link
+from streamgom.service.logs import configure_logs
+from streamgom.service.metrics import ReplayMetrics
+from streamgom.service.pipeline import start_pipeline
+from streamgom.service.reducer import ReducerWorker
+from streamgom.service.worker import Context, Stopped
+from streamgom.sink.base import Description
+from streamgom.sink.cost.stores import Stores
+
+log = logging.getLogger(__name__)
+
+#: Roles that have not saved their work by then are cut off, and their successors do it again.
+DRAIN_SECONDS = 25
+
+
+async def _consumer(context: Context) -> None:
+    config, topics = context.config, Topics.of(context.config)
+    pipeline = await context.insist(lambda: start_pipeline(config, context.job))
+    async with AsyncExitStack() as stack:
+        arguments = (config, topics.consumer_group, topics.input, config.service.batch_wait)
+        link = await context.insist(lambda: stack.enter_async_context(open_link(*arguments)))
+        await ConsumerWorker(context, pipeline, link).run()
+
+
+async def _reducer(context: Context) -> None:
+    config, topics = context.config, Topics.of(context.config)
+    pipeline = await context.insist(lambda: start_pipeline(config, context.job))
+    description = Description.of(context.job, config.input)
+    async with AsyncExitStack() as stack:
+        stores = await context.insist(lambda: asyncio.to_thread(Stores, config, description))
+        stack.enter_context(closing(stores))
+        arguments = (config, topics.reducer_group, topics.shuffle, config.service.batch_wait)
+        link = await context.insist(lambda: stack.enter_async_context(open_link(*arguments)))
+        await ReducerWorker(context, pipeline, link, stores).run()
+
+
+async def _replayer(context: Context) -> None:
+    from streamgom.replay.worker import run_replayer
+
+    arguments = (context.config, context.stop, context.beat, ReplayMetrics())
+    await context.insist(lambda: run_replayer(*arguments))
+
+
+async def _controller(context: Context) -> None:
+    from streamgom.replay.controller import run_controller
+
+    arguments = (context.config, context.stop, context.beat, ReplayMetrics())
+    await context.insist(lambda: run_controller(*arguments))
+
+
+_ROLES: dict[str, Callable[[Context], Awaitable[None]]] = {
+    "consumer": _consumer,
+    "reducer": _reducer,
+    "replayer": _replayer,
+    "controller": _controller,
+}
+
+
+def serve(config: Config, role: str, listen: str | None, log_level: str) -> None:
+    roles = _roles_for(config, role)
+    configure_logs(config.name, role, log_level)
+    health = Health(config.service.stall)
+    with listening(listen, health, config.name) if listen else nullcontext():
+        asyncio.run(_serve(config, roles, health))
+
+
+def _roles_for(config: Config, role: str) -> list[str]:
+    everything = list(_ROLES) if config.ingest.files else ["consumer", "reducer"]
+    roles = everything if role == "all" else [role]
+    if "reducer" in roles and not (config.sink.to or config.sink.choose):
+        raise ConfigError('sink.to: the results need a destination, such as to = "out/"')
+    return roles
+
+
+async def _serve(config: Config, roles: list[str], health: Health) -> None:
+    job, stop = build_job(config.job), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    with ThreadPoolExecutor(config.service.threads or _cores(), "logic") as pool:
+        contexts = {role: Context(config, job, stop, health.watch(role), pool) for role in roles}
+        tasks = [asyncio.create_task(_play(role, context)) for role, context in contexts.items()]
+        log.info("started", extra={"roles": roles})
+        await stop.wait()
+
+        health.drain()
+        log.info("draining")
+        finished, unfinished = await asyncio.wait(tasks, timeout=DRAIN_SECONDS)
+        for task in unfinished:
+            task.cancel()
+        for task in finished:
+            task.result()
+    log.info("stopped")
+
+
+async def _play(role: str, context: Context) -> None:
+    """One role's end, for any cause, ends the others."""
+    try:
+        with suppress(Stopped):
+            await _ROLES[role](context)
+    finally:
+        context.stop.set()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

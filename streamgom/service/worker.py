@@ -1,0 +1,167 @@
+"""The loop that consumers and reducers share, and their patience with servers that are down."""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar, TypeVarTuple
+
+from streamgom.config import Config
+from streamgom.errors import UnavailableError
+from streamgom.kafka.fetch import DeletedError
+from streamgom.kafka.topics import Topics
+from streamgom.kafka.writer import Message
+from streamgom.merge.letters import Letter
+from streamgom.model.job import Job
+from streamgom.service import metrics
+from streamgom.service.link import Assignment, Batch, Link
+from streamgom.service.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+#: How often a worker looks at end offsets and at its peers, and commits.
+SURVEY_SECONDS = 0.5
+_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 0.1, 5.0
+
+
+class Stopped(Exception):
+    """The process was told to stop while a server was down. Its successor does the work again."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a role is given by its process."""
+
+    config: Config
+    job: Job
+    stop: asyncio.Event
+    #: Reports progress, for liveness.
+    beat: Callable[[], None]
+    pool: Executor | None = None
+    wall_clock: Callable[[], float] = time.time
+
+    async def compute(self, function: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """Run logic on a worker thread, so that heartbeats go on and every core has work."""
+        return await asyncio.get_running_loop().run_in_executor(self.pool, function, *arguments)
+
+    async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeat until it works. Nothing is fetched meanwhile, which is the back-pressure."""
+        delay = _FIRST_DELAY_SECONDS
+        while True:
+            try:
+                return await attempt()
+            except UnavailableError as error:
+                if self.stop.is_set():
+                    raise Stopped from error
+                log.warning(str(error), extra={"retry_in_seconds": delay})
+            self.beat()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stop.wait(), delay)
+            delay = min(2 * delay, _LONGEST_DELAY_SECONDS)
+
+
+class Worker(ABC):
+    role: str
+
+    def __init__(self, context: Context, pipeline: Pipeline, link: Link) -> None:
+        self._context, self._pipeline, self._link = context, pipeline, link
+        self._config, self._insist = context.config, context.insist
+        self._topics = Topics.of(context.config)
+        self._adopted: Assignment | None = None
+        self._reading: set[int] = set()
+        self._stuck = False
+        metrics.REBALANCES.labels(self.role)
+
+    async def run(self) -> None:
+        """Work until told to stop, then save what there is."""
+        survey_at, fed = 0.0, set[int]()
+        while not self._context.stop.is_set():
+            if (assignment := self._link.assignment) and assignment is not self._adopted:
+                await self._rebalance(assignment)
+            batches = await self._fetch()
+            # What was fetched across a rebalance is fetched again by the partition's next owner.
+            if (assignment := self._owned()) is None:
+                continue
+            await self._process(batches)
+            fed |= batches.keys()
+            if self._now() >= survey_at:
+                await self._check_progress(fed, await self._survey(assignment))
+                survey_at, fed = self._now() + SURVEY_SECONDS, set()
+            self._steer()
+            if not self._stuck:
+                self._context.beat()
+        if assignment := self._owned():
+            await self._drain(assignment)
+
+    @abstractmethod
+    async def _adopt(self, assignment: Assignment) -> None:
+        """Keep, restore or drop the state of each partition."""
+
+    @abstractmethod
+    def _positions(self) -> dict[int, int]:
+        """The next offset of each partition whose state it has."""
+
+    @abstractmethod
+    async def _process(self, batches: dict[int, Batch]) -> None: ...
+
+    @abstractmethod
+    async def _survey(self, assignment: Assignment) -> list[int]:
+        """Do what depends on the time, and commit. Gives the topic's end offsets."""
+
+    @abstractmethod
+    async def _drain(self, assignment: Assignment) -> None: ...
+
+    def _paused(self) -> set[int]:
+        return set()
+
+    def _owned(self) -> Assignment | None:
+        return self._adopted if self._adopted is self._link.assignment else None
+
+    def _now(self) -> float:
+        return asyncio.get_running_loop().time()
+
+    async def _send(self, topic: str, messages: Sequence[Message]) -> list[int]:
+        """After a failure all are sent again, in order: readers drop what they have had."""
+        return await self._insist(lambda: self._link.write(topic, messages)) if messages else []
+
+    async def _bury(self, letters: Sequence[Letter]) -> None:
+        topic = self._topics.input
+        messages = [Message(None, letter.to_json(topic), letter.key()) for letter in letters]
+        await self._send(self._topics.dead_letters, messages)
+
+    async def _rebalance(self, assignment: Assignment) -> None:
+        metrics.REBALANCES.labels(self.role).inc()
+        log.info("assigned", extra={"as": self.role, "partitions": sorted(assignment.partitions)})
+        await self._adopt(assignment)
+        self._adopted = assignment
+        if self._owned():
+            for partition, offset in self._positions().items():
+                self._link.seek(partition, offset)
+            self._steer()
+
+    async def _fetch(self) -> dict[int, Batch]:
+        try:
+            return await self._insist(self._link.fetch)
+        except DeletedError:
+            # A newer owner may have moved on. Adopting again tells that from a real loss.
+            self._adopted = None
+            return {}
+
+    def _steer(self) -> None:
+        if self._owned():
+            self._reading = self._positions().keys() - self._paused()
+            self._link.read_only(self._reading)
+
+    async def _check_progress(self, fed: set[int], ends: list[int]) -> None:
+        """A client that is sent nothing while there is more to read is not alive."""
+        positions = self._positions()
+        starved = [n for n in self._reading - fed if ends[n] > positions[n]]
+        if starved:  # or waiting behind an open transaction
+            ends = await self._insist(lambda: self._link.ends(stable=True))
+        self._stuck = not fed and any(ends[n] > positions[n] for n in starved)
