@@ -1,0 +1,34 @@
+"""The stores of a config, by names that do not change when their addresses do."""
+
+from streamgom.config import Config
+from streamgom.errors import ConfigError
+from streamgom.sink.address import parse_address
+from streamgom.sink.output import refuse_repeats
+
+
+def name_of(destination: str) -> str:
+    address = parse_address(destination)
+    return f"{address.kind}-s3" if address.name.startswith("s3://") else address.kind
+
+
+def candidates(config: Config) -> dict[str, str]:
+    """The destinations in `choose`, or the first store of each kind in `to`. Files come first."""
+    found: dict[str, str] = {}
+    for destination in config.sink.choose or config.sink.to:
+        name = name_of(destination)
+        if config.sink.choose and name == "kafka":
+            raise ConfigError(f"sink.choose: {destination} cannot be read back; list only stores")
+        if config.sink.choose and name in found:
+            raise ConfigError(
+                f"sink.choose: {found[name]} and {destination} are both {name}; list one store "
+                "of each kind"
+            )
+        if name != "kafka":
+            found.setdefault(name, destination)
+    refuse_repeats(config.sink.choose)
+    if config.workload.store and not (config.sink.choose and config.workload.store in found):
+        raise ConfigError(
+            f"workload.store is {config.workload.store}, but sink.choose lists no such store; "
+            "add one, or remove workload.store"
+        )
+    return dict(sorted(found.items(), key=lambda item: item[0] == "cassandra"))

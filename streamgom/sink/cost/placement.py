@@ -1,0 +1,65 @@
+"""Which store takes which rows. It is part of a reducer's state, so a restart routes alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.sink.description import pack, unpack
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Rows that start from `boundaries[i]` on go to the stores `targets[i + 1]`."""
+
+    targets: tuple[tuple[str, ...], ...]
+    boundaries: tuple[int, ...] = ()
+
+    @classmethod
+    def always(cls, *stores: str) -> "Placement":
+        return cls((stores,))
+
+    @property
+    def latest(self) -> tuple[str, ...]:
+        """Where rows go once every boundary has passed."""
+        return self.targets[-1]
+
+    def split(self, rows: pa.RecordBatch) -> dict[str, pa.RecordBatch]:
+        """Each store's rows. An open result and its final row share a start, and so a store."""
+        if not self.boundaries:
+            return dict.fromkeys(self.latest, rows) if len(rows) else {}
+        steps = np.searchsorted(self.boundaries, as_numpy(rows.column("start")), side="right")
+        shares = {}
+        for store in sorted({store for stores in self.targets for store in stores}):
+            taken = np.array([store in stores for stores in self.targets])[steps]
+            if taken.any():
+                shares[store] = rows.filter(as_arrow(taken))
+        return shares
+
+    def after(self, change: str, watermark: int) -> "Placement":
+        """Apply a logged change from the first period that no result has started in."""
+        fields = unpack(change.encode(), "a change of store")
+        target = (fields["store"],)
+        if target == self.latest:
+            return self
+        boundary = (watermark // fields["period"] + 1) * fields["period"]
+        # A change that has not taken effect yet gives way to this one.
+        kept = sum(earlier <= watermark for earlier in self.boundaries)
+        targets, boundaries = self.targets[: kept + 1], self.boundaries[:kept]
+        if target == targets[-1]:
+            return Placement(targets, boundaries)
+        return Placement((*targets, target), (*boundaries, boundary))
+
+    def to_text(self) -> str:
+        return pack({"targets": self.targets, "boundaries": self.boundaries}).decode()
+
+    @classmethod
+    def from_text(cls, text: str) -> "Placement":
+        fields = unpack(text.encode(), "the checkpoint's choice of store")
+        return cls(tuple(map(tuple, fields["targets"])), tuple(fields["boundaries"]))
+
+
+def change_to(store: str, period: int) -> str:
+    """The record to log. It holds the period, so that a later config cannot move its boundary."""
+    return pack({"store": store, "period": period}).decode()
