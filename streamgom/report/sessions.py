@@ -1,0 +1,123 @@
+"""The page for sessions: activity, durations, pages, paths, and pauses beside the gap."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgom.jobs.sessions.spans import PAUSES
+from streamgom.model.arrays import as_numpy, spread
+from streamgom.report import wording
+from streamgom.report.charts import HALF, WIDE, Chart, bars, length_buckets, timeline_chart
+from streamgom.report.key_sample import KeySample
+from streamgom.report.overview import Figure, Overview, TopList, top_list
+from streamgom.report.tallies import SECOND, Histogram, Ranking, times_of, total
+
+PATH_STEPS = 4
+#: The buckets of a session's `pauses`, carried on to 12 days for the pauses between sessions.
+PAUSE_EDGES = tuple(SECOND << power for power in range(21))
+EVENT_EDGES = (2, 3, 4, 5, 10, 20, 50, 100, 1000)
+EVENT_LABELS = ("1", "2", "3", "4", "5-9", "10-19", "20-49", "50-99", "100+", "1k+")
+#: Columns with a top list each, and its title.
+RANKED = {
+    "entry_page": "Entry pages",
+    "exit_page": "Exit pages",
+    "referrer": "Referrers",
+    "user_agent": "User agents",
+}
+
+
+class SessionsOverview(Overview):
+    columns = (*Overview.columns, *RANKED, "events", "bytes")
+    extras = ("pauses", "path")
+    settings = ("gap", "max_duration")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.events = self.bytes = 0
+        self.sizes = Histogram(EVENT_EDGES)
+        self.inner_pauses = np.zeros(len(PAUSE_EDGES) + 1, np.int64)
+        self.keys = KeySample()
+        self.paths = Ranking()
+        self.rankings = {name: Ranking() for name in RANKED}
+        self._has_paths = self._has_pauses = False
+
+    def add(self, rows: pa.RecordBatch) -> None:
+        super().add(rows)
+        columns = dict(zip(rows.schema.names, rows.columns, strict=True))
+        self.events += total(columns["events"])
+        self.sizes.add(as_numpy(columns["events"]))
+        self.keys.add(rows)
+        self._add_pauses(rows)
+        self.bytes += total(columns["bytes"])
+        for name, ranking in self.rankings.items():
+            ranking.add([columns[name]])
+
+        went_on = pc.greater(columns["events"], 1)
+        self._has_paths = "path" in columns
+        if self._has_paths:
+            paths = columns["path"].filter(went_on)
+            steps = pc.list_slice(paths, 0, PATH_STEPS, return_fixed_size_list=True)
+            self.paths.add([pc.list_element(steps, step) for step in range(PATH_STEPS)])
+        else:
+            self.paths.add([columns[name].filter(went_on) for name in ("entry_page", "exit_page")])
+
+    def _add_pauses(self, rows: pa.RecordBatch) -> None:
+        # Without --pauses, a collected field could have that name.
+        schema = rows.schema
+        self._has_pauses = "pauses" in schema.names and schema.field("pauses").type == PAUSES
+        if self._has_pauses:
+            lengths = pc.list_value_length(rows.column("pauses")).fill_null(0).to_numpy()
+            counts = as_numpy(rows.column("pauses").flatten())
+            buckets = spread(np.zeros(len(rows), np.int64), lengths)
+        else:
+            starts, ends = times_of(rows)
+            counts = as_numpy(rows.column("events")) - 1
+            buckets = np.searchsorted(PAUSE_EDGES, (ends - starts) // counts.clip(1), side="right")
+        self.inner_pauses += np.bincount(buckets, counts, len(self.inner_pauses)).astype(np.int64)
+
+    def figures(self) -> list[Figure]:
+        about = "≈" if self.keys.scale > 1 else ""
+        figures = [
+            Figure("Sessions", f"{self.count:,}"),
+            Figure("Visitors", f"{about}{self.keys.distinct():,}"),
+            Figure("Events", f"{self.events:,}"),
+            Figure("Bounce rate", f"{self.sizes.counts[0] / self.count:.1%}"),
+            self.mean_duration(),
+        ]
+        return figures + [Figure("Sent", wording.size(self.bytes))] * bool(self.bytes)
+
+    def panels(self) -> list[Chart | TopList]:
+        names = [f"{label} events" for label in EVENT_LABELS]
+        sizes = bars(EVENT_LABELS, names, [self.sizes.counts.tolist()], HALF)
+        entries, exits, *sources = (top_list(RANKED[n], self.rankings[n]) for n in RANKED)
+        if self._has_paths:
+            note = f"The first {PATH_STEPS} pages of the sessions with more than one event."
+        else:
+            note = "First and last page, without bounces. Run with --collect path for the steps."
+        return [
+            timeline_chart("Sessions over time", self.timeline),
+            self.durations_chart(),
+            Chart(
+                "Events in a session",
+                sizes,
+                "One event is a bounce. Images count, unless --skip-assets.",
+            ),
+            self._pauses_chart(),
+            entries,
+            exits,
+            top_list("Common paths", self.paths, note, wide=True),
+            *sources,
+        ]
+
+    def _pauses_chart(self) -> Chart:
+        between = Histogram(PAUSE_EDGES)
+        between.add(self.keys.pauses())
+        inner, outer = self.inner_pauses, between.counts * self.keys.scale
+        labels, names = length_buckets(PAUSE_EDGES)
+        note = "A good gap lies in the valley between the two humps."
+        if not self._has_pauses:
+            note += " Pauses inside a session are taken to be equal; run with --pauses to see them."
+        if self.keys.scale > 1:
+            note += f" Those between sessions are estimated from 1 in {self.keys.scale} visitors."
+        svg = bars(labels, names, [inner.tolist(), outer.tolist()], WIDE)
+        return Chart("Pauses", svg, note, ("inside a session", "between sessions"), wide=True)
