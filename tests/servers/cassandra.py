@@ -23,6 +23,7 @@ JVM_ACCESS = [
 NO_WAITING = [
     "-Dcassandra.skip_wait_for_gossip_to_settle=0",
     "-Dcassandra.ring_delay_ms=0",
+    "-Dcassandra.allow_unsafe_join=true",  # or a node exits if it is up before its seed
     "-Dcassandra.superuser_setup_delay_ms=0",
 ]
 LOGBACK = """<configuration>
