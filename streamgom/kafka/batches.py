@@ -1,0 +1,186 @@
+"""Kafka's record batches (message format 2), unpacked into buffers and packed from them."""
+
+import struct
+from collections.abc import Callable, Sequence
+
+import lz4.frame
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+from aiokafka import TopicPartition, codec
+
+from streamgom.errors import StateError
+from streamgom.kafka import _batches
+from streamgom.model.arrays import offsets_of
+from streamgom.model.events import Int64s, Mask
+from streamgom.model.records import Records
+from streamgom.model.stamps import HEADER
+
+#: Base offset, length, leader epoch, magic and CRC. The CRC covers all that follows.
+_PREFIX = struct.Struct(">qiibI")
+#: Attributes, last offset delta, two timestamps, producer id, epoch, sequence and record count.
+_DETAILS = struct.Struct(">hiqqqhii")
+#: A row of the kernel's index. `start` and `stop` enclose the batch's records.
+_BATCH = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("start", "stop", "base", "next", "magic", "attributes", "producer", "count")
+    ]
+)
+_CODEC_BITS, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
+_LZ4 = 3
+_DECOMPRESSORS: dict[int, Callable[[memoryview], bytes]] = {
+    1: codec.gzip_decode,
+    2: codec.snappy_decode,
+    _LZ4: lz4.frame.decompress,
+    4: codec.zstd_decode,
+}
+
+
+class Fetched:
+    """The offsets from `start` up to `next_offset` of one partition, as the broker sent them.
+
+    The range may hold no record at all: only transaction markers, or gaps left by compaction.
+    """
+
+    def __init__(
+        self, partition: TopicPartition, start: int, raw: bytes, aborted: Sequence[tuple[int, int]]
+    ) -> None:
+        self.partition = partition
+        self.start = start
+        self.nbytes = len(raw)
+        self._raw = raw
+        self._aborted = aborted
+        self._batches = _batches.index(raw).view(_BATCH).ravel()
+        self.next_offset = int(self._batches["next"].max(initial=start))
+
+    def unpack(self) -> tuple[Records, pa.Array | None]:
+        """The committed values at their offsets, and their stamps if any has one. Thread-safe.
+
+        A null value is an empty record.
+        """
+        batches = self._batches
+        if len(batches) == 0 or (batches["magic"] != 2).any():
+            raise self._damaged("are not in the message format of Kafka 0.11 and later")
+        if not _batches.checksums_match(
+            self._raw, _column(batches, "start"), _column(batches, "stop")
+        ):
+            raise self._damaged("fail their checksum")
+        batches = batches[self._committed() & (batches["count"] > 0)]
+        data, starts, stops = self._decompress(batches)
+        try:
+            value_starts, value_ends, offsets, stamp_offsets, stamped, stamp_bytes = _batches.split(
+                data,
+                starts,
+                stops,
+                _column(batches, "base"),
+                _column(batches, "count"),
+                self.start,
+                HEADER.encode(),
+            )
+        except ValueError as error:
+            raise self._damaged(f"are malformed ({error})") from None
+        records = Records(pa.py_buffer(data), value_starts, value_ends, offsets)
+        if not stamped.any():
+            return records, None
+        buffers = [np.packbits(stamped, bitorder="little"), stamp_offsets, stamp_bytes]
+        return records, pa.Array.from_buffers(
+            pa.binary(), len(records), [pa.py_buffer(buffer) for buffer in buffers]
+        )
+
+    def _committed(self) -> Mask:
+        """Which batches hold data that was not rolled back."""
+        batches = self._batches
+        control = batches["attributes"] & _CONTROL != 0
+        transactional = batches["attributes"] & _TRANSACTIONAL != 0
+        kept: Mask = ~control
+        for producer, first in self._aborted:
+            own = transactional & (batches["producer"] == producer) & (batches["base"] >= first)
+            # A producer has one transaction at a time, so its next marker is this one's abort.
+            kept &= ~(own & (np.cumsum(own & control) == 0))
+        return kept
+
+    def _decompress(self, batches: npt.NDArray[np.void]) -> tuple[bytes, Int64s, Int64s]:
+        codecs = batches["attributes"] & _CODEC_BITS
+        starts, stops = _column(batches, "start"), _column(batches, "stop")
+        if not codecs.any():
+            return self._raw, starts, stops
+        raw = memoryview(self._raw)
+        try:
+            bodies = [
+                _DECOMPRESSORS[number](raw[start:stop]) if number else raw[start:stop]
+                for number, start, stop in zip(
+                    codecs.tolist(), starts.tolist(), stops.tolist(), strict=True
+                )
+            ]
+        except MemoryError:
+            raise
+        except Exception as error:  # the codecs share no base class
+            raise self._damaged(f"cannot be decompressed ({error!r})") from None
+        bounds = offsets_of(np.fromiter(map(len, bodies), np.int64, len(bodies)))
+        return b"".join(bodies), bounds[:-1], bounds[1:]
+
+    def _damaged(self, fault: str) -> StateError:
+        return StateError(
+            f"{self.partition.topic} partition {self.partition.partition}: the records from offset "
+            f"{self.start} {fault}; nothing was skipped, so check the broker's log and disk"
+        )
+
+
+def _column(batches: npt.NDArray[np.void], name: str) -> Int64s:
+    return np.ascontiguousarray(batches[name])
+
+
+class PackedBatch:
+    """Finished records that `AIOKafkaProducer.send_batch` takes in place of its own builder."""
+
+    def __init__(self, records: memoryview, count: int, timestamp_ms: int) -> None:
+        # Brokers' LZ4 reader refuses blocks that depend on each other.
+        self._body: bytes = lz4.frame.compress(records, block_linked=False, store_size=False)
+        self._count = count
+        self._timestamp_ms = timestamp_ms
+        self._producer = (-1, -1, -1)
+
+    def record_count(self) -> int:
+        return self._count
+
+    def size(self) -> int:
+        return _PREFIX.size + _DETAILS.size + len(self._body)
+
+    def closed(self) -> bool:
+        return True
+
+    def append(self, **_: object) -> None:
+        """There is never room for another record."""
+
+    def _set_producer_state(self, producer: int, epoch: int, sequence: int) -> None:
+        self._producer = (producer, epoch, sequence)
+
+    def _build(self) -> bytes:
+        times = (self._timestamp_ms, self._timestamp_ms)
+        details = _DETAILS.pack(_LZ4, self._count - 1, *times, *self._producer, self._count)
+        checked = details + self._body
+        # The length leaves out the base offset and itself.
+        return _PREFIX.pack(0, self.size() - 12, -1, 2, _batches.crc32c(checked)) + checked
+
+
+def pack(
+    values: pa.Array,
+    stamps: npt.NDArray[np.uint8],
+    layout_codes: Int64s,
+    layouts: pa.Array,
+    batch_bytes: int,
+    timestamp_ms: int,
+) -> list[PackedBatch]:
+    """Binary `values` as keyless records, each stamped with its row of `stamps` and its layout.
+
+    A batch holds up to `batch_bytes` before compression, or one larger record.
+    """
+    packed, done = [], 0
+    while done < len(values):
+        records, count = _batches.join(
+            values, stamps, layout_codes, layouts, HEADER.encode(), done, batch_bytes
+        )
+        packed.append(PackedBatch(records.data, count, timestamp_ms))
+        done += count
+    return packed

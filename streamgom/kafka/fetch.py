@@ -1,0 +1,71 @@
+"""Reading from Kafka: whole fetches as buffers, or a short range as plain records."""
+
+from collections.abc import AsyncIterator
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+
+from streamgom.config.kafka import KafkaSettings
+from streamgom.errors import StateError, StreamgomError
+from streamgom.kafka.batches import Fetched
+from streamgom.kafka.clients import explain, open_consumer, reaching
+
+__all__ = ["DeletedError", "Fetched", "fetch", "read_range", "read_until"]
+
+
+class DeletedError(StateError):
+    """The offset to read next is not in the partition any more."""
+
+
+async def fetch(consumer: AIOKafkaConsumer, seconds: float) -> list[Fetched]:
+    """What a `raw` consumer has, waiting up to `seconds` or to the end of a rebalance.
+
+    Do not cancel it: aiokafka would then never again notice that polling has stopped.
+    """
+    try:
+        chunks = await consumer.getmany(timeout_ms=int(seconds * 1000))
+    except errors.KafkaError as error:
+        raise _explain(error) from error
+    return [fetched for [fetched] in chunks.values()]
+
+
+async def read_range(
+    settings: KafkaSettings, partition: TopicPartition, start: int, stop: int
+) -> AsyncIterator[ConsumerRecord]:
+    """The records from `start` up to `stop`, which must not be past the partition's end."""
+    async with open_consumer(settings) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        async for record in read_until(consumer, settings, partition, stop):
+            yield record
+
+
+async def read_until(
+    consumer: AIOKafkaConsumer, settings: KafkaSettings, partition: TopicPartition, stop: int
+) -> AsyncIterator[ConsumerRecord]:
+    """The records from a plain consumer's position up to `stop`, where it is left."""
+    while (position := await consumer.position(partition)) < stop:
+        records: list[ConsumerRecord] = []
+        async with reaching(settings, f"serve {partition.topic}"):
+            while await consumer.position(partition) == position:
+                try:
+                    records = (await consumer.getmany(partition, timeout_ms=200)).get(partition, [])
+                except errors.KafkaError as error:
+                    raise _explain(error) from error
+        if await consumer.position(partition) > stop:
+            consumer.seek(partition, stop)
+        for record in records:
+            if record.offset < stop:
+                yield record
+
+
+def _explain(error: Exception) -> StreamgomError:
+    if isinstance(error, errors.OffsetOutOfRangeError):
+        [(partition, offset)] = error.args[0].items()
+        return DeletedError(
+            f"{partition.topic} partition {partition.partition} no longer holds offset {offset}: "
+            "retention deleted unread records, or the topic was made anew. Raise its retention, "
+            "and start again under another `name`"
+        )
+    if isinstance(error, errors.RecordTooLargeError):  # aiokafka has skipped an offset
+        return StateError(f"a broker sent only part of a record batch: {error}")
+    return explain(error, "serve records")

@@ -1,0 +1,143 @@
+"""A pipeline's topics and groups: their names, their creation and their extent."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
+
+from streamgom.config import Config
+from streamgom.config.kafka import KafkaSettings
+from streamgom.errors import ConfigError
+from streamgom.kafka.clients import check, persist
+
+BROKERS_DEFAULT = -1
+
+
+@dataclass(frozen=True)
+class Topics:
+    input: str
+    shuffle: str
+    checkpoints: str
+    dead_letters: str
+    tasks: str
+    ledger: str
+    consumer_group: str
+    reducer_group: str
+    replayer_group: str
+    controller_group: str
+
+    @classmethod
+    def of(cls, config: Config) -> "Topics":
+        name = config.name
+        return cls(
+            input=config.kafka.topic or f"{name}-input",
+            shuffle=f"{name}-shuffle",
+            checkpoints=f"{name}-checkpoints",
+            dead_letters=f"{name}-dead-letters",
+            tasks=f"{name}-tasks",
+            ledger=f"{name}-ledger",
+            consumer_group=f"{name}-consumers",
+            reducer_group=f"{name}-reducers",
+            replayer_group=f"{name}-replayers",
+            controller_group=f"{name}-controller",
+        )
+
+
+async def ensure_topic(
+    admin: AIOKafkaAdminClient,
+    settings: KafkaSettings,
+    name: str,
+    partitions: int,
+    configs: Mapping[str, str] | None = None,
+) -> int:
+    """Create the topic unless it exists, and give its real number of partitions."""
+
+    async def attempt() -> int:
+        if leaders := await _leaders(admin, name):
+            return len(leaders)
+        topic = NewTopic(name, partitions, 1, topic_configs=dict(configs or {}))
+        # The constructor refuses the value that stands for the broker's default.
+        topic.replication_factor = settings.replication or BROKERS_DEFAULT
+        [(_, code, message)] = (await admin.create_topics([topic])).topic_errors
+        error = errors.for_code(code)
+        if code and error is not errors.TopicAlreadyExistsError and not error.retriable:
+            raise ConfigError(
+                f"Kafka would not create the topic {name}: {message or error.__name__} "
+                "Check kafka.replication and the ACLs, or create the topic yourself."
+            )
+        raise errors.LeaderNotAvailableError  # until the metadata shows it
+
+    count = await persist(settings, f"create the topic {name}", attempt)
+    # A new partition is in the metadata before its leader serves it.
+    await end_offsets(admin, settings, [TopicPartition(name, number) for number in range(count)])
+    return count
+
+
+async def partitions_of(
+    admin: AIOKafkaAdminClient, settings: KafkaSettings, topic: str
+) -> list[TopicPartition]:
+    """The topic's partitions in order, or none if it does not exist."""
+    leaders = await persist(settings, f"describe the topic {topic}", lambda: _leaders(admin, topic))
+    return [TopicPartition(topic, number) for number in sorted(leaders)]
+
+
+async def end_offsets(
+    admin: AIOKafkaAdminClient,
+    settings: KafkaSettings,
+    partitions: Iterable[TopicPartition],
+    stable: bool = False,
+) -> dict[TopicPartition, int]:
+    """High-water marks, or if `stable` the offsets before any open transaction."""
+    return await _offsets(admin, settings, list(partitions), OffsetResetStrategy.LATEST, stable)
+
+
+async def start_offsets(
+    admin: AIOKafkaAdminClient, settings: KafkaSettings, partitions: Iterable[TopicPartition]
+) -> dict[TopicPartition, int]:
+    return await _offsets(admin, settings, list(partitions), OffsetResetStrategy.EARLIEST, False)
+
+
+async def _leaders(admin: AIOKafkaAdminClient, topic: str) -> dict[int, int]:
+    # Asking must not create the topic with the broker's defaults in place of our settings.
+    request = MetadataRequest([topic], allow_auto_topic_creation=False)
+    if (node := admin._client.get_random_node()) is None:
+        raise errors.NodeNotReadyError
+    [(code, _, _, partitions)] = (await admin._client.send(node, request)).topics
+    if code == errors.UnknownTopicOrPartitionError.errno:
+        return {}
+    check(code)
+    return {number: leader for _, number, leader, *_ in partitions}
+
+
+async def _offsets(
+    admin: AIOKafkaAdminClient,
+    settings: KafkaSettings,
+    partitions: list[TopicPartition],
+    which: int,
+    stable: bool,
+) -> dict[TopicPartition, int]:
+    topics = sorted({partition.topic for partition in partitions})
+
+    async def attempt() -> dict[TopicPartition, int]:
+        offsets = {}
+        for topic in topics:
+            leaders = await _leaders(admin, topic)
+            by_leader = defaultdict(list)
+            for number in (each.partition for each in partitions if each.topic == topic):
+                by_leader[leaders.get(number, -1)].append((number, which))
+            for leader, asked in by_leader.items():
+                if admin._client.cluster.broker_metadata(leader) is None:
+                    await admin._client.force_metadata_update()
+                    raise errors.LeaderNotAvailableError
+                request = OffsetRequest(-1, int(stable), [(topic, asked)])
+                [(_, answers)] = (await admin._client.send(leader, request)).topics
+                for number, code, _, offset in answers:
+                    check(code)
+                    offsets[TopicPartition(topic, number)] = offset
+        return offsets
+
+    return await persist(settings, f"give the offsets of {', '.join(topics)}", attempt)

@@ -1,0 +1,129 @@
+"""The stamp: the Kafka header that lets a replayed record be decoded, placed and deduplicated alone.
+
+A stamp is `FIXED`, followed by the file's layout. In every wave, each partition gets a `HOLD`, its
+records in time order, and a `RELEASE` or an `END`, all with rising `(wave, sequence)`. A task that
+runs again writes the same stamps again, so whatever does not rise is a repeat.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgom.errors import StateError
+from streamgom.model.arrays import as_numpy, valid_mask
+from streamgom.model.events import Int64s, Mask
+
+HEADER = "streamgom"
+VERSION = 1
+FIXED = np.dtype(
+    [
+        ("version", "u1"),
+        ("kind", "u1"),
+        ("wave", "<i8"),
+        ("sequence", "<i8"),
+        ("source", "<i8"),
+        ("position", "<i8"),
+    ]
+)
+
+#: The highest `(wave, sequence)` that a partition has shown.
+Mark = tuple[int, int]
+START_MARK: Mark = (-1, -1)
+
+
+class Kind(IntEnum):
+    DATA = 0
+    #: A wave has begun: none of its partitions is idle until that partition is released.
+    HOLD = 1
+    RELEASE = 2
+    #: A release that also closes the open results, once every partition has brought it.
+    END = 3
+    #: These two are never written. They stand for no stamp, and for a damaged one.
+    PLAIN = 254
+    UNREADABLE = 255
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """A row a record. In a control record, `positions` holds the wave's number of partitions."""
+
+    kinds: npt.NDArray[np.uint8]
+    waves: Int64s
+    sequences: Int64s
+    sources: Int64s
+    positions: Int64s
+    #: Indices into `layouts` for `DATA`, otherwise -1.
+    layout_codes: Int64s
+    layouts: list[bytes]
+
+    def fresh(self, mark: Mark) -> tuple[Mask, Mark]:
+        """Which records are not repeats, and the partition's mark after them."""
+        fresh = self.kinds > Kind.END
+        stamped = np.flatnonzero(~fresh)
+        for rows in np.split(stamped, np.flatnonzero(np.diff(self.waves[stamped])) + 1):
+            if len(rows) == 0 or (wave := int(self.waves[rows[0]])) < mark[0]:
+                continue
+            before = mark[1] if wave == mark[0] else -1
+            highest = np.maximum.accumulate(np.concatenate([[before], self.sequences[rows]]))
+            fresh[rows] = highest[1:] > highest[:-1]
+            mark = (wave, int(highest[-1]))
+        return fresh, mark
+
+
+def stamp(
+    kind: Kind, wave: int, sequence: int, source: int = 0, position: int = 0, layout: bytes = b""
+) -> bytes:
+    return np.array((VERSION, kind, wave, sequence, source, position), FIXED).tobytes() + layout
+
+
+def data_stamps(
+    wave: int, first_sequence: int, sources: Int64s, positions: Int64s
+) -> npt.NDArray[np.uint8]:
+    """The fixed part of consecutive records' stamps, a row of bytes each."""
+    fixed = np.empty(len(positions), FIXED)
+    fixed["version"], fixed["kind"], fixed["wave"] = VERSION, Kind.DATA, wave
+    fixed["sequence"] = np.arange(first_sequence, first_sequence + len(positions))
+    fixed["source"], fixed["position"] = sources, positions
+    return fixed.view(np.uint8).reshape(-1, FIXED.itemsize)
+
+
+def parse_stamps(headers: pa.Array) -> Stamps:
+    """Read a binary array of stamps, which is null where a record has none."""
+    _, offset_buffer, data_buffer = headers.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(headers) + 1, headers.offset * 4)
+    whole = np.diff(offsets) >= FIXED.itemsize
+    fixed = np.zeros(len(headers), FIXED)
+    if whole.any():
+        # Items one byte apart, so that indexing by offset copies each stamp in one move.
+        count = data_buffer.size - FIXED.itemsize + 1
+        opaque = np.dtype((np.void, FIXED.itemsize))
+        windows = np.ndarray(count, opaque, data_buffer, strides=(1,))
+        fixed = windows[np.where(whole, offsets[:-1], 0)].view(FIXED)
+    versions = np.where(whole, fixed["version"], 0)
+    # Text that another producer put under this header's name starts with a printable byte.
+    if (newer := versions[(versions > VERSION) & (versions < ord(" "))]).size:
+        raise StateError(
+            f"a replayed record has a stamp of version {newer.max()}, and this streamgom reads up "
+            f"to {VERSION}; upgrade the consumers before the replayers"
+        )
+    readable = (versions == VERSION) & (fixed["kind"] <= Kind.END)
+    kinds = np.where(readable, fixed["kind"], np.uint8(Kind.UNREADABLE))
+    kinds[~valid_mask(headers)] = Kind.PLAIN
+    numbers = [
+        np.ascontiguousarray(fixed[name]) for name in ("wave", "sequence", "source", "position")
+    ]
+    waves, sequences, sources, positions = numbers
+    codes, layouts = _layouts(headers, kinds == Kind.DATA)
+    return Stamps(kinds, waves, sequences, sources, positions, codes, layouts)
+
+
+def _layouts(headers: pa.Array, is_data: Mask) -> tuple[Int64s, list[bytes]]:
+    encoded = pc.binary_slice(headers, FIXED.itemsize, 2**31 - 1).dictionary_encode("encode")
+    codes = as_numpy(encoded.indices)
+    used = np.flatnonzero(np.bincount(codes[is_data], minlength=len(encoded.dictionary)))
+    renumbered = np.where(is_data, np.searchsorted(used, codes), -1)
+    return renumbered, [encoded.dictionary[code].as_py() for code in used.tolist()]

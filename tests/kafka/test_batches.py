@@ -1,0 +1,108 @@
+"""The batch kernel against aiokafka's plain Python codec, and against damage."""
+
+import random
+import struct
+import time
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.record._crc32c import crc
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy, _DefaultRecordBatchPy
+from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
+
+from streamgom.errors import StateError
+from streamgom.kafka import _batches
+from streamgom.kafka.batches import Fetched, pack
+from streamgom.model.stamps import Kind, data_stamps, stamp
+
+PARTITION = TopicPartition("log", 3)
+
+
+def rows_of(fetched):
+    records, stamps = fetched.unpack()
+    data = records.data.to_pybytes()
+    values = [data[start:end] for start, end in zip(records.starts, records.ends, strict=True)]
+    stamps = [None] * len(values) if stamps is None else stamps.to_pylist()
+    return list(zip(records.positions.tolist(), values, stamps, strict=True))
+
+
+def packed(values, batch_bytes):
+    """The values as batches, and the stamps that they should carry."""
+    layouts = [b"", b"columns " * 20]
+    rows = np.arange(len(values))
+    batches = pack(
+        pa.array(values, pa.binary()),
+        data_stamps(9, 100, rows * 2, rows * 3),
+        rows % 2,
+        pa.array(layouts),
+        batch_bytes,
+        int(time.time() * 1000),
+    )
+    return batches, [stamp(Kind.DATA, 9, 100 + i, i * 2, i * 3, layouts[i % 2]) for i in rows]
+
+
+def built(values, codec=0):
+    builder = _DefaultRecordBatchBuilderPy(2, codec, 0, -1, -1, -1, 1 << 20)
+    for offset, value in enumerate(values):
+        builder.append(offset, 1000 + offset, b"key", value, [("streamgom", b"stamp")])
+    return bytes(builder.build())
+
+
+def test_crc32c_equals_the_plain_one_at_every_length():
+    data = random.Random(0).randbytes(70)
+    assert _batches.crc32c(b"123456789") == 0xE3069283
+    assert all(_batches.crc32c(data[1:stop]) == crc(data[1:stop]) for stop in range(1, 70))
+
+
+def test_packed_batches_decode_plainly_and_respect_the_limit():
+    values = [b"x" * size for size in [*range(200), 5_000, 0]]
+    batches, stamps = packed(values, batch_bytes=4_000)
+    decoded = [_DefaultRecordBatchPy(batch._build()) for batch in batches]
+    assert all(batch.validate_crc() for batch in decoded)
+    groups = [[(record.value, record.headers) for record in batch] for batch in decoded]
+    assert [row for group in groups for row in group] == [
+        (value, [("streamgom", each)]) for value, each in zip(values, stamps, strict=True)
+    ]
+    assert all(len(group) == 1 or sum(len(row[0]) for row in group) <= 4_000 for group in groups)
+
+
+def test_a_cut_off_last_batch_is_left_for_the_next_fetch():
+    whole = built([b"a", b"b"])
+    for cut in range(len(whole)):
+        fetched = Fetched(PARTITION, 1, whole + whole[:cut], [])
+        assert (rows_of(fetched), fetched.next_offset) == ([(1, b"b", b"stamp")], 2)
+
+
+def test_a_flipped_bit_fails_the_checksum():
+    raw = bytearray(built([b"value"]))
+    raw[-9] ^= 1
+    with pytest.raises(StateError, match=r"log partition 3.*checksum"):
+        Fetched(PARTITION, 0, bytes(raw), []).unpack()
+
+
+@pytest.mark.parametrize("codec", range(5))
+def test_damage_under_a_valid_checksum_is_refused_or_stays_in_bounds(codec):
+    rng = random.Random(codec)
+    refused = 0
+    sound = built([b"some value " * 4] * 5, codec)
+    for _ in range(400):
+        raw = bytearray(sound)
+        for _ in range(rng.randint(1, 3)):
+            raw[rng.randrange(57, len(raw))] = rng.choice([0, 1, 0x7F, 0x80, 0xFF])
+        struct.pack_into(">I", raw, 17, _batches.crc32c(bytes(raw[21:])))
+        try:
+            records, _ = Fetched(PARTITION, 0, bytes(raw), []).unpack()
+        except StateError:
+            refused += 1
+        else:
+            assert (records.starts >= 0).all() and (records.ends <= records.data.size).all()
+    assert refused > 50
+
+
+def test_the_old_message_format_is_named():
+    builder = LegacyRecordBatchBuilder(1, 0, 1 << 20)
+    builder.append(0, 1000, None, b"an old record " * 10)
+    with pytest.raises(StateError, match="message format"):
+        Fetched(PARTITION, 0, bytes(builder.build()), []).unpack()
