@@ -1,0 +1,92 @@
+# `make` lists the targets. Each sets up what it needs, or says what to install.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamgom
+KERNELS := $(shell find streamgom -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+
+# $(call need,PROGRAM,WHAT TO INSTALL)
+need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
+
+.PHONY: help demo test lint stack stack-stop bench chaos fuzz autoscale tools constraints jdk
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-12s %s\n", $$1, $$2}'
+
+demo: $(VENV)/.installed ## turn a generated log into sessions and a report, with no server
+	@mkdir -p out/demo
+	$(BIN)/python -m examples.traffic out/demo/access.log
+	$(BIN)/streamgom sessions out/demo/access.log --pauses --collect path --to out/demo/sessions --overwrite
+	$(BIN)/streamgom query out/demo/sessions --limit 5
+	$(BIN)/streamgom report out/demo/sessions --to out/demo/report.html
+	@echo "Open file://$(CURDIR)/out/demo/report.html"
+
+test: $(VENV)/.developer ## run every test, or ARGS="tests/merge -x"
+	@command -v java >/dev/null && command -v mvn >/dev/null || \
+	  echo "Tests on local Kafka and Cassandra will skip: install a JDK 17 and Maven." >&2
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.developer ## check style, types and the layering of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stack: jdk $(VENV)/.installed ## start Kafka, Cassandra and the service, and replay a log
+	$(BIN)/python -m tests.servers.stack start
+
+stack-stop: $(VENV)/.installed ## stop what `make stack` started
+	$(BIN)/python -m tests.servers.stack stop
+
+bench: $(VENV)/.developer ## time streamgom beside other engines, or ARGS="--help"
+	$(BIN)/python -m benchmarks $(or $(ARGS),combined flows)
+
+chaos: jdk $(VENV)/.developer ## kill workers and servers in a long run, then compare the rows
+	$(BIN)/python -m tests.service.chaos $(ARGS)
+
+fuzz: $(VENV)/.developer ## fuzz the decoders under AddressSanitizer
+	$(BIN)/python -m fuzz $(ARGS)
+
+autoscale: jdk $(VENV)/.developer ## let KEDA scale the manifests, and chart lag and replicas
+	$(call need,unshare,util-linux (this target needs Linux))
+	$(call need,ip,iproute2)
+	$(BIN)/python -m tests.deploy.autoscale $(ARGS)
+
+tools: $(CACHE)/tools/bin/kube-apiserver $(CACHE)/debian/usr/bin/promtool ## fetch the other servers that tests use
+
+constraints: $(BIN)/uv ## pin the newest versions of all dependencies
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --upgrade \
+	  --no-header --no-annotate --output-file constraints.txt
+
+jdk:
+	$(call need,java,a JDK 17 (Debian: openjdk-17-jdk-headless))
+	$(call need,mvn,Maven (Debian: maven))
+
+$(BIN)/uv:
+	$(call need,$(PYTHON),Python 3.11 or later)
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=/path/to/python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.installed: pyproject.toml setup.py constraints.txt $(KERNELS) | $(BIN)/uv
+	$(call need,$(firstword $(CC)),a C compiler (Debian: build-essential; macOS: xcode-select --install))
+	@$(BIN)/python -c 'import os, sys, sysconfig; os.path.exists(sysconfig.get_path("include") + "/Python.h") or sys.exit("Python.h is missing: install the Python headers (Debian: python3-dev).")'
+	$(INSTALL) --build-constraints constraints.txt --reinstall-package streamgom --editable .
+	@touch $@
+
+$(VENV)/.developer: $(VENV)/.installed
+	$(INSTALL) --requirements pyproject.toml --extra dev
+	@touch $@
+
+$(CACHE)/tools/bin/kube-apiserver:
+	$(call need,micromamba,micromamba; it fetches MinIO and Kubernetes from conda-forge)
+	micromamba create --quiet --yes --prefix $(CACHE)/tools --channel conda-forge \
+	  minio-server etcd kubernetes-server=1.34 kubernetes-client=1.34 docker-compose
+
+# Unpacked, since installing the package would start a service. conda-forge's has no promtool.
+$(CACHE)/debian/usr/bin/promtool:
+	$(call need,apt-get,prometheus and promtool yourself and put them on PATH)
+	mkdir -p $(CACHE)/debian
+	cd $(CACHE)/debian && apt-get download prometheus && dpkg -x prometheus_*.deb . && rm prometheus_*.deb
