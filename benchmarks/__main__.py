@@ -4,12 +4,13 @@ Input is generated once, into ~/.cache/streamgom/bench. Results are kept in benc
 """
 
 import argparse
+import compileall
 import pkgutil
 import signal
 import sys
 
 from benchmarks.harness import Options
-from benchmarks.process import BenchmarkError
+from benchmarks.process import ROOT, BenchmarkError
 
 #: Each benchmark's function, and what it measures.
 BENCHMARKS = {
@@ -51,6 +52,8 @@ def main() -> None:
     given = parser.parse_args()
     options = Options(given.events, given.runs, given.only, given.prepare)
 
+    # An installed package comes with its bytecode, and a checkout may have none.
+    compileall.compile_dir(ROOT / "streamgom", quiet=1)
     # Leave through the `with` blocks, which stop the servers and engines.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failed = []

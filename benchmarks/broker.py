@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -47,6 +46,10 @@ class Backlog:
     #: What DuckDB makes of the same events in a file.
     answer: str
 
+    def reference(self) -> pa.Table:
+        """DuckDB's sessions."""
+        return pq.read_table(_FOLDER / self.topic / "out.parquet")
+
 
 @contextlib.contextmanager
 def running_broker() -> Iterator[Kafka]:
@@ -74,10 +77,11 @@ def backlog(broker: Kafka, events: int, hot_share: float = 0) -> Backlog:
         say(f"Filling the topic {file.stem}")
         asyncio.run(_delete(broker, lambda topic: topic == file.stem))
         asyncio.run(_fill(broker, file.stem, file))
-        with tempfile.TemporaryDirectory() as folder:
-            duckdb_sessions.main(file, Path(folder))
-            sessions = pq.read_metadata(Path(folder, "out.parquet")).num_rows
-            made = Backlog(file.stem, events, sessions, answers.of_parquet(Path(folder)))
+        reference = _FOLDER / file.stem
+        reference.mkdir(exist_ok=True)
+        duckdb_sessions.main(file, reference)
+        sessions = pq.read_metadata(reference / "out.parquet").num_rows
+        made = Backlog(file.stem, events, sessions, answers.of_parquet(reference))
         note.write_text(json.dumps(asdict(made)))
     return Backlog(**json.loads(note.read_text()))
 
