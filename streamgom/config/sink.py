@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from streamgom.config.base import Duration, Names, Settings, Size, Strings
+from streamgom.config.kafka import KafkaSettings
 
 Compression = Literal["snappy", "zstd", "lz4", "gzip", "none"]
 
@@ -29,7 +30,7 @@ class CassandraSettings(Settings):
     )
     ttl: Duration | None = Field(
         None,
-        le=timedelta(days=7300),
+        le=timedelta(days=7000),
         description="How long a row lives after it is written; 0 for ever. A change applies to "
         "rows written from then on. The default leaves the tables as they are.",
     )
@@ -151,6 +152,11 @@ class SinkSettings(Settings):
         "choice, or yes.",
     )
     cassandra: CassandraSettings = Field(default_factory=CassandraSettings)
+    kafka: KafkaSettings = Field(
+        default_factory=KafkaSettings,
+        description="TLS, SASL, partitions and replication for a kafka:// destination, with the "
+        "keys of [kafka]. The brokers and topic come from the address.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -10,15 +10,15 @@ from streamgom.sink.base import Description, Sink, Store
 from streamgom.sink.layout import Tuner
 
 
-def open_store(destination: str | Path, settings: SinkSettings) -> Store:
-    """Connect, and create nothing yet."""
+def open_store(destination: str | Path, settings: SinkSettings, job: str | None = None) -> Store:
+    """Connect, and create nothing yet. `job` picks among the jobs that share a keyspace."""
     address = parse_address(destination)
     if address.kind == "kafka":
         raise ConfigError(f"{address}: results cannot be read back from a topic; name a store")
     if address.kind == "cassandra":
         from streamgom.sink.cassandra.keyspace import Keyspace
 
-        return Keyspace(address, settings.cassandra)
+        return Keyspace(address, settings.cassandra, job)
     from streamgom.sink.files.folder import Folder
 
     return Folder(address, settings)

@@ -1,6 +1,6 @@
 """Where a run on files writes: staged for every destination, and published at the end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -22,6 +22,8 @@ class Output:
     def __init__(self, stagings: list[Staging], state: bytes | None) -> None:
         #: What the run that this one goes on from gave to `keep`.
         self.state = state
+        #: Each is shown every batch of final results.
+        self.watchers: list[Callable[[pa.RecordBatch], None]] = []
         self._stagings = stagings
         self._kept: bytes | None = None
         self._open_rows: pa.RecordBatch | None = None
@@ -34,6 +36,8 @@ class Output:
             self._widen_span(rows)
             for staging in self._stagings:
                 staging.write(rows)
+            for watch in self.watchers:
+                watch(rows)
 
     def reject(self, rows: pa.RecordBatch) -> None:
         """Records that were not read: `file`, `line`, `position`, `reason` and `record`."""

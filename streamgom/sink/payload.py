@@ -121,7 +121,7 @@ def _json(array: pa.Array) -> pa.Array:
         written = _null_unless(array.is_valid(), written)
     elif plain.is_list(kind):
         offsets, items = plain.items_of(array)
-        lists = pa.LargeListArray.from_arrays(offsets, _json(items), mask=array.is_null())
+        lists = pa.ListArray.from_arrays(offsets, _json(items), mask=array.is_null())
         written = join("[", pc.binary_join(lists, literal(",")), "]")
     elif plain.is_text(kind):
         written = join('"', _escaped(array), '"')

@@ -36,7 +36,7 @@ def items_of(lists: pa.Array) -> tuple[pa.Array, pa.Array]:
     if pa.types.is_map(lists.type):
         lists = lists.view(pa.list_(lists.type.field(0)))
     lengths = as_numpy(pc.list_value_length(lists)) * valid_mask(lists)
-    return as_arrow(offsets_of(lengths)), lists.flatten()
+    return as_arrow(offsets_of(lengths)).cast(pa.int32()), lists.flatten()
 
 
 def simplify(array: pa.Array, leaf: Leaf) -> pa.Array:
@@ -50,7 +50,7 @@ def simplify(array: pa.Array, leaf: Leaf) -> pa.Array:
         return pa.StructArray.from_arrays(members, kind.names, mask=array.is_null())
     if is_list(kind):
         offsets, items = items_of(array)
-        return pa.LargeListArray.from_arrays(offsets, simplify(items, leaf), mask=array.is_null())
+        return pa.ListArray.from_arrays(offsets, simplify(items, leaf), mask=array.is_null())
     return leaf(array, kind)
 
 
@@ -69,9 +69,8 @@ def restore(array: pa.Array, kind: pa.DataType, leaf: Leaf) -> pa.Array:
         items = restore(items, item_type(kind), leaf)
         if pa.types.is_map(kind):
             keys, values = items.flatten()
-            offsets = offsets.cast(pa.int32())
             return pa.MapArray.from_arrays(offsets, keys, values, kind, mask=array.is_null())
-        return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null()).cast(kind)
+        return pa.ListArray.from_arrays(offsets, items, mask=array.is_null()).cast(kind)
     return leaf(array, kind)
 
 

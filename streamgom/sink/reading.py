@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.config import Config, load_config
+from streamgom.config import BUILT_IN_JOBS, Config, load_config
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError, InputError
 from streamgom.model.arrays import as_numpy, concat, null_batch
@@ -19,42 +19,11 @@ from streamgom.sink.address import parse_address
 from streamgom.sink.base import Description, Store
 from streamgom.sink.description import refuse_differences
 from streamgom.sink.destinations import open_store
-from streamgom.sink.selection import Found, Selection, Time, format_time
+from streamgom.sink.selection import Found, Selection, Time
 
 #: An address, a config, or the path of a config's `.toml` file.
 Source = str | Path | Config
 _ORDER = [("start", "ascending"), ("id", "ascending")]
-
-
-def query(
-    source: Source,
-    *,
-    key: str | None = None,
-    since: Time | None = None,
-    until: Time | None = None,
-    host: str | None = None,
-    port: int | None = None,
-    columns: Sequence[str] | None = None,
-    limit: int | None = None,
-    after: str | None = None,
-) -> pa.Table:
-    """The stored results that start from `since` up to, but not at, `until`.
-
-    `source` is a folder, `s3://bucket/prefix`, `cassandra://host:port/keyspace` or a config.
-    With `key`, `host`, `limit` or `after`, rows are in the order of `start` and `id`. For the next
-    page, pass `after=f"{start},{id}"` from the last row of this one.
-    """
-    selection = Selection.of(
-        key=key,
-        since=since,
-        until=until,
-        host=host,
-        port=port,
-        columns=columns,
-        limit=limit,
-        after=after,
-    )
-    return pa.Table.from_batches(list(select(source, selection, counted=True)))
 
 
 def read(
@@ -69,7 +38,7 @@ def read(
     limit: int | None = None,
     settings: SinkSettings | None = None,
 ) -> Iterator[pa.RecordBatch]:
-    """As `query`, a batch at a time. If nothing matches, there is one empty batch."""
+    """The selected results, a batch at a time. If nothing matches, there is one empty batch."""
     selection = Selection.of(
         key=key, since=since, until=until, host=host, port=port, columns=columns, limit=limit
     )
@@ -77,20 +46,10 @@ def read(
 
 
 def select(
-    source: Source,
-    selection: Selection,
-    settings: SinkSettings | None = None,
-    *,
-    counted: bool = False,
+    source: Source, selection: Selection, settings: SinkSettings | None = None
 ) -> Iterator[pa.RecordBatch]:
-    """If `counted`, the cost model learns of the read."""
-    config = config_of(source)
-    with open_source(config or source, selection, settings) as stores:
+    with open_source(source, selection, settings) as stores:
         yield from read_stores(stores, selection)
-    if counted and config and config.sink.choose:
-        from streamgom.sink.cost.journal import record_read
-
-        record_read(config, selection)
 
 
 def describe(source: Source, settings: SinkSettings | None = None) -> Description:
@@ -110,13 +69,13 @@ def open_source(
     source: Source, selection: Selection, settings: SinkSettings | None = None
 ) -> Iterator[list[Store]]:
     """Stores that between them hold every result once."""
+    addresses, job = [str(source)], None
     if config := config_of(source):
         settings, addresses = config.sink, _addresses(config.sink, selection)
-    else:
-        addresses = [str(source)]
+        job = config.job.kind if config.job.kind in BUILT_IN_JOBS else None
     with ExitStack() as stack:
         settings = settings or SinkSettings()
-        yield [stack.enter_context(open_store(address, settings)) for address in addresses]
+        yield [stack.enter_context(open_store(address, settings, job)) for address in addresses]
 
 
 def description_of(stores: Sequence[Store]) -> Description:
@@ -139,11 +98,6 @@ def read_stores(stores: Sequence[Store], selection: Selection) -> Iterator[pa.Re
         yield rows.select(shown)
     if nothing:
         yield null_batch(description.schema).select(shown)
-
-
-def cursor_after(rows: pa.RecordBatch) -> str:
-    """The value of `after` that gives the rows after these."""
-    return f"{format_time(int(as_numpy(rows['start'])[-1]))},{rows['id'][-1].as_py()}"
 
 
 def _addresses(settings: SinkSettings, selection: Selection) -> list[str]:

@@ -71,7 +71,13 @@ class Selection:
                 raise ConfigError(f"after is {after!r}; give the last row's START,ID")
             if (start := parse_time(last[1], "after")) >= low:
                 low, after_id = start, last[2]
+        if isinstance(columns, str):
+            columns = [name.strip() for name in columns.split(",")]
         names = None if columns is None else tuple(dict.fromkeys(columns))
+        if names == ():
+            raise ConfigError("columns is empty; name at least one")
+        # Bytes that are not UTF-8 reach a program's arguments as surrogates.
+        key = key and key.encode(errors="surrogateescape").decode(errors="backslashreplace")
         return cls(key, low, high, host and _spelt(host), port, names, limit, after_id)
 
     @property

@@ -148,4 +148,4 @@ def _renamed(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_struct(kind):
         pairs = zip(_avro_names(kind.names), kind.fields, strict=True)
         return pa.struct([(name, _renamed(field.type)) for name, field in pairs])
-    return pa.large_list(_renamed(kind.value_type)) if plain.is_list(kind) else kind
+    return pa.list_(_renamed(kind.value_type)) if plain.is_list(kind) else kind

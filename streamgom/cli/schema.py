@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+
+def schema(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="The pipeline's config (.toml).")],
+) -> None:
+    """Print the CQL that creates a config's keyspace and tables.
+
+    It is for sites where streamgom may not change schemas, and connects to nothing.
+
+    \b
+    Examples:
+      streamgom schema web.toml > web.cql && cqlsh -f web.cql
+    """
+    from streamgom.config import load_config
+    from streamgom.jobs import build_job
+    from streamgom.sink.base import Description
+    from streamgom.sink.cassandra.tables import script
+
+    loaded = load_config(config)
+    print(script(Description.of(build_job(loaded.job), loaded.input), loaded.sink), end="")
