@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from streamgom.model.events import NEVER, Field
     from streamgom.model.job import FORGET, RESULT_COLUMNS, Job, Step
     from streamgom.model.lists import Lists
+    from streamgom.sink.exporting import export
+    from streamgom.sink.querying import query
 else:
     # Loaded on first use, so that `streamgom --help` does not wait for Arrow.
     _HOMES = {
@@ -31,6 +33,8 @@ else:
         "model.events": ("NEVER", "Field"),
         "model.job": ("FORGET", "RESULT_COLUMNS", "Job", "Step"),
         "model.lists": ("Lists",),
+        "sink.exporting": ("export",),
+        "sink.querying": ("query",),
     }
 
     def __getattr__(name: str) -> object:
@@ -61,7 +65,9 @@ __all__ = [
     "Summary",
     "UnavailableError",
     "compute",
+    "export",
     "flows",
+    "query",
     "run",
     "sessions",
     "statements",

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 Files = Annotated[
     list[str],
-    Argument(metavar="FILE...", help="Files, folders, globs, s3:// addresses, or - for stdin."),
+    Argument(metavar="FILE", help="Files, folders, globs, s3:// addresses, or - for stdin."),
 ]
 Strict = Annotated[bool, Option("--strict", help="Stop at the first rejected record.")]
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 import orjson
+import pyarrow as pa
 
 from streamgom.cli.options import RunOptions, given
 from streamgom.cli.progress import TerminalWatcher
@@ -43,9 +44,7 @@ def run_on_files(config: Config, files: Sequence[str], options: RunOptions) -> N
         print(orjson.dumps(counts).decode())
         return
     if watcher.first_rows is not None:
-        from streamgom.cli.preview import print_preview
-
-        print_preview(watcher.first_rows)
+        _print_first(watcher.first_rows)
     print(_account_in_words(summary, config, seconds))
     if summary.rejected:
         kept = f"Rejected records are in {', '.join(summary.rejected_at)}"
@@ -80,6 +79,15 @@ def _parse_flags(sections: Mapping[str, object]) -> Config:
 
 def _flag(key: str | None) -> str:
     return "--" + key.replace("_", "-") if key else ""
+
+
+def _print_first(rows: pa.RecordBatch) -> None:
+    from rich.console import Console
+
+    from streamgom.sink.printing import print_table
+
+    hidden = print_table(rows, Console())
+    print(f"Also: {', '.join(hidden)}\n" if hidden else "")
 
 
 def _account_in_words(summary: Summary, config: Config, seconds: float) -> str:

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
 
@@ -68,6 +68,12 @@ class Config(Settings):
         if kind == "flows" and isinstance(given.get("input", {}), dict):
             return {**given, "input": {"format": "pcap", **given.get("input", {})}}
         return given
+
+    @model_validator(mode="after")
+    def _pair_captures_with_flows(self) -> Self:
+        if (self.input.format == "pcap") != (self.job.kind == "flows"):
+            raise ValueError("the flows job reads the format pcap, and no other job does")
+        return self
 
 
 def parse_config(sections: Mapping[str, Any], origin: str = "") -> Config:

@@ -1,6 +1,7 @@
 """What every section of the config shares: strict keys, durations and sizes."""
 
 import difflib
+import os
 import re
 from datetime import timedelta
 from typing import Annotated, Any
@@ -23,7 +24,7 @@ _UNIT_SPELLINGS = {
     "d": "d|days?",
     "h": "h|hrs?|hours?",
     "m": "m|mins?|minutes?",
-    "s": "s|secs?|seconds?|$",
+    "s": "s|secs?|seconds?",
 }
 _UNITS = "|".join(f"(?P<{unit}>{words})" for unit, words in _UNIT_SPELLINGS.items())
 _TERM = rf"\s*(?P<count>\d+(?:\.\d+)?)\s*(?:{_UNITS})(?![a-z])"
@@ -35,6 +36,7 @@ def parse_duration(value: object) -> timedelta:
         seconds = value.total_seconds()
     else:
         text = str(value).strip().lower()
+        text += "s" if re.fullmatch(r"[\d.]+", text) else ""
         terms = list(re.finditer(_TERM, text))
         if not terms or "".join(term[0] for term in terms) != text:
             raise ValueError(f"{value!r} is not a duration; write one like 30m, 90s or 1h30m")
@@ -55,6 +57,11 @@ def format_duration(duration: timedelta) -> str:
 
 def micros(duration: timedelta) -> int:
     return duration // timedelta(microseconds=1)
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _listed(value: object) -> object:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from streamgom.config.base import core_count
 from streamgom.config.run import RunSettings
-from streamgom.embedded.threads import core_count
 
 #: Larger blocks fall out of the processor's cache; smaller ones spend their time in Python.
 BLOCK_BYTES = 8 << 20

@@ -14,6 +14,8 @@ from streamgom.model.events import BEFORE_ALL, NEVER, TIME
 from streamgom.model.job import Cause, Job, Step
 from streamgom.model.lists import Lists
 
+MOST_SAVED_SEGMENTS = 256
+
 #: A job's answer, and the keys that it is about.
 _Answer = tuple[Step, Lists | KeyStates]
 
@@ -61,7 +63,9 @@ class Merger:
         """Move the watermark, and return the results that this finishes."""
         if watermark <= self.watermark:
             return self._results([])
-        self.watermark = watermark
+        since, self.watermark = self.watermark, watermark
+        if not self.job.may_finish(since, watermark) and self._can_save_up():
+            return self._results([])
         answers = self._release(watermark)
         while due := self._open.pop_due(watermark):
             answers.append(self._close(due, "timeout"))
@@ -81,6 +85,7 @@ class Merger:
 
     def open_results(self, since: int | None = None) -> pa.RecordBatch:
         """The unfinished results, of all keys or of those with an event from `since` on."""
+        self._release(self.watermark)  # events that were saved up, which finish nothing
         states = self._open.peek(None if since is None else lambda held: held.last_seen >= since)
         if states is None:
             return self._results([])
@@ -106,6 +111,10 @@ class Merger:
         if "pending" in parts:
             merger.add(Lists.from_arrow(parts["pending"]))
         return merger
+
+    def _can_save_up(self) -> bool:
+        held = sum(pending.segment.nbytes for pending in self._pending)
+        return len(self._pending) < MOST_SAVED_SEGMENTS and 4 * held < self._open.nbytes
 
     def _release(self, watermark: int) -> list[_Answer]:
         ready = sorted((p for p in self._pending if p.first < watermark), key=lambda p: p.first)

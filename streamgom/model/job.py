@@ -76,6 +76,14 @@ class Job(ABC):
     def close(self, keys: pa.Array, state: pa.RecordBatch, cause: Cause) -> Step:
         """Finish what is open for these keys. After a time-out, deadlines must have moved on."""
 
+    def may_finish(self, since: int, until: int) -> bool:
+        """Whether a result can finish while the watermark moves from `since` to `until`.
+
+        Each call of `advance` copies its keys' state. While the answer is no, events are saved up
+        for fewer calls, which keeps a job whose state grows from taking quadratic time.
+        """
+        return True
+
     def fold(self, lists: Lists) -> Lists:
         """Shrink one chunk's lists early, to rows that `advance` also accepts. Files only."""
         return lists
