@@ -15,7 +15,7 @@ class IngestSettings(Settings):
     )
     schedule: str = Field(
         "* * * * *",
-        description="When to look for new data: a cron expression in UTC. A sixth field is seconds.",
+        description="When to look for new data, in cron syntax and UTC. A sixth field is seconds.",
     )
     task_max_size: Size = Field(
         Size(10**9),
@@ -36,11 +36,11 @@ class IngestSettings(Settings):
     @field_validator("schedule")
     @classmethod
     def _check_schedule(cls, schedule: str) -> str:
-        from croniter import CroniterError, croniter
+        from croniter import croniter
 
         try:
             croniter(schedule, datetime(2000, 1, 1, tzinfo=UTC)).get_next()
-        except CroniterError:
+        except ValueError:
             raise ValueError(
                 f"{schedule!r} is not a cron expression that ever fires; write one like */5 * * * *"
             ) from None

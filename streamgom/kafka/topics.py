@@ -20,6 +20,7 @@ BROKERS_DEFAULT = -1
 @dataclass(frozen=True)
 class Topics:
     input: str
+    pipeline: str
     shuffle: str
     checkpoints: str
     dead_letters: str
@@ -35,6 +36,7 @@ class Topics:
         name = config.name
         return cls(
             input=config.kafka.topic or f"{name}-input",
+            pipeline=f"{name}-pipeline",
             shuffle=f"{name}-shuffle",
             checkpoints=f"{name}-checkpoints",
             dead_letters=f"{name}-dead-letters",

@@ -83,7 +83,7 @@ class Writer:
                         f"a record is too large for the topic {topic}; raise its max.message.bytes"
                     ) from None
         except BaseException:
-            # A failed send leaves a gap in the sequence numbers, from which aiokafka never recovers.
+            # A failed send leaves a gap in the sequence numbers, and aiokafka never recovers.
             await self._discard(producer)
             raise
         finally:

@@ -1,4 +1,4 @@
-"""The stamp: the Kafka header that lets a replayed record be decoded, placed and deduplicated alone.
+"""The stamp: the Kafka header by which a replayed record is decoded, placed and deduplicated.
 
 A stamp is `FIXED`, followed by the file's layout. In every wave, each partition gets a `HOLD`, its
 records in time order, and a `RELEASE` or an `END`, all with rising `(wave, sequence)`. A task that
