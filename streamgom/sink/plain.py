@@ -88,4 +88,8 @@ def restore_rows(rows: pa.RecordBatch, schema: pa.Schema, leaf: Leaf) -> pa.Reco
 def one_batch(rows: pa.Table | pa.RecordBatch) -> pa.RecordBatch:
     if isinstance(rows, pa.RecordBatch):
         return rows
-    return pa.record_batch([column.combine_chunks() for column in rows.columns], schema=rows.schema)
+    columns = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        for column in rows.columns
+    ]
+    return pa.record_batch(columns, schema=rows.schema)

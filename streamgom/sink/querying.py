@@ -50,7 +50,7 @@ def query(
 
 
 def print_results(source: Source, selection: Selection, form: str, file: TextIO) -> list[str]:
-    """`form` is `table`, `json` or `csv`. Returns what the user should know of what was left out."""
+    """`form` is `table`, `json` or `csv`. Returns remarks on what was left out."""
     most = selection.limit or (TABLE_ROWS if form == "table" else None)
     page = _Page(source, selection, most)
     remarks = []

@@ -1,5 +1,6 @@
 """One Parquet file of results, sorted by key and start."""
 
+import base64
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamgom.model.arrays import as_numpy
+from streamgom.model.job import TIMESTAMP
+from streamgom.sink import plain
 from streamgom.sink.files.sorting import sort_rows
 from streamgom.sink.layout import Layout
 from streamgom.sink.selection import Selection, text
@@ -17,29 +20,35 @@ _FALSE_POSITIVES = 0.01
 
 def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
     leaves = list(_leaves(rows.schema))
-    texts = [path for path, field in leaves if pa.types.is_string(field.type) and path != "id"]
-    # The least and greatest of free text, such as user agents, cost time and skip nothing.
-    ranged = [
-        path for path, field in leaves if path == "key" or path not in texts or field.metadata
-    ]
     paths = [path for path, _ in leaves]
+    texts = [path for path, field in leaves if plain.is_text(field.type) and path != "key"]
+    # The least and greatest of free text, such as user agents, cost time and skip nothing.
+    ranged = [path for path, field in leaves if path not in texts or field.metadata]
+    whole_numbers = [path for path, field in leaves if field.type in (pa.int64(), TIMESTAMP)]
+    coded = _code_repeated_text(rows) if layout.dictionary else rows
+    plainly = [field.name for field in coded.schema if plain.is_text(field.type)]
     group_rows = max(1, min(len(rows), layout.row_group_rows))
     file = pa.BufferOutputStream()
     with pq.ParquetWriter(
         file,
-        rows.schema,
-        compression=layout.codec,
+        coded.schema,
+        compression={path: _codec(path, layout) for path in paths},
         data_page_size=layout.page_size,
         data_page_version="1.0",
-        use_dictionary=[path for path in texts if path != "key" and layout.dictionary],
-        write_statistics=[path for path in ranged if path != "id"],
+        use_dictionary=[path for path in texts if layout.dictionary and path not in plainly],
+        column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
+        write_statistics=ranged,
         write_page_index=True,
         write_page_checksum=True,
         sorting_columns=[pq.SortingColumn(paths.index(name)) for name in ("key", "start")],
         bloom_filter_options={"key": {"ndv": group_rows, "fpp": _FALSE_POSITIVES}},
+        store_schema=False,
     ) as writer:
-        for group in sort_rows(rows, group_rows):
-            writer.write_batch(group, row_group_size=group_rows)
+        # Readers should see the job's types, and not which columns happened to be coded here.
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(rows.schema.serialize())})
+        for group in sort_rows(coded, group_rows):
+            columns = [_trimmed(column) for column in group.columns]
+            writer.write_batch(pa.record_batch(columns, schema=coded.schema), group_rows)
     return file.getvalue()
 
 
@@ -67,6 +76,35 @@ def decode(
         if count:
             rows = parquet.read_row_group(number, columns).slice(first, count)
             yield from rows.select(columns).cast(wanted).to_batches()
+
+
+def _code_repeated_text(rows: pa.Table) -> pa.Table:
+    """Coding before sorting moves four bytes for each value, where most of a row is such text."""
+    for number, field in enumerate(rows.schema):
+        if field.type == pa.string() and field.name not in ("id", "key") and len(rows):
+            coded = pc.dictionary_encode(rows.column(number))
+            if 0 < len(values := coded.chunk(0).dictionary) <= len(rows) // 2:
+                codes = pa.concat_arrays([chunk.indices for chunk in coded.chunks])
+                column = pa.DictionaryArray.from_arrays(codes, values, safe=False)
+                rows = rows.set_column(number, field.with_type(column.type), column)
+    return rows
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    """Each row group stores a dictionary, which should hold only that group's values."""
+    if not pa.types.is_dictionary(column.type) or column.type.ordered:
+        return column
+    used = pc.dictionary_encode(column.indices)
+    codes, values = (
+        used.indices.cast(column.type.index_type),
+        column.dictionary.take(used.dictionary),
+    )
+    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+
+
+def _codec(path: str, layout: Layout) -> str:
+    """An id is a hash, in which a codec that only finds repeats finds nothing, slowly."""
+    return "none" if path == "id" and layout.codec in ("snappy", "lz4") else layout.codec
 
 
 def _rows_of(parquet: pq.ParquetFile, group: int, key: str) -> tuple[int, int]:

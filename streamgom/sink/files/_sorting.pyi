@@ -1,0 +1,3 @@
+import pyarrow as pa
+
+def sort_order(keys: pa.Array, starts: int, ids: pa.Array, order: int) -> None: ...
