@@ -14,6 +14,7 @@ from streamgom.report.overview import CustomOverview, Overview
 from streamgom.report.sessions import SessionsOverview
 from streamgom.report.statements import StatementsOverview
 from streamgom.sink.base import Description
+from streamgom.sink.printing import visible
 from streamgom.sink.reading import Source, description_of, open_source, read_stores
 from streamgom.sink.selection import Selection, format_time
 
@@ -71,7 +72,7 @@ def render(overview: Overview, description: Description, place: str, selection: 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"span": wording.span, "shown": wording.shown, "visible": wording.visible}
+    templates.filters |= {"span": wording.span, "shown": wording.shown, "visible": visible}
     is_statements = isinstance(overview, StatementsOverview)
     return templates.get_template(overview.template).render(
         title=description.job.capitalize(),

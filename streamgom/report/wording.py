@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from streamgom.model.events import EARLIEST
 from streamgom.report.tallies import DAY, HOUR, MINUTE, SECOND
+from streamgom.sink.printing import visible
 
 LONGEST_SHOWN = 240
 
@@ -39,12 +40,7 @@ def span(bounds: tuple[int, int]) -> str:
     return f"{first} to {last} UTC"
 
 
-def visible(text: object) -> str:
-    """Text from a log, with control and direction characters written as escapes."""
-    return "".join(c if c.isprintable() or c == "\xa0" else ascii(c)[1:-1] for c in str(text))
-
-
 def shown(text: object) -> str:
-    """`visible`, and short enough for a list."""
+    """Text from a log, short enough for a list, with control characters spelt out."""
     whole = str(text)
     return visible(whole[:LONGEST_SHOWN]) + "…" * (len(whole) > LONGEST_SHOWN)

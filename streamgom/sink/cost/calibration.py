@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median_low
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ from streamgom.sink.selection import Selection
 Timings = list[tuple[Work, float]]
 
 KEY_ROWS = 4
-#: A read is repeated up to this often, and for no longer than this. The quickest time counts.
+#: A read is repeated up to this often, and for no longer than this. The median counts.
 REPEATS, REPEAT_SECONDS = 15, 0.15
 
 
@@ -76,18 +77,18 @@ def calibrate(destination: str, settings: SinkSettings) -> Prices:
             reads += read
 
     def connect() -> None:
-        with open_store(destination, settings) as store:
+        with open_store(destination, settings, "probe") as store:
             store.describe()
 
     guess = BUILT_IN[name]
-    return Prices(fit(writes, guess.write), fit(reads, guess.read), quickest(connect), True)
+    return Prices(fit(writes, guess.write), fit(reads, guess.read), _usual_seconds(connect), True)
 
 
-def quickest(action: Callable[[], object]) -> float:
+def _usual_seconds(action: Callable[[], object]) -> float:
     times: list[float] = []
     while len(times) < 2 or (len(times) < REPEATS and sum(times) < REPEAT_SECONDS):
         times.append(_seconds(action))
-    return min(times)
+    return median_low(times)
 
 
 def read_all(store: Store, description: Description, selection: Selection) -> int:
@@ -108,20 +109,20 @@ def _run(probe: Probe, store: Store, settings: SinkSettings) -> tuple[Timings, T
     }
     model, sink = models[store.address.kind], store.sink(description, lambda _: layout)
     puts = [rows.slice(day * probe.put_rows, probe.put_rows) for day in range(probe.puts)]
-    taken = min(_seconds(partial(sink.put, f"probe-{n}", put)) for n, put in enumerate(puts))
+    taken = median_low(_seconds(partial(sink.put, f"probe-{n}", put)) for n, put in enumerate(puts))
     writes = [(model.write(Dataset(probe.put_rows, shape.widths, key_rows=KEY_ROWS)), taken)]
 
     data = Dataset(len(rows), shape.widths, probe.puts, KEY_ROWS, probe.puts * DAY)
-    key, columns = rows["key"][0].as_py(), ("start", "number_0")
+    key, columns = puts[0]["key"].sort()[probe.put_rows // 2].as_py(), ("start", "number_0")
     selections = {
         Read("scan"): Selection(),
         Read("lookup"): Selection(key=key),
         Read("lookup", seconds=DAY): Selection(key=key, since=0, until=DAY * 10**6),
     }
-    if store.address.kind == "parquet":
+    if store.address.kind != "avro":
         selections[Read("projection", columns=columns)] = Selection(columns=columns)
     return writes, [
-        (model.read(data, read), quickest(partial(read_all, store, description, selection)))
+        (model.read(data, read), _usual_seconds(partial(read_all, store, description, selection)))
         for read, selection in selections.items()
     ]
 

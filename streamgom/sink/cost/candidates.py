@@ -12,7 +12,7 @@ def name_of(destination: str) -> str:
 
 
 def candidates(config: Config) -> dict[str, str]:
-    """The destinations in `choose`, or the first store of each kind in `to`. Files come first."""
+    """The destinations in `choose`, or the first store of each kind in `to`."""
     found: dict[str, str] = {}
     for destination in config.sink.choose or config.sink.to:
         name = name_of(destination)
@@ -31,4 +31,9 @@ def candidates(config: Config) -> dict[str, str]:
             f"workload.store is {config.workload.store}, but sink.choose lists no such store; "
             "add one, or remove workload.store"
         )
-    return dict(sorted(found.items(), key=lambda item: item[0] == "cassandra"))
+    return found
+
+
+def journal_home(config: Config) -> str | None:
+    """The first folder or bucket. Any list of two candidates has one."""
+    return next((place for name, place in candidates(config).items() if name != "cassandra"), None)

@@ -5,7 +5,7 @@ Every note is written whole by one process, so reducers and readers need no lock
 
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from streamgom.config import Config
 from streamgom.errors import StreamgomError
 from streamgom.sink.base import Store
-from streamgom.sink.cost.candidates import candidates
+from streamgom.sink.cost.candidates import journal_home
 from streamgom.sink.cost.choice import Knowledge
 from streamgom.sink.cost.prices import Prices
 from streamgom.sink.cost.reads import counted, declared_reads, read_of
@@ -151,8 +151,9 @@ class Journal:
 
 @contextmanager
 def open_journal(config: Config) -> Iterator[Journal]:
-    stores: Mapping[str, str] = candidates(config)
-    with open_store(next(iter(stores.values())), config.sink) as store:
+    home = journal_home(config)
+    assert home, "only a config with a folder or a bucket has a journal"
+    with open_store(home, config.sink) as store:
         yield Journal(config, store)
 
 

@@ -28,7 +28,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Horizontal:
-    """Row after row, as in Avro. Every read decodes all the rows of the files that it opens."""
+    """Row after row, as in Avro. A read decodes whole rows, and can skip none."""
 
     #: Before compression.
     row_bytes: float
@@ -55,6 +55,9 @@ class Horizontal:
 
     def read(self, data: Dataset, read: Read) -> Work:
         data = _files_covered(data, read)
+        if read.kind == "lookup":
+            # Files are sorted by key, so a search ends halfway through each, on average.
+            data = replace(data, rows=data.rows / 2)
         return _sequential(data, self.size(data))
 
 

@@ -19,10 +19,12 @@ def open_configured_output(
         with _open_chosen(config, description, input_id, mode) as output:
             yield output
         return
-    if config.workload.reads or config.workload.store:
+    if config.workload.reads:
+        from streamgom.sink.cost.reads import check_columns
         from streamgom.sink.cost.tuning import tuner
 
-        layout = tuner(config, description.schema)
+        check_columns(config.workload, description.schema.names)
+        layout = tuner(config)
     destinations = sink.to or sink.choose
     with open_output(
         destinations, description, sink, input_id=input_id, mode=mode, layout=layout
@@ -44,7 +46,7 @@ def _open_chosen(
 
     check_columns(config.workload, description.schema.names)
     stores, sink = candidates(config), config.sink
-    filled = [name for name in stores if _holds_a_run(stores[name], config)]
+    filled = [name for name in stores if _holds_a_run(stores[name], config, description.job)]
     current = filled[0] if filled else None
     recorder, periods = Recorder(config, streamed=False), set[int]()
     with open_journal(config) as journal:
@@ -76,7 +78,7 @@ def _open_chosen(
             journal.record_holding(holding)
 
 
-def _holds_a_run(destination: str, config: Config) -> bool:
-    with open_store(destination, config.sink) as store:
+def _holds_a_run(destination: str, config: Config, job: str) -> bool:
+    with open_store(destination, config.sink, job) as store:
         run = Run.last(store) if store.describe() else None
     return run is not None and (run.span is not None or run.generation > 0)

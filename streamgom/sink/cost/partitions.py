@@ -13,6 +13,8 @@ BLOCK = 16 << 10
 TABLES, REWRITES = 2, 4
 BATCH_ROWS, BATCH_BYTES = 10, 5 << 10
 PAGE_ROWS = 5000
+#: A scan asks for each range apart. A node has this many, by default.
+TOKEN_RANGES = 16
 DEFAULT_REPLICAS = 3
 
 
@@ -60,7 +62,7 @@ class Partitioned:
             rows = data.rows * share * (read.fraction if read.by_host else 1)
         else:
             # The JSON is opaque to the server, so any other read fetches every row.
-            partitions, rows = 1, data.rows
+            partitions, rows = TOKEN_RANGES * self.replicas, data.rows
         quorum = self.replicas // 2 + 1
         blocks = max(partitions * TABLES * BLOCK, rows * self._row_bytes(data))
         return Work(
@@ -69,7 +71,7 @@ class Partitioned:
             seeks=quorum * TABLES * partitions,
             stored=quorum * blocks * self.ratio,
             coded=rows * self.json_bytes,
-            values=rows * data.count(),
+            values=rows * data.count(read.columns),
         )
 
     def _row_bytes(self, data: Dataset) -> float:

@@ -7,11 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.config import Config
-from streamgom.sink.cost.candidates import candidates
+from streamgom.sink.cost.candidates import candidates, journal_home
 from streamgom.sink.cost.choice import Knowledge
 from streamgom.sink.cost.file_layout import GROUP_ROWS, Demand, best_layout
 from streamgom.sink.cost.journal import open_journal
-from streamgom.sink.cost.reads import check_columns
 from streamgom.sink.cost.sampling import encodings_of, sample_of, widths_of
 from streamgom.sink.cost.statistics import keys_behind
 from streamgom.sink.cost.work import Dataset
@@ -52,11 +51,9 @@ class Tuning:
         return Demand(results_of(workload.period.total_seconds()), held, self.knowledge.reads)
 
 
-def tuner(config: Config, schema: pa.Schema | None = None) -> Tuner | None:
+def tuner(config: Config) -> Tuner | None:
     """`None` where no read can be known, and files keep the default layout."""
-    if not (config.workload.reads or config.sink.choose) or not candidates(config):
+    if not (config.workload.reads or config.sink.choose) or not journal_home(config):
         return None
-    if schema is not None:
-        check_columns(config.workload, schema.names)
     with open_journal(config) as journal:
         return Tuning(config, journal.knowledge(time.time()))
