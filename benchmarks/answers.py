@@ -19,12 +19,12 @@ _DIGEST = """
     FROM ({sessions}) WHERE key != $last"""
 
 
-def of_parquet(folder: Path) -> str:
-    """For the Parquet files anywhere under the folder."""
+def of_parquet(place: Path) -> str:
+    """For a Parquet file, or all those under a folder."""
     return _digest(
         """SELECT *, epoch_ms(start) AS start_ms, epoch_ms("end") AS end_ms
         FROM read_parquet($files)""",
-        sorted(folder.rglob("*.parquet")),
+        [place] if place.is_file() else sorted(place.rglob("*.parquet")),
     )
 
 

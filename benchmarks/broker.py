@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-import json
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,9 +14,9 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from benchmarks import answers
-from benchmarks.data import traffic
+from benchmarks.data import reference, traffic
 from benchmarks.harness import CACHE, say
-from benchmarks.peers import duckdb_sessions
+from benchmarks.peers import fetch_only
 from examples.traffic import json_lines
 from streamgom.config.kafka import KafkaSettings
 from streamgom.kafka.clients import open_admin
@@ -42,13 +41,9 @@ class Backlog:
 
     topic: str
     events: int
-    sessions: int
-    #: What DuckDB makes of the same events in a file.
-    answer: str
-
-    def reference(self) -> pa.Table:
-        """DuckDB's sessions."""
-        return pq.read_table(_FOLDER / self.topic / "out.parquet")
+    #: The same events as Parquet, and the sessions that they make.
+    file: Path
+    reference: Path
 
 
 @contextlib.contextmanager
@@ -72,18 +67,15 @@ def delete_runs(broker: Kafka) -> None:
 
 def backlog(broker: Kafka, events: int, hot_share: float = 0) -> Backlog:
     file = traffic(".parquet", events, hot_share)
-    note = _FOLDER / f"{file.stem}.json"
-    if not note.exists():
-        say(f"Filling the topic {file.stem}")
-        asyncio.run(_delete(broker, lambda topic: topic == file.stem))
-        asyncio.run(_fill(broker, file.stem, file))
-        reference = _FOLDER / file.stem
-        reference.mkdir(exist_ok=True)
-        duckdb_sessions.main(file, reference)
-        sessions = pq.read_metadata(reference / "out.parquet").num_rows
-        made = Backlog(file.stem, events, sessions, answers.of_parquet(reference))
-        note.write_text(json.dumps(asdict(made)))
-    return Backlog(**json.loads(note.read_text()))
+    topic, filled = file.stem, _FOLDER / f"{file.stem}.filled"
+    if not filled.exists():
+        say(f"Filling the topic {topic}")
+        asyncio.run(_delete(broker, lambda name: name == topic))
+        asyncio.run(_fill(broker, topic, file))
+        filled.touch()
+    # Otherwise the first engine would pay for the disk, and for the broker's compiler.
+    asyncio.run(fetch_only.main(broker.brokers, topic))
+    return Backlog(topic, events, file, reference(file))
 
 
 @contextlib.asynccontextmanager

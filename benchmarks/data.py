@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from benchmarks.harness import CACHE, say
+from benchmarks.harness import CACHE, say, scratch
+from benchmarks.peers import duckdb_sessions
 from examples.traffic import write
 from examples.visits import generate
 
@@ -20,3 +21,21 @@ def traffic(suffix: str, events: int, hot_share: float = 0) -> Path:
         say(f"Generating {path}")
         write(path, generate(events, per_day=PER_DAY, hot_share=hot_share))
     return path
+
+
+def reference(file: Path) -> Path:
+    """A Parquet file of the sessions that DuckDB finds, for benchmarks in which it takes no part."""
+    path = file.with_name(f"sessions-of-{file.name}")
+    if not path.exists():
+        say(f"Computing {path}")
+        with scratch() as folder:
+            duckdb_sessions.main(file, folder)
+            (folder / "out.parquet").rename(path)
+    return path
+
+
+def read_into_page_cache(file: Path) -> None:
+    """Otherwise the first engine would pay for the disk."""
+    with file.open("rb", buffering=0) as stream:
+        while stream.read(1 << 20):
+            pass

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import answers
-from benchmarks.data import EVENTS, traffic
+from benchmarks.data import EVENTS, read_into_page_cache, reference, traffic
 from benchmarks.harness import STREAMGOM, Engine, Options, compare
 from benchmarks.peers.install import FOLDER as PEERS
 
@@ -28,10 +28,12 @@ def parquet(options: Options) -> None:
 def scale(options: Options) -> None:
     """On Parquet: as text, 100 million events take 25 GB, and the disk would be what is timed."""
     events = options.events or 10 * EVENTS
-    engines = [
-        replace(_streamgom(traffic(".parquet", size), size), name=name, version="")
-        for name, size in {"tenth": events // 10, "whole": events}.items()
-    ]
+    engines = []
+    for name, size in {"tenth": events // 10, "whole": events}.items():
+        file = traffic(".parquet", size)
+        expected = answers.of_parquet(reference(file))
+        engines.append(replace(_streamgom(file, size), name=name, version="", expected=expected))
+        read_into_page_cache(file)
     compare("scale", f"{events:,} Parquet rows to sessions, and a tenth of them", engines, options)
 
 
@@ -62,8 +64,7 @@ def _against_peers(name: str, suffix: str, options: Options) -> None:
     ]
     size = f"{file.stat().st_size / 1e6:,.0f} MB"
     title = f"{events:,} {FORMAT_NAMES[suffix]} ({size}) to sessions in Parquet"
-    if not options.prepare:
-        _read_into_page_cache(file)
+    read_into_page_cache(file)
     compare(name, title, engines, options)
 
 
@@ -76,10 +77,3 @@ def _streamgom(file: Path, events: int) -> Engine:
         answers.of_parquet,
         version("streamgom"),
     )
-
-
-def _read_into_page_cache(file: Path) -> None:
-    """Otherwise the first engine would pay for the disk."""
-    with file.open("rb", buffering=0) as stream:
-        while stream.read(1 << 20):
-            pass

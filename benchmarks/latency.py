@@ -33,7 +33,7 @@ from benchmarks.broker import (
     running_broker,
     send_round,
 )
-from benchmarks.data import EVENTS, traffic
+from benchmarks.data import EVENTS
 from benchmarks.harness import Options, say, scratch
 from benchmarks.process import BenchmarkError, Watched
 from benchmarks.service import serve
@@ -128,7 +128,7 @@ def _pipeline(broker: Kafka, cassandra: Cassandra, topic: str) -> Iterator[Pipel
 
 def _capacity(broker: Kafka, cassandra: Cassandra, work: Backlog) -> float:
     """Events a second, from the service being ready until the last sessions are stored."""
-    awaited = _probes(work.reference().sort_by("end")[-100:])
+    awaited = _probes(pq.read_table(work.reference).sort_by("end")[-100:])
     with _pipeline(broker, cassandra, work.topic) as pipeline:
         started = time.perf_counter()
         while awaited:
@@ -142,13 +142,13 @@ async def _steady(
     broker: Kafka, cassandra: Cassandra, work: Backlog, rate: float
 ) -> tuple[float, list[float]]:
     """The rate that was reached, and the seconds that each sampled session took."""
-    file, topic = traffic(".parquet", work.events), fresh_name()
+    topic = fresh_name()
     count = int(min(work.events, rate * STEADY_SECONDS) // ROUND_EVENTS)
-    closed_by_round = _sample(work.reference(), _watermarks(file, count))
+    closed_by_round = _sample(pq.read_table(work.reference), _watermarks(work.file, count))
     closed_at: dict[Probe, float] = {}
     async with producing(broker, topic) as producer:
         prepared = []
-        for batches in itertools.islice(rounds(producer, file), count):
+        for batches in itertools.islice(rounds(producer, work.file), count):
             for batch in batches:
                 batch._build()  # compresses it now, not while the service needs the cores
             prepared.append(batches)

@@ -65,6 +65,7 @@ def serve(folder: Path, brokers: str, topic: str, destination: str) -> Command:
 
 def _streamgom(brokers: str, work: Backlog) -> Engine:
     rows_in = cache(lambda file: pq.read_metadata(file).num_rows)
+    sessions = rows_in(work.reference)
     return Engine(
         "streamgom",
         work.events,
@@ -72,8 +73,8 @@ def _streamgom(brokers: str, work: Backlog) -> Engine:
         answers.of_parquet,
         version("streamgom"),
         # The backlog's last event makes one more session.
-        finished=lambda folder: sum(map(rows_in, folder.rglob("*.parquet"))) > work.sessions,
-        expected=work.answer,
+        finished=lambda folder: sum(map(rows_in, folder.rglob("*.parquet"))) > sessions,
+        expected=answers.of_parquet(work.reference),
     )
 
 
@@ -89,7 +90,8 @@ def _peers(brokers: str, whole: Backlog, first: Backlog) -> list[Engine]:
         def command(folder: Path) -> Command:
             return [*program, brokers, work.topic, folder, *last_arguments()]
 
-        return Engine(name, work.events, command, answer, release, expected=work.answer)
+        expected = answers.of_parquet(work.reference)
+        return Engine(name, work.events, command, answer, release, expected=expected)
 
     flink, flink_version = install.java("flink", "FlinkSessions"), install.jar_version("flink")
     spark_jars = install.libraries("spark")

@@ -11,7 +11,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamgom.config.kafka import KafkaSettings
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError
 from streamgom.kafka.clients import open_admin
@@ -32,7 +31,7 @@ class TopicSink(Sink):
 
     def __init__(self, address: Address, description: Description, settings: SinkSettings) -> None:
         payload.refuse_clash(description.schema)
-        if settings.kafka.topic or settings.kafka.brokers != KafkaSettings().brokers:
+        if settings.kafka.model_dump(include={"brokers", "topic"}, exclude_defaults=True):
             raise ConfigError(f"sink.kafka: leave out brokers and topic, which {address} names")
         self._topic = address.name
         self._kafka = settings.kafka.model_copy(update={"brokers": address.hosts})
