@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamgom.consumers.progress import Progress
 from streamgom.merge.packing import OFFSET
-from streamgom.model.arrays import as_arrow, as_numpy, concat
+from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
 from streamgom.model.records import REJECTS, Decoded, Decoder, Records
 from streamgom.model.stamps import Kind, Stamps
@@ -57,9 +57,9 @@ class Stamped:
             parts.append(decoder_of(None).decode(self._only(kinds == Kind.PLAIN), partition))
         rejects = concat([self._damaged(), *(part.rejects for part in parts)])
         batches = [part.events for part in parts if len(part.events)]
-        events = concat(batches) if batches else pa.record_batch([])
+        events = concat(batches) if batches else null_batch(pa.schema([]))
         if len(batches) > 1:
-            events = events.take(np.argsort(as_numpy(events.column(POSITION)), kind="stable"))
+            events = events.take(as_arrow(np.argsort(as_numpy(events.column(POSITION)))))
         return Decoded(events, rejects, sum(part.filtered for part in parts), len(self.rows))
 
     def place(self, events: pa.RecordBatch) -> pa.RecordBatch:
@@ -88,4 +88,4 @@ class Stamped:
             }
             for n in range(len(damaged))
         ]
-        return pa.RecordBatch.from_pylist(rejects, REJECTS)
+        return pa.RecordBatch.from_pylist(rejects, REJECTS) if rejects else null_batch(REJECTS)

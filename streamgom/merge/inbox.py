@@ -2,7 +2,9 @@
 
 from collections import defaultdict, deque
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
+from streamgom.merge import wire
 from streamgom.merge.frontier import Frontier
 from streamgom.merge.wire import Segment
 
@@ -41,12 +43,18 @@ class Inbox:
     def holds(self, partition: int) -> bool:
         return partition in self._accepted
 
-    def snapshot(self) -> list[Segment]:
+    def snapshot(self) -> bytes:
+        """The records of all that it holds, end to end."""
         parts = [part for sending in self._parts.values() for part in sending.values()]
-        return parts + [segment for queue in self._accepted.values() for segment in queue]
+        accepted = [segment for queue in self._accepted.values() for segment in queue]
+        records = [wire.encode(segment) for segment in parts + accepted]
+        return wire.frame({"kind": "inbox", "sizes": list(map(len, records))}, b"".join(records))
 
-    def restore(self, segments: list[Segment]) -> None:
-        for segment in segments:
+    def restore(self, snapshot: bytes) -> None:
+        header, records = wire.unframe(snapshot, "a checkpoint")
+        for start, stop in pairwise([0, *accumulate(header["sizes"])]):
+            segment = wire.decode(records[start:stop], "a checkpoint")
+            assert isinstance(segment, Segment)
             if segment.parts > 1:
                 self._join(segment)
             else:

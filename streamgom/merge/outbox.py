@@ -1,4 +1,4 @@
-"""The rows that wait for a file. What is cut depends on which rows there are, not on their order."""
+"""The rows that wait for a file. A cut depends on which rows there are, not on their order."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""Arrow batches and segments as few bytes. Moving a byte through Kafka costs more than packing it."""
+"""Arrow batches and segments as few bytes, which costs less than moving more through Kafka."""
 
 from collections.abc import Mapping
 from dataclasses import replace

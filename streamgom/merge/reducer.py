@@ -136,10 +136,8 @@ class Reducer:
             "tally": asdict(self.tally),
             "outboxes": {sink: facts for sink, (facts, _) in outboxes.items()},
         }
-        waiting = pa.array(map(wire.encode, self._inbox.snapshot()), pa.large_binary())
-        inbox = Blob(pack({"segments": pa.record_batch([waiting], ["record"])}))
         rows = {sink: blobs for sink, (_, blobs) in outboxes.items()}
-        return Checkpoint(facts, self._saved, inbox, rows)
+        return Checkpoint(facts, self._saved, Blob(self._inbox.snapshot()), rows)
 
     @classmethod
     def restore(cls, setup: Setup, number: int, checkpoint: Checkpoint) -> "Reducer":
@@ -152,9 +150,7 @@ class Reducer:
         reducer.merger = Merger.restore(setup.job, parts, reducer.frontier.watermark)
         reducer._saved = checkpoint.merger
         reducer._inbox = Inbox(reducer.frontier)
-        waiting = unpack(checkpoint.inbox.data)["segments"].column(0).to_pylist()
-        messages = [wire.decode(record, "a checkpoint's segment") for record in waiting]
-        reducer._inbox.restore([message for message in messages if isinstance(message, Segment)])
+        reducer._inbox.restore(checkpoint.inbox.data)
         stored = facts["outboxes"].keys()
         # A folder that takes the place of another takes its unpublished rows too.
         heirs = dict(

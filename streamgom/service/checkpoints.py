@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Sequence
 from functools import partial
 
+from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
 from streamgom.merge import wire
@@ -68,8 +69,11 @@ class Checkpoints:
 
     async def _read(self, partition: int, blobs: Sequence[Blob]) -> None:
         if offsets := span(blobs):
-            records = await self._context.insist(
-                lambda: self._link.read(self._topic, partition, offsets)
-            )
+            try:
+                records = await self._context.insist(
+                    partial(self._link.read, self._topic, partition, offsets)
+                )
+            except DeletedError:
+                records = []  # `fill` explains what that means
             where = f"{self._topic} partition {partition}"
             await self._context.compute(fill, blobs, records, where)

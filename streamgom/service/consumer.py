@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 from streamgom.config.base import micros
@@ -66,16 +67,15 @@ class ConsumerWorker(Worker):
                 )
             kept.committed, kept.floor = None, starts[partition]
         self._check_offsets(starts, ends)
-        await self._announce({n: ends[n] for n in self._mine})
+        # A crashed owner may have reported a silence that it never committed.
+        await self._announce(enumerate(ends[: len(starts)]), idle_only=False)
         await self._commit(assignment)
 
     def _positions(self) -> dict[int, int]:
         return {n: max(mine.progress.offset, mine.floor) for n, mine in self._mine.items()}
 
     async def _process(self, batches: dict[int, Batch]) -> None:
-        await self._announce(
-            {n: batch.next_offset for n, batch in batches.items() if self._mine[n].progress.idle}
-        )
+        await self._announce((n, batch.next_offset) for n, batch in batches.items())
         await asyncio.gather(*(self._consume(n, batch) for n, batch in batches.items()))
 
     async def _consume(self, partition: int, batch: Batch) -> None:
@@ -96,7 +96,7 @@ class ConsumerWorker(Worker):
         ends = await self._insist(self._link.ends)
         if len(ends) > len(self._mine):
             self._everyone = await self._committed(len(ends))
-        await self._announce({n: ends[n] for n, mine in self._mine.items() if mine.progress.idle})
+        await self._announce(enumerate(ends))
         await self._report_silence(ends)
         await self._commit(assignment)
         for partition, mine in self._mine.items():
@@ -107,18 +107,27 @@ class ConsumerWorker(Worker):
         await self._commit(assignment)
 
     def _paused(self) -> set[int]:
-        mine = {partition: mine.progress for partition, mine in self._mine.items()}
-        everyone = [mine.get(n, committed) for n, committed in enumerate(self._everyone)]
+        everyone = [self._progress(partition) for partition in range(len(self._everyone))]
         return self._drift.too_far_ahead(everyone, self._now())
 
-    async def _announce(self, ends: dict[int, int]) -> None:
-        """Have reducers wait for these partitions' backlogs, before another's can outrun them."""
-        behind = {n: end for n, end in ends.items() if end > self._mine[n].progress.offset}
-        count = len(self._everyone)
-        await self._tell([wire.Report(n, count, end, 0, self._idle) for n, end in behind.items()])
-        for partition in behind:
-            mine = self._mine[partition]
-            mine.progress = replace(mine.progress, idle=False)
+    def _progress(self, partition: int) -> Progress:
+        mine = self._mine.get(partition)
+        return mine.progress if mine else self._everyone[partition]
+
+    async def _announce(self, ends: Iterable[tuple[int, int]], *, idle_only: bool = True) -> None:
+        """Have reducers wait for these partitions' backlogs, before another's can outrun them.
+
+        It speaks for other consumers' partitions too, as their owner may be dead.
+        """
+        count, reports = len(self._everyone), []
+        for partition, end in ends:
+            progress = self._progress(partition)
+            if end > progress.offset and (progress.idle or not idle_only):
+                reports.append(wire.Report(partition, count, end, 0, self._idle))
+                self._everyone[partition] = progress = replace(progress, idle=False)
+                if partition in self._mine:
+                    self._mine[partition].progress = progress
+        await self._tell(reports)
 
     async def _report_silence(self, ends: list[int]) -> None:
         reports, now = [], int(self._now() * 1e6)

@@ -110,6 +110,9 @@ class ReducerWorker(Worker):
         setup = replace(self._setup, placement=self._stores.restore(checkpoint.facts["placement"]))
         reducer = await self._context.compute(Reducer.restore, setup, number, checkpoint)
         checkpoint.merger.data = b""
+        stored = sum(outbox["rows"] for outbox in checkpoint.facts["outboxes"].values())
+        if dropped := stored - sum(outbox.rows for outbox in reducer.outboxes.values()):
+            log.warning(f"dropped {dropped:,} rows that waited for a folder no longer in sink.to")
         self._shards[number] = _Shard(
             reducer, checkpoints, standing.head, commit.offset, self._next_checkpoint(0)
         )

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import os
 import signal
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing, nullcontext, suppress
 
 from streamgom.config import Config
+from streamgom.config.base import core_count
 from streamgom.errors import ConfigError
 from streamgom.jobs import build_job
 from streamgom.kafka.topics import Topics
@@ -92,7 +92,7 @@ async def _serve(config: Config, roles: list[str], health: Health) -> None:
     job, stop = build_job(config.job), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    with ThreadPoolExecutor(config.service.threads or _cores(), "logic") as pool:
+    with ThreadPoolExecutor(config.service.threads or core_count(), "logic") as pool:
         contexts = {role: Context(config, job, stop, health.watch(role), pool) for role in roles}
         tasks = [asyncio.create_task(_play(role, context)) for role, context in contexts.items()]
         log.info("started", extra={"roles": roles})
@@ -115,7 +115,3 @@ async def _play(role: str, context: Context) -> None:
             await _ROLES[role](context)
     finally:
         context.stop.set()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
