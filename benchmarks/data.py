@@ -24,7 +24,7 @@ def traffic(suffix: str, events: int, hot_share: float = 0) -> Path:
 
 
 def reference(file: Path) -> Path:
-    """A Parquet file of the sessions that DuckDB finds, for benchmarks in which it takes no part."""
+    """The sessions that DuckDB finds, as Parquet, for benchmarks in which it takes no part."""
     path = file.with_name(f"sessions-of-{file.name}")
     if not path.exists():
         say(f"Computing {path}")
