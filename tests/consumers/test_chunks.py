@@ -1,0 +1,47 @@
+import orjson
+import pytest
+
+from streamgom.config import parse_config
+from streamgom.consumers.chunks import Chunk, Segmenter
+from streamgom.consumers.progress import Progress
+from streamgom.merge.letters import Letter
+from streamgom.merge.wire import BODY_BYTES
+from streamgom.model.stamps import Kind, stamp
+from tests.simulation.brokers import Batch
+from tests.simulation.world import JSON_INPUT
+
+SEGMENTER = Segmenter(parse_config({"input": JSON_INPUT}), ())
+
+
+def process(progress, *records):
+    batch = Batch(dict(enumerate(records, progress.offset)), progress.offset + len(records))
+    return SEGMENTER.process(progress, Chunk(0, 1, batch.next_offset, *batch.unpack()))
+
+
+def event(key, second):
+    return orjson.dumps({"user": key, "ts": second})
+
+
+def test_a_header_that_is_no_stamp_rejects_only_its_record():
+    hold = stamp(Kind.HOLD, 0, 0, position=1)
+    records = (event("A", 1), b"mine"), (b"", hold), (event("B", 2), None)
+    outcome = process(Progress("0", 0), *records)
+    assert (outcome.progress.account.events, outcome.progress.account.read) == (1, 2)
+    [letter] = outcome.letters
+    assert (letter.offset, letter.record, "header" in letter.reason) == (0, event("A", 1), True)
+
+
+@pytest.mark.parametrize("character", ["\x01", "\U0001f600"])
+def test_progress_fits_in_a_commit_whatever_the_keys_and_comes_back_the_same(character):
+    progress = Progress("0123abcd", 10**15)
+    for chunk in range(100):
+        keys = [character * 200 + str(n) for n in range(9)]
+        progress = process(progress, *((event(key, 2e11 + chunk), None) for key in keys)).progress
+    assert len(progress.hot.counts) == 5 and len(progress.to_metadata().encode()) < 4096
+    assert Progress.from_commit(progress.offset, progress.to_metadata()) == progress
+
+
+@pytest.mark.parametrize("byte", [b"\x00", b"\xff"])
+def test_the_letter_of_a_huge_record_fits_in_a_message_and_says_that_it_was_cut(byte):
+    letter = Letter("rejected", "no time", 0, 0, byte * 2_000_000).to_json("input")
+    assert len(letter) < BODY_BYTES and orjson.loads(letter)["truncated"]

@@ -1,0 +1,83 @@
+"""Virtual time, and processes that can crash or freeze at every step. One seed decides it all."""
+
+import asyncio
+import contextvars
+
+CURRENT = contextvars.ContextVar("process")
+
+
+class VirtualLoop(asyncio.BaseEventLoop):
+    """Never waits: it moves its clock to the next timer. Threads' work is a step of its process."""
+
+    def __init__(self):
+        super().__init__()
+        self._now = 0.0
+        self._selector = self
+
+    def time(self):
+        return self._now
+
+    def select(self, timeout):
+        assert timeout is not None, "every task waits, and no timer is left"
+        self._now += timeout
+
+    def _process_events(self, events):
+        pass
+
+    def run_in_executor(self, executor, function, *arguments):
+        async def work():
+            await CURRENT.get().step()
+            result = function(*arguments)
+            await CURRENT.get().step()
+            return result
+
+        return self.create_task(work())
+
+
+class Process:
+    """`dice` is a `random.Random`. `faults` says how likely a step is to crash, stall or fail."""
+
+    def __init__(self, dice, faults):
+        self.dice, self.faults = dice, faults
+        self.stop = asyncio.Event()
+        self.clock_error = 0.0
+        self.task = None
+        self._thawed_at = 0.0
+
+    def start(self, main):
+        context = contextvars.copy_context()
+        context.run(CURRENT.set, self)
+        self.task = asyncio.create_task(main, context=context)
+        return self
+
+    @property
+    def running(self):
+        return not self.task.done() and not self.task.cancelling()
+
+    def wall_clock(self):
+        return asyncio.get_running_loop().time() + self.clock_error
+
+    def kill(self):
+        self.task.cancel()
+
+    def freeze(self, seconds):
+        self._thawed_at = asyncio.get_running_loop().time() + seconds
+
+    async def step(self):
+        """Every effect on the world lies between two steps."""
+        roll = self.dice.random()
+        if roll < self.faults.crash:
+            self.kill()
+        elif roll < self.faults.crash + self.faults.freeze:
+            self.freeze(self.dice.uniform(0.5, 5))
+        await asyncio.sleep(self.dice.uniform(0, 0.004))
+        await self.awake()
+
+    async def awake(self):
+        while (left := self._thawed_at - asyncio.get_running_loop().time()) > 1e-6:  # noqa: ASYNC110
+            await asyncio.sleep(left)
+        if self.task.cancelling() or self.task.cancelled():
+            raise asyncio.CancelledError
+
+    def unlucky(self):
+        return self.dice.random() < self.faults.failure

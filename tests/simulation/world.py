@@ -1,0 +1,156 @@
+"""The production workers, running on simulated brokers, sinks and time."""
+
+import asyncio
+import functools
+import random
+from contextlib import suppress
+from dataclasses import dataclass
+
+import orjson
+
+from streamgom.config import parse_config
+from streamgom.jobs import build_job
+from streamgom.kafka.topics import Topics
+from streamgom.model.stamps import Kind, stamp
+from streamgom.service import status
+from streamgom.service.consumer import ConsumerWorker
+from streamgom.service.pipeline import Pipeline, fixed_settings
+from streamgom.service.reducer import ReducerWorker
+from streamgom.service.worker import Context, Stopped
+from tests.simulation.brokers import Group, Link, new_topics
+from tests.simulation.scheduler import Process, VirtualLoop
+from tests.simulation.sinks import Folder, Stores, Table
+
+JSON_INPUT = {"format": "json", "key": "user", "time": "ts", "time_format": "epoch_s"}
+
+
+@dataclass
+class Faults:
+    """The chance of each, at every step."""
+
+    crash: float = 0
+    freeze: float = 0
+    failure: float = 0
+
+
+def scenario(test):
+    """Run an `async` test in simulated time."""
+
+    @functools.wraps(test)
+    def run(*arguments, **fixtures):
+        simulate(test(*arguments, **fixtures))
+
+    return run
+
+
+def simulate(main):
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(main)
+
+
+class World:
+    def __init__(self, partitions=1, *, seed=0, most_fetched=1000, period=None, **sections):
+        self.dice, self.faults = random.Random(seed), Faults()
+        self.most_fetched, self.period = most_fetched, period
+        self.sections = {"input": JSON_INPUT, "service": {"reducers": 2, "checkpoint": "1s"}}
+        self.sections["sink"] = {"choose": ["a", "b"]} if period else {}
+        self.configure(**sections)
+        self.pipeline = Pipeline("0", fixed_settings(self.config, self.job), [0] * partitions)
+        names, reducers = Topics.of(self.config), self.config.service.reducers
+        counts = {names.input: partitions, names.shuffle: reducers, names.checkpoints: 2 * reducers}
+        self.topics = new_topics(counts | {names.dead_letters: 1})
+        self.input, self.shuffle, self.checkpoints, (self._letters,) = self.topics.values()
+        self.groups = {
+            "consumer": Group(self.input, self.dice),
+            "reducer": Group(self.shuffle, self.dice),
+        }
+        self.table, self.folder = Table(), Folder()
+        self.sinks = {"table": self.table, "folder": self.folder}
+        self.processes = []
+
+    def configure(self, **sections):
+        """For the processes that start from now on."""
+        for name, section in sections.items():
+            self.sections[name] = self.sections.get(name, {}) | section
+        self.config = parse_config(self.sections)
+        self.job = build_job(self.config.job)
+
+    def start(self, role):
+        process = Process(self.dice, self.faults)
+        process.role = role
+        process.link = Link(self.topics, self.groups[role], process, self.most_fetched)
+        self.processes.append(process.start(self._serve(process)))
+        return process
+
+    def start_both(self):
+        return self.start("consumer"), self.start("reducer")
+
+    async def _serve(self, process):
+        context = Context(
+            self.config, self.job, process.stop, lambda: None, None, process.wall_clock
+        )
+        if process.role == "consumer":
+            worker = ConsumerWorker(context, self.pipeline, process.link)
+        else:
+            stores = Stores(dict(self.sinks), self.dice, self.period)
+            worker = ReducerWorker(context, self.pipeline, process.link, stores)
+        heartbeats = asyncio.create_task(process.link.stay_in_group())
+        try:
+            with suppress(Stopped):
+                await worker.run()
+            self.groups[process.role].leave(process.link)
+        finally:
+            heartbeats.cancel()
+
+    def running(self, role):
+        """It raises the error of any process that ended with one."""
+        for process in self.processes:
+            if process.task.done() and not process.task.cancelled():
+                process.task.result()
+        self.processes = [process for process in self.processes if not process.task.done()]
+        return [process for process in self.processes if process.role == role and process.running]
+
+    def send(self, partition, key, *seconds):
+        for second in seconds:
+            self.input[partition].append((orjson.dumps({"user": key, "ts": second}), None))
+
+    def send_end(self, wave=0):
+        """What `replay --end` writes when it has no files."""
+        for log in self.input:
+            for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
+                log.append((b"", stamp(kind, wave, sequence, position=len(self.input))))
+
+    async def until(self, condition, what, seconds=120):
+        for _ in range(seconds * 4):
+            self.running("any")
+            if value := condition():
+                return value
+            await asyncio.sleep(0.25)
+        raise AssertionError(f"{what} did not come in {seconds} simulated seconds")
+
+    async def settle(self):
+        """Until all input so far is in the reducers' committed checkpoints."""
+        for group in self.groups.values():
+            ends = [len(log.records) for log in group.logs]
+
+            def caught_up(commits=group.commits, ends=ends):
+                return all(n in commits and commits[n].offset >= end for n, end in enumerate(ends))
+
+            await self.until(caught_up, "the end of the input")
+
+    def status(self):
+        groups = [
+            status.Group(len(group.shares), group.commits, [len(log.records) for log in group.logs])
+            for group in self.groups.values()
+        ]
+        return status.summarize(self.config, self.pipeline, *groups)
+
+    def letters(self):
+        """By place: a letter may be sent more than once."""
+        letters = map(orjson.loads, self._letters.values())
+        return {(letter["partition"], letter["offset"]): letter for letter in letters}
+
+    def sessions(self, sink=None):
+        """`(key, start in seconds, events, closed_by)` of each row."""
+        rows = (sink or self.table).rows()
+        return sorted((r["key"], r["start"].timestamp(), r["events"], r["closed_by"]) for r in rows)
