@@ -18,6 +18,8 @@ from streamgom.sink import plain
 
 VERSION = 1
 VERSION_NAME = "v"
+#: Arrow's JSON reader fails on an object of a million bytes.
+_LONGEST_FOR_ARROW = 900_000
 
 
 def refuse_clash(schema: pa.Schema) -> None:
@@ -43,23 +45,16 @@ def encode_values(array: pa.Array) -> pa.Array:
 
 def decode(payloads: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
     """The schema's columns, from at least one payload."""
-    from pyarrow import json as arrow_json
-
-    wanted = plain.simple_schema(schema, to_json_type).append(pa.field(VERSION_NAME, pa.int64()))
-    data = lines(payloads)
+    wanted = plain.simple_schema(schema, _to_parsed_type).append(pa.field(VERSION_NAME, pa.int64()))
     try:
-        table = arrow_json.read_json(
-            pa.BufferReader(data),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            arrow_json.ParseOptions(wanted, unexpected_field_behavior="ignore"),
-        )
-        if (version := pc.max(table[VERSION_NAME]).as_py() or VERSION) > VERSION:
+        rows = _parse(payloads, wanted)
+        if (version := pc.max(rows[VERSION_NAME]).as_py() or VERSION) > VERSION:
             raise StateError(
                 f"a result has payload version {version}, and this streamgom reads up to "
                 f"{VERSION}; upgrade it"
             )
-        return plain.restore_rows(plain.one_batch(table), schema, _from_json_type)
-    except pa.ArrowInvalid as error:
+        return plain.restore_rows(rows, schema, _from_json_type)
+    except (ValueError, TypeError) as error:
         raise StateError(f"a stored payload is not one that streamgom wrote: {error}") from None
 
 
@@ -101,6 +96,24 @@ def to_json_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
         decimals = [None if value is None else f"{value:f}" for value in array.to_pylist()]
         return pa.array(decimals, pa.large_string())
     return written
+
+
+def _to_parsed_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    return array.cast(pa.float64()) if pa.types.is_floating(kind) else to_json_type(array, kind)
+
+
+def _parse(payloads: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
+    from pyarrow import json as arrow_json
+
+    if pc.max(pc.binary_length(payloads)).as_py() > _LONGEST_FOR_ARROW:
+        return pa.RecordBatch.from_pylist(list(map(json.loads, payloads.to_pylist())), schema)
+    data = lines(payloads)
+    table = arrow_json.read_json(
+        pa.BufferReader(data),
+        arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        arrow_json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+    )
+    return plain.one_batch(table)
 
 
 def _from_json_type(array: pa.Array, kind: pa.DataType) -> pa.Array:

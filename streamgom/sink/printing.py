@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamgom.model.text import visible
 from streamgom.sink import payload, plain
 
 if TYPE_CHECKING:
@@ -78,13 +79,6 @@ def print_table(
         table.add_row(*map(Text, row))
     console.print(table)
     return [name for name in rows.schema.names if name not in shown]
-
-
-def visible(text: str) -> str:
-    """With control and direction characters spelt out, so that they cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _cells(column: pa.Array, whole: bool) -> list[str]:

@@ -21,6 +21,8 @@ class Spool:
         self._writer: pa.ipc.RecordBatchStreamWriter | None = None
 
     def add(self, rows: pa.RecordBatch) -> None:
+        if not len(rows):
+            return
         with _on_disk():
             if self._writer is None:
                 options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)

@@ -1,14 +1,18 @@
 """Results for the sinks' tests, and ways to read them back."""
 
 import hashlib
-from datetime import UTC, datetime, timedelta
+from contextlib import closing
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamgom.config.sink import SinkSettings
-from streamgom.model.job import RESULT_COLUMNS
+from streamgom.model.job import RESULT_COLUMNS, TIMESTAMP
 from streamgom.sink.base import Description
+from streamgom.sink.cassandra.batches import FramedBatch
+from streamgom.sink.destinations import open_sink
 from streamgom.sink.output import open_output
 
 MIDNIGHT = datetime(2026, 1, 1, tzinfo=UTC)
@@ -37,6 +41,9 @@ FLOWS = Description(
     ),
     {},
     {},
+)
+REJECTS = pa.RecordBatch.from_pylist(
+    [{"file": "a.log", "line": 7, "position": 512, "reason": "no time", "record": b'\xff "x"\n'}]
 )
 
 
@@ -89,3 +96,62 @@ def in_parquet(folder):
     """The rows that any other tool finds."""
     files = [pq.ParquetFile(path).read() for path in parquet_files(folder)]
     return by_id(pa.concat_tables(files)) if files else []
+
+
+def of_every_type():
+    """Results of a user's job, with a column of each ordinary type, and nulls in all of them."""
+    line = pa.struct([("time", TIMESTAMP), ("amount", pa.decimal128(38, 4)), ("a.b", pa.string())])
+    columns = {
+        "flag": (pa.bool_(), [True, False]),
+        "tiny": (pa.int8(), [-128, 127]),
+        "large": (pa.int64(), [-(2**63), 2**63 - 1]),
+        "unsigned": (pa.uint64(), [0, 2**64 - 1]),
+        "single": (pa.float32(), [0.1, -3e38]),
+        "double": (pa.float64(), [0.1 + 0.2, 1e300]),
+        "money": (pa.decimal128(38, 2), [Decimal("-0.01"), Decimal("9" * 36 + ".99")]),
+        "dust": (pa.decimal128(20, 10), [Decimal("1e-10"), Decimal(0)]),
+        "user agent": (pa.string(), ['Tab 8" \\n \\ \n\x00\x1b é 😀 \u2028', ""]),
+        "long": (pa.large_string(), ["007", "null"]),
+        "raw": (pa.binary(), [b"\xff\x00", b""]),
+        "date": (pa.date32(), [date(1, 1, 1), date(2026, 1, 1)]),
+        "clock": (pa.time64("us"), [time(23, 59, 59, 999_999), time(0)]),
+        "local": (pa.timestamp("ms"), [1, -1]),
+        "zoned": (pa.timestamp("s", "Asia/Kathmandu"), [0, 1_767_225_600]),
+        "fine": (pa.timestamp("ns", "UTC"), [1_000, 1_767_225_600_000_001_000]),
+        "wait": (pa.duration("us"), [1, -5]),
+        "label": (pa.dictionary(pa.int32(), pa.string()), ["b", "a"]),
+        "nothing": (pa.null(), [None, None]),
+        "counts": (pa.list_(pa.int64()), [[], [1, None]]),
+        "pair": (pa.list_(pa.float64(), 2), [[1.5, 2], [0, None]]),
+        "paths": (pa.large_list(pa.list_(pa.string())), [[["a"], None, []], []]),
+        "lines": (pa.list_(line), [[(at(1), Decimal("1.5"), '"'), None], [(None, None, None)]]),
+        "first": (line, [(at(2), Decimal(0), "x"), (None, None, None)]),
+        "tags": (pa.map_(pa.string(), pa.int32()), [[("a", 1), ("b", None)], []]),
+    }
+    rows = table(result("k", n) for n in range(3)).select(["id", "key", "start", "end"])
+    for name, (kind, values) in columns.items():
+        rows = rows.append_column(name, pa.array([values[0], None, values[1]], kind))
+    return Description("my.job:Funnel", rows.schema, {}, {}), rows
+
+
+def put(to, name, results, description=SESSIONS, **settings):
+    """What a reducer does with its results, in a process of its own."""
+    with closing(open_sink(to, description, SinkSettings(**settings))) as sink:
+        sink.put(name, table(results, description))
+
+
+def in_order(results):
+    return sorted(table(results).to_pylist(), key=lambda row: (row["start"], row["id"]))
+
+
+def connected(address, description=SESSIONS, **settings):
+    return closing(open_sink(address, description, SinkSettings(cassandra=settings)))
+
+
+def sent_by(sink):
+    """The batches that it sends from now on."""
+    sent = []
+    sink._connection.session.add_request_init_listener(
+        lambda request: isinstance(request.query, FramedBatch) and sent.append(request)
+    )
+    return sent

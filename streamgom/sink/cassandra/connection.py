@@ -100,9 +100,17 @@ class Connection:
         return list(self.rows(self.prepare(cql).bind(values)))
 
     def change_schema(self, cql: str) -> None:
-        """Returns once the nodes agree on the new schema."""
         statement = SimpleStatement(cql)
         self._repeat(lambda: self.session.execute(statement, timeout=_SLOW_REQUEST_SECONDS))
+        self.await_agreement()
+
+    def await_agreement(self) -> None:
+        """Until the nodes that are up have one schema, each may list other tables."""
+        if not self._repeat(self.cluster.control_connection.wait_for_schema_agreement):
+            raise UnavailableError(
+                f"{self._address}: the nodes disagree on the schema; if that lasts, "
+                "see `nodetool describecluster`"
+            )
 
     def rows(self, statement: Any) -> Iterator[Row]:
         return self._pages(statement, self.session.execute_async(statement))

@@ -35,8 +35,7 @@ class Migrator:
         self.ensure([tables.schema])
         cql = f"SELECT migration FROM {tables.schema} WHERE name = ?"
         applied = {number or 0 for (number,) in self._connection.run(cql, tables.name)}
-        # In this order: what was recorded came after the table, so now it can only be dropped.
-        if applied and tables.name not in self.existing():
+        if applied and tables.name not in existing and self._dropped(tables.main):
             self._forget(tables)
             applied = set()
         statements = tables.migrations(self._settings)
@@ -73,6 +72,11 @@ class Migrator:
             if table.name in existing:
                 self._refuse_foreign(table)
                 self._connection.change_schema(f"TRUNCATE {table}")
+
+    def _dropped(self, table: Table) -> bool:
+        """For a table that has a record, which is written only after the table is made."""
+        self._connection.await_agreement()
+        return table.name not in self.existing()
 
     def _forget(self, tables: Tables) -> None:
         """The user dropped the main table to start again."""

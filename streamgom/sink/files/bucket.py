@@ -14,7 +14,8 @@ class Bucket(Volume):
     def __init__(self, root: str) -> None:
         super().__init__(root)
         self._prefix = root.removeprefix("s3://")
-        self._s3 = s3_filesystem(root)
+        with self.attempt("reach", ""):
+            self._s3 = s3_filesystem(self._prefix.partition("/")[0])
 
     def open(self, path: str) -> pa.NativeFile:
         with self.attempt("read", path):

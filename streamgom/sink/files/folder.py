@@ -11,7 +11,7 @@ from typing import Protocol, cast
 import pyarrow as pa
 
 from streamgom.config.sink import SinkSettings
-from streamgom.errors import StateError
+from streamgom.errors import StateError, UnavailableError
 from streamgom.sink.address import Address
 from streamgom.sink.base import Description, Mode, Sink, Staging, Store
 from streamgom.sink.description import changes, pack, refuse_differences, unpack
@@ -22,6 +22,7 @@ from streamgom.sink.selection import Found, Selection, format_time, parse_time
 
 MANIFEST = f"{PRIVATE}/manifest.json"
 NOTES = f"{PRIVATE}/notes"
+JOURNAL = f"{PRIVATE}/journal.json"
 _DATE_FOLDER = re.compile(r"(?:start_)*date=([0-9]{4}-[0-9]{2}-[0-9]{2})")
 
 
@@ -73,6 +74,11 @@ class Folder(Store):
         return FolderStaging(self, description, input_id, mode, layout)
 
     def read(self, description: Description, selection: Selection) -> Iterator[Found]:
+        if self.volume.read(JOURNAL) is not None:
+            raise UnavailableError(
+                f"{self.address.name}: a run has published only some of its files; read again, "
+                "or if that run was killed, run it again"
+            )
         # A source needs no `avro:`, as the manifest names the format.
         kind = (self._manifest() or (description, self.address.kind))[1]
         columns = selection.needed(description)
@@ -137,8 +143,8 @@ class Folder(Store):
         ]
 
     def refuse_foreign_files(self) -> None:
-        # The manifest comes before any result, so a writer that just began is not foreign.
-        if (found := self.result_files()) and self.describe() is None:
+        # Asked twice, as another writer may begin meanwhile. Its manifest precedes its results.
+        if not self.describe() and (found := self.result_files()) and not self.describe():
             raise StateError(
                 f"{self.address.name} holds files that are not its results, such as {found[0]}, "
                 "and a reader would mix them in; name an empty or a new folder"

@@ -4,7 +4,6 @@ Once the journal is written, the run counts as done: if it is killed, the next r
 journal before anything else.
 """
 
-import os
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -12,18 +11,18 @@ from contextlib import ExitStack
 import orjson
 import pyarrow as pa
 
+from streamgom.config.base import core_count
 from streamgom.errors import StateError
 from streamgom.model.arrays import null_batch
 from streamgom.sink.base import Description, Mode, Run, Staging
 from streamgom.sink.description import pack, refuse_differences, unpack
-from streamgom.sink.files.folder import MANIFEST, NOTES, Folder, written_by_a_run
+from streamgom.sink.files.folder import JOURNAL, MANIFEST, NOTES, Folder, written_by_a_run
 from streamgom.sink.files.rolling import Roller
 from streamgom.sink.files.volume import PRIVATE, Disk
 from streamgom.sink.layout import Tuner
 from streamgom.sink.lease import Lease
 
 _STAGED = f"{PRIVATE}/staged"
-_JOURNAL = f"{PRIVATE}/journal.json"
 _REJECTED = "_rejected"
 _REJECTS_FILE_BYTES = 16 << 20
 
@@ -56,7 +55,7 @@ class FolderStaging(Staging):
             self._settle()
             self._admit(input_id)
             stack.callback(self._settle)
-            self._writers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "files")
+            self._writers = ThreadPoolExecutor(min(core_count(), 8), "files")
             stack.callback(self._writers.shutdown, cancel_futures=True)
             self._cleanup = stack.pop_all()
 
@@ -88,7 +87,7 @@ class FolderStaging(Staging):
     def publish(self) -> None:
         if self._lease:
             self._lease.check()
-        self._volume.write(_JOURNAL, pack(self._journal))
+        self._volume.write(JOURNAL, pack(self._journal))
         self._settle()
 
     def close(self) -> None:
@@ -186,8 +185,8 @@ class FolderStaging(Staging):
         volume = self._volume
         if self._lease:
             self._lease.check()
-        if (data := volume.read(_JOURNAL)) is not None:
-            journal = unpack(data, f"{volume.root}/{_JOURNAL}")
+        if (data := volume.read(JOURNAL)) is not None:
+            journal = unpack(data, f"{volume.root}/{JOURNAL}")
             waiting = set(volume.list(_STAGED))
             for path in journal["delete"]:
                 if _ours(path):
@@ -195,7 +194,7 @@ class FolderStaging(Staging):
             for source, target in journal["move"]:
                 if f"{_STAGED}/{source}" in waiting and _ours(target):
                     volume.move(f"{_STAGED}/{source}", target)
-            volume.delete(_JOURNAL)
+            volume.delete(JOURNAL)
         volume.delete_tree(_STAGED)
         volume.sweep()
 

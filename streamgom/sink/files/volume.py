@@ -1,7 +1,7 @@
 """The few file operations that a folder of results needs, on a disk or in a bucket.
 
 Paths are relative to the folder. A failure that may pass, such as a full disk, is an
-`UnavailableError`; a missing file is a `FileNotFoundError`.
+`UnavailableError`; reading a missing file is a `FileNotFoundError`.
 """
 
 import errno
@@ -65,11 +65,11 @@ class Volume(ABC):
     def attempt(self, action: str, path: str) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            raise
         except (NotADirectoryError, FileExistsError):
             raise ConfigError(f"{self.root} is, or is under, a file; name a folder") from None
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and action != "write":
+                raise
             cause = os.strerror(error.errno) if error.errno else str(error)
             raise UnavailableError(f"cannot {action} {self.root}/{path}: {cause}") from error
 
