@@ -28,7 +28,8 @@ def flows(
       streamgom flows captures/ --to out/
       tcpdump -c 100000 -w - | streamgom flows -
     """
-    from streamgom.cli.running import config_from_flags, run_on_files
+    from streamgom.cli.running import parse_flags, run_on_files
 
     job = given(kind="flows", timeout=timeout, close_wait=close_wait, max_duration=max_duration)
-    run_on_files(config_from_flags(job, given(by_vlan=by_vlan, strict=strict)), files, run)
+    config = parse_flags({"job": job, "input": given(by_vlan=by_vlan, strict=strict)})
+    run_on_files(config, files, run)

@@ -16,10 +16,6 @@ from streamgom.embedded.runner import Discard, Summary, run
 from streamgom.errors import ConfigError
 
 
-def config_from_flags(job: Mapping[str, object], input: Mapping[str, object]) -> Config:
-    return _parse_flags({"job": job, "input": input})
-
-
 def run_on_files(config: Config, files: Sequence[str], options: RunOptions) -> None:
     config = _with_run_flags(config, options)
     destinations = config.sink.to or config.sink.choose
@@ -55,7 +51,7 @@ def run_on_files(config: Config, files: Sequence[str], options: RunOptions) -> N
 
 def _with_run_flags(config: Config, options: RunOptions) -> Config:
     limits = given(memory=options.memory, threads=options.threads, spill=options.spill)
-    checked = _parse_flags({"run": limits}).run
+    checked = parse_flags({"run": limits}).run
     changes = {name: getattr(checked, name) for name in limits}
     sink = config.sink.model_copy(
         update={"to": tuple(options.to), "choose": ()} if options.to else {}
@@ -63,7 +59,7 @@ def _with_run_flags(config: Config, options: RunOptions) -> Config:
     return config.model_copy(update={"run": config.run.model_copy(update=changes), "sink": sink})
 
 
-def _parse_flags(sections: Mapping[str, object]) -> Config:
+def parse_flags(sections: Mapping[str, object]) -> Config:
     """Check flags as config keys, and name them as flags in any complaint."""
     try:
         return parse_config(sections)

@@ -38,8 +38,9 @@ def sessions(
       streamgom sessions /var/log/nginx/access.log* --skip-bots --to out/
       streamgom sessions clicks.jsonl --key user.id --time ts --gap 15m --collect page
     """
-    from streamgom.cli.running import config_from_flags, run_on_files
+    from streamgom.cli.running import parse_flags, run_on_files
 
     fields = collect and ",".join(collect)
     job = given(kind="sessions", gap=gap, max_duration=max_duration, collect=fields, pauses=pauses)
-    run_on_files(config_from_flags(job, given(records, visitors)), files, run)
+    config = parse_flags({"job": job, "input": given(records, visitors)})
+    run_on_files(config, files, run)

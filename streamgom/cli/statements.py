@@ -31,7 +31,7 @@ def statements(
       streamgom statements ledger.csv --key account --time booked --amount amount
       streamgom statements orders.csv --key customer --time date --amount 'quantity*price' --to out/
     """
-    from streamgom.cli.running import config_from_flags, run_on_files
+    from streamgom.cli.running import parse_flags, run_on_files
 
     job = given(
         kind="statements",
@@ -44,4 +44,5 @@ def statements(
         decimals=decimals,
         collect=collect and ",".join(collect),
     )
-    run_on_files(config_from_flags(job, given(records)), files, run)
+    config = parse_flags({"job": job, "input": given(records)})
+    run_on_files(config, files, run)
