@@ -20,7 +20,7 @@ HEARTBEAT_SECONDS = 0.5
 
 @dataclass
 class Log:
-    """A record is `(value, stamp)`, or `None` for a transaction's marker. Tests see trimmed ones."""
+    """A record is `(value, stamp)`, or `None` for a transaction's marker. Trimming only hides."""
 
     records: list = field(default_factory=list)
     start: int = 0

@@ -1,0 +1,88 @@
+"""Hundreds of seeded storms keep every guarantee, and a broken protocol does not get through."""
+
+from dataclasses import replace
+
+import pytest
+
+from streamgom.merge.inbox import Inbox
+from streamgom.merge.merger import Merger
+from streamgom.merge.outbox import Outbox
+from streamgom.service.consumer import ConsumerWorker
+from streamgom.service.reducer import ReducerWorker
+from tests.simulation.storm import run_seed
+
+SEEDS = 200
+BATCH = 10
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
+def test_every_sink_has_the_reference_rows_after_a_storm(first):
+    for seed in range(first, first + BATCH):
+        run_seed(seed)
+
+
+def test_a_seed_repeats_its_run_record_for_record():
+    first, second = run_seed(3), run_seed(3)
+    assert [log.records for log in first.shuffle] == [log.records for log in second.shuffle]
+    assert first.folder.files == second.folder.files
+
+
+def keep_repeated_rows(patch):
+    take = Inbox.take
+    patch.setattr(Inbox, "take", lambda self: (taken := take(self)) and replace(taken, start=0))
+
+
+def commit_input_before_sending(patch):
+    consume = ConsumerWorker._consume
+
+    async def commit_first(self, partition, batch):
+        mine = self._mine[partition]
+        before, mine.progress = (
+            mine.progress,
+            self._segment(partition, mine.progress, batch).progress,
+        )
+        await self._commit(self._adopted)
+        mine.progress = before
+        await consume(self, partition, batch)
+
+    patch.setattr(ConsumerWorker, "_consume", commit_first)
+
+
+def commit_checkpoint_before_the_sinks(patch):
+    put = ReducerWorker._put
+
+    async def checkpoint_first(self, rows):
+        number = int(rows.name.split("-")[2])
+        await self._checkpoint(self._adopted, [self._shards[number]])
+        await put(self, rows)
+
+    patch.setattr(ReducerWorker, "_put", checkpoint_first)
+
+
+def leave_pending_events_out_of_checkpoints(patch):
+    snapshot = Merger.snapshot
+    patch.setattr(
+        Merger, "snapshot", lambda self: {n: b for n, b in snapshot(self).items() if n != "pending"}
+    )
+
+
+def leave_unpublished_rows_out_of_checkpoints(patch):
+    patch.setattr(Outbox, "restore", lambda self, blobs: None)
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        keep_repeated_rows,
+        commit_input_before_sending,
+        commit_checkpoint_before_the_sinks,
+        leave_pending_events_out_of_checkpoints,
+        leave_unpublished_rows_out_of_checkpoints,
+    ],
+)
+def test_the_same_seeds_catch_a_broken_protocol(sabotage, monkeypatch):
+    sabotage(monkeypatch)
+    with pytest.raises(AssertionError) as caught:
+        for seed in range(SEEDS):
+            run_seed(seed)
+    assert caught.value.__notes__[0].startswith("seed ")
