@@ -10,7 +10,7 @@ KERNELS := $(shell find streamgom -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 # $(call need,PROGRAM,WHAT TO INSTALL)
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
 
-.PHONY: help demo test lint stack stack-stop bench chaos fuzz autoscale tools constraints jdk
+.PHONY: help demo test lint stack stack-stop bench chaos ring fuzz autoscale tools constraints jdk
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-12s %s\n", $$1, $$2}'
@@ -45,6 +45,9 @@ bench: $(VENV)/.developer ## time streamgom beside other engines, or ARGS="--hel
 
 chaos: jdk $(VENV)/.developer ## kill workers and servers in a long run, then compare the rows
 	$(BIN)/python -m tests.service.chaos $(ARGS)
+
+ring: jdk $(VENV)/.developer ## check the routing of batches on three Cassandra nodes
+	$(BIN)/pytest -s tests/sink/ring.py
 
 fuzz: $(VENV)/.developer ## fuzz the decoders under AddressSanitizer
 	$(BIN)/python -m fuzz $(ARGS)

@@ -64,6 +64,12 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.pipeline }} are {{ $labels.outcome }}."
 
+      - alert: StreamgomLateAfterIdle
+        expr: sum by (pipeline) (increase(streamgom_behind_watermark_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A partition of {{ $labels.pipeline }} woke with events from behind the watermark."
+
       - alert: StreamgomReplayFailed
         expr: max by (pipeline) (streamgom_tasks{state="failed"}) > 0
         labels: {severity: warning}
@@ -71,11 +77,11 @@ groups:
           summary: "{{ $value }} replay tasks of {{ $labels.pipeline }} have used up their retries."
 
       - alert: StreamgomHotKey
-        expr: max by (pipeline, reducer) (streamgom_hot_key_share) > 0.5
+        expr: max by (pipeline, partition) (streamgom_hot_key_share) > 0.5
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: "One key brings {{ $value | humanizePercentage }} of the events of reducer {{ $labels.reducer }} of {{ $labels.pipeline }}."
+          summary: "One key brings {{ $value | humanizePercentage }} of the events of partition {{ $labels.partition }} of {{ $labels.pipeline }}."
 
       - alert: StreamgomRebalancingOften
         expr: max by (pipeline, role) (increase(streamgom_rebalances_total{role!="replayer"}[15m])) > 10

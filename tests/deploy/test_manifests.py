@@ -10,6 +10,7 @@ import yaml
 from streamgom.config import load_config
 from streamgom.kafka.topics import Topics
 from tests.deploy.manifests import DEPLOY, OVERLAYS, by_role, config_of, render
+from tests.servers.commands import run_streamgom, write_config
 from tests.servers.kubernetes import KubectlError, api_server
 from tests.servers.programs import find_program
 
@@ -21,9 +22,16 @@ def cluster(corpus, tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module", params=["base", *OVERLAYS])
-def objects(request):
-    return render(OVERLAYS.get(request.param, DEPLOY / "k8s/base"))
+@pytest.fixture(scope="module", params=["base", *OVERLAYS, "planned"])
+def objects(request, tmp_path_factory):
+    base = DEPLOY / "k8s/base"
+    if request.param != "planned":
+        return render(OVERLAYS.get(request.param, base))
+    folder = tmp_path_factory.mktemp("planned")
+    sections = {"kafka": {"topic": "clicks"}, "sink": {"to": folder / "results"}}
+    config = write_config(folder / "shop.toml", name="shop", **sections)
+    run_streamgom("plan", config, "--rate", 2_000_000, "--overlay", folder, "--base", base)
+    return render(folder)
 
 
 def moved(objects, namespace):

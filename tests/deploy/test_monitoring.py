@@ -24,9 +24,10 @@ HEALTHY = {
     "shuffle_bytes_total{}": "0+9000x60",
     'input_lag_records{partition="0"}': "9000000-1000x60",
     'watermark_seconds{reducer="0"}': "1000+60x60",
-    'hot_key_share{reducer="0"}': "0.1x60",
+    'hot_key_share{partition="0"}': "0.1x60",
     'sink_failures_total{sink="web"}': "0x55 3x5",
     "checkpoint_seconds_count{}": "0+6x60",
+    "behind_watermark_total{}": "0x20 4x40",
     'tasks{state="failed"}': "0x60",
     'rebalances_total{role="reducer"}': "0x30 8x30",
 }
@@ -38,8 +39,9 @@ FAULTS = {
     "StreamgomFallingBehind": {'input_lag_records{partition="0"}': "0+100000x60"},
     "StreamgomWatermarkStuck": {'watermark_seconds{reducer="0"}': "1000x60"},
     "StreamgomRecordsSetAside": {'records_total{outcome="late"}': "0+600x60"},
+    "StreamgomLateAfterIdle": {"behind_watermark_total{}": "0x55 4x5"},
     "StreamgomReplayFailed": {'tasks{state="failed"}': "0x50 1x10"},
-    "StreamgomHotKey": {'hot_key_share{reducer="0"}': "0.8x60"},
+    "StreamgomHotKey": {'hot_key_share{partition="0"}': "0.8x60"},
     "StreamgomRebalancingOften": {'rebalances_total{role="reducer"}': "0+2x60"},
 }
 QUIET = {
