@@ -168,7 +168,7 @@ def pack(
     values: pa.Array,
     stamps: npt.NDArray[np.uint8],
     layout_codes: Int64s,
-    layouts: pa.Array,
+    layouts: Sequence[bytes],
     batch_bytes: int,
     timestamp_ms: int,
 ) -> list[PackedBatch]:
@@ -176,10 +176,13 @@ def pack(
 
     A batch holds up to `batch_bytes` before compression, or one larger record.
     """
+    bounds = offsets_of(np.array([len(layout) for layout in layouts])).astype(np.int32)
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(b"".join(layouts))]
+    layout_array = pa.Array.from_buffers(pa.binary(), len(layouts), buffers)
     packed, done = [], 0
     while done < len(values):
         records, count = _batches.join(
-            values, stamps, layout_codes, layouts, HEADER.encode(), done, batch_bytes
+            values, stamps, layout_codes, layout_array, HEADER.encode(), done, batch_bytes
         )
         packed.append(PackedBatch(records.data, count, timestamp_ms))
         done += count

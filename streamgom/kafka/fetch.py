@@ -1,6 +1,7 @@
 """Reading from Kafka: whole fetches as buffers, or a short range as plain records."""
 
 from collections.abc import AsyncIterator
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 
@@ -9,7 +10,7 @@ from streamgom.errors import StateError, StreamgomError
 from streamgom.kafka.batches import Fetched
 from streamgom.kafka.clients import explain, open_consumer, reaching
 
-__all__ = ["DeletedError", "Fetched", "fetch", "read_range", "read_until"]
+__all__ = ["DeletedError", "Fetched", "fetch", "poll", "read_range", "read_until"]
 
 
 class DeletedError(StateError):
@@ -17,15 +18,19 @@ class DeletedError(StateError):
 
 
 async def fetch(consumer: AIOKafkaConsumer, seconds: float) -> list[Fetched]:
-    """What a `raw` consumer has, waiting up to `seconds` or to the end of a rebalance.
+    """`poll` for a `raw` consumer."""
+    return [fetched for [fetched] in (await poll(consumer, seconds)).values()]
+
+
+async def poll(consumer: AIOKafkaConsumer, seconds: float) -> dict[TopicPartition, list[Any]]:
+    """What the consumer has, waiting up to `seconds` or to the end of a rebalance.
 
     Do not cancel it: aiokafka would then never again notice that polling has stopped.
     """
     try:
-        chunks = await consumer.getmany(timeout_ms=int(seconds * 1000))
+        return dict(await consumer.getmany(timeout_ms=int(seconds * 1000)))
     except errors.KafkaError as error:
         raise _explain(error) from error
-    return [fetched for [fetched] in chunks.values()]
 
 
 async def read_range(
@@ -42,15 +47,12 @@ async def read_range(
 async def read_until(
     consumer: AIOKafkaConsumer, settings: KafkaSettings, partition: TopicPartition, stop: int
 ) -> AsyncIterator[ConsumerRecord]:
-    """The records from a plain consumer's position up to `stop`, where it is left."""
+    """The records up to `stop`, from a plain consumer that has only this partition."""
     while (position := await consumer.position(partition)) < stop:
         records: list[ConsumerRecord] = []
         async with reaching(settings, f"serve {partition.topic}"):
             while await consumer.position(partition) == position:
-                try:
-                    records = (await consumer.getmany(partition, timeout_ms=200)).get(partition, [])
-                except errors.KafkaError as error:
-                    raise _explain(error) from error
+                records = (await poll(consumer, 0.2)).get(partition, [])
         if await consumer.position(partition) > stop:
             consumer.seek(partition, stop)
         for record in records:

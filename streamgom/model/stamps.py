@@ -80,6 +80,14 @@ def stamp(
     return np.array((VERSION, kind, wave, sequence, source, position), FIXED).tobytes() + layout
 
 
+def mark_of(header: bytes | None) -> Mark:
+    """One record's place in its partition, or `START_MARK` if its header is no stamp of ours."""
+    if header is None or len(header) < FIXED.itemsize or header[0] != VERSION:
+        return START_MARK
+    [fixed] = np.frombuffer(header, FIXED, 1)
+    return int(fixed["wave"]), int(fixed["sequence"])
+
+
 def data_stamps(
     wave: int, first_sequence: int, sources: Int64s, positions: Int64s
 ) -> npt.NDArray[np.uint8]:

@@ -36,7 +36,7 @@ def packed(values, batch_bytes):
         pa.array(values, pa.binary()),
         data_stamps(9, 100, rows * 2, rows * 3),
         rows % 2,
-        pa.array(layouts),
+        layouts,
         batch_bytes,
         int(time.time() * 1000),
     )

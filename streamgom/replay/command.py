@@ -1,0 +1,143 @@
+"""`streamgom replay`: plans waves and runs their tasks in one process."""
+
+import asyncio
+import math
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from streamgom.config import Config
+from streamgom.errors import ConfigError, StreamgomError
+from streamgom.formats.stored import list_files
+from streamgom.replay.dispatch import Attempt, Dispatch, all_of, open_dispatch
+from streamgom.replay.sending import Pace
+from streamgom.replay.sources import refuse_pipes
+from streamgom.replay.watch import Watch
+from streamgom.replay.waves import Task, Wave
+
+FOLLOW_SECONDS = 0.5
+#: Partitions that are written at once. Reducers can start only when every partition has.
+MOST_WRITERS = 16
+
+
+class Listener(Protocol):
+    def note(self, message: str) -> None: ...
+
+    def warn(self, message: str) -> None: ...
+
+    def planned(self, records: int) -> None: ...
+
+    def sent(self, records: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    patterns: Sequence[str] = ()
+    end: bool = False
+    follow: bool = False
+    speed: float | None = None
+    abandon: bool = False
+
+    def __post_init__(self) -> None:
+        if self.speed is not None and not 0 < self.speed < math.inf:
+            raise ConfigError(
+                "--speed must be above 0: 1 is the log's own pace, 60 an hour a minute"
+            )
+        if not self.patterns and (self.follow or self.speed):
+            raise ConfigError("--follow and --speed need files")
+
+
+async def replay(config: Config, request: Request, listener: Listener) -> int:
+    """Gives the number of records sent."""
+    # A wrong name should not have to wait for Kafka.
+    refuse_pipes(list_files(request.patterns))
+    async with open_dispatch(config) as dispatch:
+        command = _Command(dispatch, request, listener)
+        await command.run()
+        return command.sent
+
+
+@dataclass
+class _Command:
+    dispatch: Dispatch
+    request: Request
+    listener: Listener
+    sent: int = 0
+    stop: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def run(self) -> None:
+        request = self.request
+        if request.abandon:
+            await self._abandon()
+        watch = Watch(request.patterns, self.dispatch.opener)
+        await self._pass(watch, end=request.end and not request.follow, watching=False)
+        if request.follow:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, self.stop.set)
+            self.listener.note("Following. Ctrl-C stops.")
+            while not self.stop.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.stop.wait(), FOLLOW_SECONDS)
+                await self._pass(watch, end=request.end and self.stop.is_set(), watching=True)
+
+    async def _pass(self, watch: Watch, *, end: bool, watching: bool) -> None:
+        dispatch, request = self.dispatch, self.request
+        paced = request.speed is not None
+        while not (plan := await dispatch.plan(watch, watching=watching, end=end, paced=paced)):
+            ledger = await dispatch.log.read()
+            if ledger.unfinished():
+                self.listener.note("An earlier replay is unfinished. Sending the rest of it first.")
+                await self._send(ledger.wave, fresh=False, pace=None)
+        survey, wave = plan
+        if wave:
+            self.listener.planned(wave.records)
+            pace = Pace(request.speed, wave.period, time.monotonic()) if request.speed else None
+            await self._send(wave, fresh=True, pace=pace)
+        for warning in (*survey.warnings, *survey.refused.values()):
+            self.listener.warn(str(warning))
+        for name in [] if request.follow else survey.waiting:
+            self.listener.warn(f"{name}: the last line is unfinished, and waits; --end takes it")
+
+    async def _send(self, wave: Wave | None, *, fresh: bool, pace: Pace | None) -> None:
+        dispatch = self.dispatch
+        await dispatch.release_empty(await dispatch.log.read())
+        ledger = await dispatch.log.read()
+        if wave is None or wave.id != ledger.wave_id or not (queues := ledger.unfinished()):
+            return
+        width = len(queues) if pace else min(len(queues), MOST_WRITERS)
+        memory = dispatch.config.run.memory // width
+        how = Attempt(dispatch.writer, memory, self._count, self._retrying, fresh, pace)
+        turn = asyncio.Semaphore(width)
+
+        async def drain(tasks: Sequence[Task]) -> StreamgomError | None:
+            for task in tasks:
+                async with turn:
+                    if error := await dispatch.run(wave, task, how):
+                        return error
+            return None
+
+        if errors := list(filter(None, await asyncio.gather(*map(drain, queues)))):
+            raise type(errors[0])(
+                f"{all_of(errors)}\nThe pipeline waits for the rest. Put that right and run "
+                "`streamgom replay CONFIG` again, or give the rest up with --abandon"
+            )
+
+    async def _abandon(self) -> None:
+        ledger = await self.dispatch.log.read()
+        queues = ledger.unfinished()
+        if ledger.wave is None or not queues:
+            self.listener.note("No replay is unfinished.")
+            return
+        await self.dispatch.release(ledger.wave, [tasks[0].partition for tasks in queues])
+        for name in sorted({p.name for tasks in queues for task in tasks for p in task.pieces}):
+            self.listener.warn(f"{name}: what had not been sent is given up")
+
+    def _count(self, records: int) -> None:
+        self.sent += records
+        self.listener.sent(records)
+
+    def _retrying(self, task: Task, error: StreamgomError) -> None:
+        self.listener.warn(f"partition {task.partition}: {error}. Trying again")

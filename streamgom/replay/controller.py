@@ -1,0 +1,176 @@
+"""The controller role: a Faust app whose leader looks for new files on a schedule.
+
+Faust's leader has no fence and its timers keep no record. So nothing here relies on a tick coming
+exactly once: the leader only ever makes up the difference between the files and the ledger.
+"""
+
+import asyncio
+import logging
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import faust
+from croniter import croniter
+from faust.contrib.asgi import faust_app_running
+
+from streamgom.config import Config
+from streamgom.config.kafka import KafkaSettings
+from streamgom.errors import ConfigError, InputError, UnavailableError
+from streamgom.kafka.clients import CLOSE_SECONDS, security_options
+from streamgom.kafka.topics import ensure_topic
+from streamgom.replay.dispatch import Dispatch, Observer, open_dispatch
+from streamgom.replay.offers import ensure_tasks_topic, offer_missing
+from streamgom.replay.watch import Watch
+
+log = logging.getLogger(__name__)
+
+TURN_SECONDS = 0.5
+
+
+async def run_controller(
+    config: Config, stop: asyncio.Event, beat: Callable[[], None], observer: Observer
+) -> None:
+    if not config.ingest.files:
+        raise ConfigError('ingest.files: the controller needs a place to watch, as files = "logs/"')
+    async with open_dispatch(config) as dispatch:
+        await ensure_tasks_topic(dispatch)
+        group = dispatch.topics.controller_group
+        # Faust would create the topic that it elects by with a single copy.
+        await ensure_topic(dispatch.admin, config.kafka, f"{group}-__assignor-__leader", 1)
+        with tempfile.TemporaryDirectory() as folder:
+            app = faust_app(config.kafka, group, folder)
+            work = asyncio.create_task(_control(app, dispatch, beat, observer))
+            stopped = asyncio.create_task(stop.wait())
+            try:
+                await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                stopped.cancel()
+                work.cancel()
+                with suppress(asyncio.CancelledError, TimeoutError):
+                    await work
+
+
+def faust_app(settings: KafkaSettings, name: str, folder: str) -> faust.App:
+    security, credentials = security_options(settings), None
+    if settings.sasl:
+        credentials = faust.SASLCredentials(
+            username=security["sasl_plain_username"],
+            password=security["sasl_plain_password"],
+            ssl_context=security["ssl_context"],
+            mechanism=settings.sasl,
+        )
+    session = settings.session_timeout.total_seconds()
+    return faust.App(
+        name,
+        broker=[f"kafka://{broker}" for broker in settings.brokers],
+        broker_credentials=credentials,
+        ssl_context=security["ssl_context"],
+        broker_session_timeout=session,
+        broker_heartbeat_interval=session / 4,
+        datadir=folder,
+        web_enabled=False,
+        topic_allow_declare=False,
+        stream_recovery_delay=0,
+    )
+
+
+async def _control(
+    app: faust.App, dispatch: Dispatch, beat: Callable[[], None], observer: Observer
+) -> None:
+    # The work stays out of the timer: Faust takes an error there for its own crash.
+    turn = asyncio.Event()
+
+    async def give_turn() -> None:
+        turn.set()
+
+    app.timer(TURN_SECONDS, on_leader=True)(give_turn)
+    leader: Leader | None = None
+    async with faust_app_running(app, stop_timeout=CLOSE_SECONDS):
+        while not app.should_stop:
+            beat()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(turn.wait(), 2 * TURN_SECONDS)
+            if turn.is_set():
+                turn.clear()
+                if leader is None:
+                    log.info("leading")
+                    leader = Leader(dispatch, beat, observer)
+                await leader.take_turn(time.time())
+            elif leader and not app.is_leader():
+                log.info("no longer leading")
+                observer.tasks_counted(waiting=0, failed=0)
+                observer.files_refused(0)
+                leader = None
+    raise UnavailableError(f"the controller lost its group: {app.crash_reason!r}")
+
+
+class Leader:
+    """One spell of leadership. Times are seconds since 1970."""
+
+    def __init__(self, dispatch: Dispatch, beat: Callable[[], None], observer: Observer) -> None:
+        self._dispatch, self._beat, self._observer = dispatch, beat, observer
+        self._watch = Watch(dispatch.config.ingest.files, dispatch.opener)
+        self._next_tick: float | None = None
+        #: Whether a tick still waits for the running wave to end.
+        self._owed = False
+
+    async def take_turn(self, now: float) -> None:
+        dispatch = self._dispatch
+        ledger, first_turn = await dispatch.log.read(), self._next_tick is None
+        if self._next_tick is None:
+            # A tick since the last wave was planned may have found no leader.
+            self._next_tick = self._tick_after(ledger.wave.id / 1000) if ledger.wave else now
+        if tick := now >= self._next_tick:
+            self._owed, self._next_tick = True, self._tick_after(now)
+        planned = False
+        if self._owed and not ledger.unfinished():
+            planned = await self._plan()
+        if tick or first_turn or planned:
+            await self._offer(planned)
+        waiting = sum(map(len, ledger.unfinished())) - len(ledger.errors)
+        self._observer.tasks_counted(waiting=waiting, failed=len(ledger.errors))
+
+    def _tick_after(self, moment: float) -> float:
+        start = datetime.fromtimestamp(moment, UTC)
+        return float(croniter(self._dispatch.config.ingest.schedule, start).get_next(float))
+
+    async def _plan(self) -> bool:
+        try:
+            plan = await self._dispatch.plan(self._watch, watching=True, beat=self._beat)
+        except InputError as error:
+            log.error("cannot look for files", extra={"error": str(error)})
+            self._owed = False
+            return False
+        if plan is None:
+            return False
+        self._owed, (survey, wave) = False, plan
+        for name, refusal in survey.refused.items():
+            log.error("file refused", extra={"file": name, "error": str(refusal)})
+        for warning in survey.warnings:
+            log.warning(warning)
+        self._observer.files_refused(len(self._watch.refused))
+        if wave:
+            tasks = sum(bool(task.pieces) for own in wave.tasks for task in own)
+            log.info(
+                "wave planned", extra={"wave": wave.id, "records": wave.records, "tasks": tasks}
+            )
+        return wave is not None
+
+    async def _offer(self, is_new: bool) -> None:
+        ledger = await self._dispatch.log.read()
+        if not (ledger.wave and ledger.unfinished()):
+            return
+        if ledger.wave.paced:
+            log.warning("waiting for a `streamgom replay --speed`; if it died, run it again")
+            return
+        for partition, error in ledger.errors.items():
+            log.error(
+                "a task has failed and holds the pipeline back; it is offered again at each tick. "
+                "Put the cause right, or give it up with `streamgom replay CONFIG --abandon`",
+                extra={"wave": ledger.wave.id, "partition": partition, "error": error},
+            )
+        await self._dispatch.release_empty(ledger)
+        await offer_missing(self._dispatch, is_new)

@@ -1,0 +1,199 @@
+"""What the command, the controller and the replayers all do: plan a wave, and run its tasks."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from streamgom.config import Config
+from streamgom.config.base import micros
+from streamgom.consumers.clock import Clock
+from streamgom.consumers.progress import Progress
+from streamgom.errors import InputError, StateError, StreamgomError, UnavailableError
+from streamgom.jobs import build_job
+from streamgom.kafka.clients import open_admin, open_consumer
+from streamgom.kafka.groups import read_commits
+from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of
+from streamgom.kafka.writer import Writer
+from streamgom.model.events import BEFORE_ALL
+from streamgom.replay.ledger import Ledger, Outcome
+from streamgom.replay.ledger_topic import CONFIGS, LedgerTopic
+from streamgom.replay.ordering import TimeOrder
+from streamgom.replay.reading import TaskReader
+from streamgom.replay.sending import HOLD_SEQUENCE, Pace, Sending, hold, last_mark, release
+from streamgom.replay.sources import Opener, absolute
+from streamgom.replay.survey import Survey
+from streamgom.replay.watch import Watch
+from streamgom.replay.waves import Task, Wave, deal, period_of
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 30
+
+
+class Observer(Protocol):
+    def records_sent(self, count: int) -> None: ...
+
+    def task_ended(self, *, failed: bool) -> None: ...
+
+    def tasks_counted(self, *, waiting: int, failed: int) -> None: ...
+
+    def files_refused(self, count: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How tasks are to be run."""
+
+    writer: Writer
+    memory: int
+    on_progress: Callable[[int], None]
+    on_retry: Callable[[Task, StreamgomError], None]
+    #: Whether this process has just begun the wave, so that nothing follows the holds.
+    fresh: bool = False
+    pace: Pace | None = None
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    config: Config
+    topics: Topics
+    opener: Opener
+    admin: AIOKafkaAdminClient
+    writer: Writer
+    log: LedgerTopic
+
+    async def partitions(self) -> list[TopicPartition]:
+        return await partitions_of(self.admin, self.config.kafka, self.topics.input)
+
+    async def _floor(self, ledger: Ledger) -> int:
+        """The earliest time that no partition's clock, and so no watermark, has left behind."""
+        settings, partitions = self.config.kafka, await self.partitions()
+        if ledger.wave and not any((await end_offsets(self.admin, settings, partitions)).values()):
+            raise StateError(
+                f"{self.topics.ledger} lists replayed files, but {self.topics.input} never had a "
+                "record. Delete the ledger's topic too, or start under a new `name`"
+            )
+        commits = await read_commits(self.admin, settings, self.topics.consumer_group, partitions)
+        clocks = [Progress.from_commit(c.offset, c.metadata).clock for c in commits.values()]
+        clocks += ledger.wave.clocks if ledger.wave else []
+        lateness = micros(self.config.input.lateness)
+        return max((clock.watermark(lateness) for clock in clocks), default=BEFORE_ALL)
+
+    async def plan(
+        self,
+        watch: Watch,
+        *,
+        watching: bool,
+        end: bool = False,
+        paced: bool = False,
+        beat: Callable[[], None] = lambda: None,
+    ) -> tuple[Survey, Wave | None] | None:
+        """Make what is new the next wave. `None` if another process's wave is in the way.
+
+        Unless `watching`, one refused file stops them all, so that the user can choose.
+        """
+        ledger = await self.log.read()
+        if ledger.unfinished():
+            return None
+        after, entries, wave = ledger.wave, dict(ledger.files), None
+        survey = Survey(self.config, await self._floor(ledger), watching, beat)
+        try:
+            await asyncio.to_thread(watch.look, survey, entries, end)
+        finally:
+            survey.cancelled = True
+        if survey.refused and not watching:
+            raise all_of(list(survey.refused.values()))
+        if survey.additions or end:
+            wave = await self._deal(after, survey, watch.patterns, end, paced)
+            if not await self.log.propose(after.id if after else None, wave, survey.entries):
+                return None
+            holds = [hold(wave, partition) for partition in range(len(wave.tasks))]
+            await self.writer.write(self.topics.input, holds)
+        watch.settle(survey)
+        return survey, wave
+
+    async def _deal(
+        self, after: Wave | None, survey: Survey, patterns: Sequence[str], end: bool, paced: bool
+    ) -> Wave:
+        clocks = list(after.clocks if after else ())
+        clocks += [Clock()] * (len(await self.partitions()) - len(clocks))
+        tasks, clocks_after = deal(survey.additions, clocks, self.config.ingest.task_max_size)
+        return Wave(
+            # Consumers drop what does not rise, also if it comes from a ledger that was made anew.
+            max(time.time_ns() // 1_000_000, after.id + 1 if after else 0),
+            tasks,
+            clocks_after,
+            tuple(map(absolute, patterns)),
+            survey.block_bytes,
+            sum(block.records for addition in survey.additions for block in addition.blocks),
+            period_of(survey.additions),
+            end,
+            paced,
+        )
+
+    async def release(self, wave: Wave, partitions: Sequence[int]) -> None:
+        """End the wave in these partitions, whatever their tasks have still to send."""
+        await self.writer.write(self.topics.input, [release(wave, n) for n in partitions])
+        outcomes = (Outcome(wave.id, n, len(wave.tasks[n]) - 1) for n in partitions)
+        await asyncio.gather(*map(self.log.add, outcomes))
+
+    async def release_empty(self, ledger: Ledger) -> None:
+        """A partition that gets no records needs no worker."""
+        empty = [
+            task.partition for task, *_ in ledger.unfinished() if not task.pieces and task.last
+        ]
+        if ledger.wave and empty:
+            await self.release(ledger.wave, empty)
+            await self.log.read()
+
+    async def run(self, wave: Wave, task: Task, how: Attempt) -> StreamgomError | None:
+        """Run the task with retries, and note the outcome. Gives the error that it ended with."""
+        error: StreamgomError | None = None
+        for retry in range(self.config.ingest.retries + 1):
+            if error is not None:
+                how.on_retry(task, error)
+                await asyncio.sleep(
+                    min(FIRST_RETRY_SECONDS * 2 ** (retry - 1), LONGEST_RETRY_SECONDS)
+                )
+            try:
+                await self._attempt(wave, task, how, how.fresh and not retry)
+            except (InputError, UnavailableError) as failure:
+                error = failure
+            else:
+                error = None
+                break
+        await self.log.add(Outcome(wave.id, task.partition, task.number, error and str(error)))
+        return error
+
+    async def _attempt(self, wave: Wave, task: Task, how: Attempt, fresh: bool) -> None:
+        topic, mark = self.topics.input, (wave.id, HOLD_SEQUENCE)
+        if not fresh:
+            mark = await last_mark(
+                self.admin, self.config.kafka, TopicPartition(topic, task.partition)
+            )
+        order = TimeOrder(how.memory, self.config.run.spill)
+        reader = TaskReader(wave, task, self.opener, self.log.files, order)
+        await Sending(wave, task, reader, how.writer, topic, mark, how.on_progress, how.pace).run()
+
+
+@asynccontextmanager
+async def open_dispatch(config: Config) -> AsyncIterator[Dispatch]:
+    settings, topics = config.kafka, Topics.of(config)
+    opener = Opener(config.input, build_job(config.job).fields)
+    async with open_admin(settings) as admin:
+        await ensure_topic(admin, settings, topics.input, settings.partitions)
+        await ensure_topic(admin, settings, topics.ledger, 1, CONFIGS)
+        async with (
+            open_consumer(settings, fetch_max_wait_ms=2_000) as consumer,
+            Writer(settings, "zstd") as writer,
+        ):
+            log = LedgerTopic(settings, topics.ledger, admin, consumer, writer)
+            yield Dispatch(config, topics, opener, admin, writer, log)
+
+
+def all_of(errors: Sequence[StreamgomError]) -> StreamgomError:
+    return type(errors[0])("\n".join(dict.fromkeys(map(str, errors))))

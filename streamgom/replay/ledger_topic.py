@@ -1,0 +1,133 @@
+"""The ledger's log: a topic of one partition, which is trimmed behind each whole proposal."""
+
+import asyncio
+import secrets
+import struct
+from contextlib import suppress
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+
+from streamgom.config.kafka import KafkaSettings
+from streamgom.errors import StateError
+from streamgom.kafka.clients import persist
+from streamgom.kafka.fetch import DeletedError, read_until
+from streamgom.kafka.topics import end_offsets, start_offsets
+from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
+from streamgom.replay.catalog import Known
+from streamgom.replay.ledger import Entry, Ledger, Proposal, decode, encode, foreign
+from streamgom.replay.waves import Wave
+
+CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+#: The log is not trimmed before it has grown by this much.
+LEAST_TRIM_BYTES = 1 << 20
+#: An entry goes in chunks, which may lie between another writer's. A chunk's key is a random id
+#: for the entry, the chunk's number, and how many there are.
+_KEY = struct.Struct(">8sII")
+
+
+class LedgerTopic:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        topic: str,
+        admin: AIOKafkaAdminClient,
+        consumer: AIOKafkaConsumer,
+        writer: Writer,
+    ) -> None:
+        self._settings, self._partition = settings, TopicPartition(topic, 0)
+        self._admin, self._consumer, self._writer = admin, consumer, writer
+        self._reading = asyncio.Lock()
+        consumer.assign([self._partition])
+        self._rewind(0)
+
+    def _rewind(self, start: int) -> None:
+        self._ledger = Ledger()
+        self._consumer.seek(self._partition, start)
+        self._start = start
+        #: For each entry that is still coming in: its first offset and its chunks.
+        self._chunks: dict[bytes, tuple[int, list[bytes]]] = {}
+        self._whole_bytes = self._bytes_since = 0
+        #: The offsets of the proposals that won.
+        self._accepted: set[int] = set()
+
+    @property
+    def files(self) -> dict[int, Known]:
+        """The catalog as of the last read."""
+        return self._ledger.files
+
+    async def read(self) -> Ledger:
+        """The ledger with every entry so far. Later reads change it in place."""
+        async with self._reading:
+            while True:
+                with suppress(DeletedError):  # trimmed just now
+                    return await self._catch_up()
+
+    async def add(self, entry: Entry) -> int:
+        """Gives the entry's first offset."""
+        text, entry_id = encode(entry), secrets.token_bytes(8)
+        cuts = range(0, len(text), MAX_VALUE_BYTES)
+        messages = [
+            Message(0, text[cut : cut + MAX_VALUE_BYTES], _KEY.pack(entry_id, number, len(cuts)))
+            for number, cut in enumerate(cuts)
+        ]
+        return (await self._writer.write(self._partition.topic, messages))[0]
+
+    async def propose(self, follows: int | None, wave: Wave, changes: dict[int, Known]) -> bool:
+        """False if another wave came first."""
+        whole = self._bytes_since > max(LEAST_TRIM_BYTES, self._whole_bytes)
+        files = self._ledger.files | changes if whole else changes
+        self._accepted.clear()
+        offset = await self.add(Proposal(follows, wave, files, whole))
+        await self.read()
+        if offset in self._accepted and whole:
+            cut = {self._partition: RecordsToDelete(offset)}
+            await persist(
+                self._settings, "trim the ledger", lambda: self._admin.delete_records(cut)
+            )
+        return offset in self._accepted
+
+    async def _catch_up(self) -> Ledger:
+        partition, settings = self._partition, self._settings
+        start = (await start_offsets(self._admin, settings, [partition]))[partition]
+        end = (await end_offsets(self._admin, settings, [partition]))[partition]
+        if not start <= await self._consumer.position(partition) <= end:
+            self._rewind(start)
+        async for record in read_until(self._consumer, settings, partition, end):
+            self._take(record)
+        if self._start and self._ledger.wave is None:
+            raise StateError(
+                f"the beginning of {partition.topic} was deleted, so it is not known which files "
+                "were replayed. Keep its retention unlimited, and start under a new `name`"
+            )
+        return self._ledger
+
+    def _take(self, record: ConsumerRecord) -> None:
+        place = f"{self._partition.topic} at offset {record.offset}"
+        if len(record.key or b"") != _KEY.size or not record.value:
+            raise foreign(place)
+        entry_id, number, count = _KEY.unpack(record.key)
+        if number == 0:
+            self._chunks[entry_id] = record.offset, []
+        first, chunks = self._chunks.get(entry_id, (-1, []))
+        if first < 0 or number != len(chunks):  # its beginning was trimmed, or a chunk was lost
+            return
+        chunks.append(record.value)
+        if len(chunks) == count:
+            del self._chunks[entry_id]
+            text = b"".join(chunks)
+            self._apply(decode(text, place), first, len(text))
+
+    def _apply(self, entry: Entry, offset: int, nbytes: int) -> None:
+        self._bytes_since += nbytes
+        if self._start and self._ledger.wave is None:
+            # Only the proposal that the log was trimmed to is known to have won.
+            if not (offset == self._start and isinstance(entry, Proposal) and entry.whole):
+                return
+            self._ledger.start_from(entry)
+        elif not self._ledger.apply(entry):
+            return
+        if isinstance(entry, Proposal):
+            self._accepted.add(offset)
+            if entry.whole:
+                self._whole_bytes, self._bytes_since = nbytes, 0

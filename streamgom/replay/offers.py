@@ -1,0 +1,84 @@
+"""The tasks topic, whose lag is the number of tasks that replayers have still to run.
+
+A partition's tasks go to the partition of the same number, so the replayers' group gives each to
+one worker, in order. An offer only points into the ledger, and a stale one is passed over.
+"""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+
+import orjson
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import NewPartitions
+
+from streamgom.kafka.clients import persist
+from streamgom.kafka.groups import Commit, read_commits
+from streamgom.kafka.topics import end_offsets, ensure_topic
+from streamgom.kafka.writer import Message
+from streamgom.replay.dispatch import Dispatch
+from streamgom.replay.ledger import VERSION, Ledger, foreign, read_versioned
+from streamgom.replay.waves import Task
+
+#: Offers are tiny, and one that retention deleted would show as lag for ever.
+_CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1"}
+
+
+@dataclass(frozen=True)
+class Offer:
+    wave: int
+    partition: int
+    number: int
+    #: The partition's failures so far. One more ends the offer, and those queued behind it.
+    failures: int
+
+    def task_in(self, ledger: Ledger) -> Task | None:
+        """The task, if it is the next of its partition and this offer still stands."""
+        if ledger.wave is None or ledger.wave.id != self.wave:
+            return None
+        now = ledger.done[self.partition], ledger.failures[self.partition]
+        standing = now == (self.number, self.failures)
+        return ledger.wave.tasks[self.partition][self.number] if standing else None
+
+    def encode(self) -> bytes:
+        return orjson.dumps({"v": VERSION, **asdict(self)})
+
+    @classmethod
+    def decode(cls, stored: bytes, place: str) -> "Offer":
+        try:
+            return cls(**read_versioned(stored, place))
+        except TypeError:
+            raise foreign(place) from None
+
+
+async def ensure_tasks_topic(dispatch: Dispatch) -> list[TopicPartition]:
+    """It has to keep up with the input topic, which may be given more partitions."""
+    admin, settings, topic = dispatch.admin, dispatch.config.kafka, dispatch.topics.tasks
+    wanted = len(await dispatch.partitions())
+
+    async def grow() -> None:
+        with suppress(errors.InvalidPartitionsError):  # another process was first
+            await admin.create_partitions({topic: NewPartitions(wanted)})
+
+    while await ensure_topic(admin, settings, topic, wanted, _CONFIGS) < wanted:
+        await persist(settings, f"add partitions to {topic}", grow)
+    return [TopicPartition(topic, number) for number in range(wanted)]
+
+
+async def offer_missing(dispatch: Dispatch, is_new: bool) -> None:
+    """Offer all tasks of a new wave, or the unfinished ones of partitions with no offers left."""
+    admin, settings, topics = dispatch.admin, dispatch.config.kafka, dispatch.topics
+    partitions = await ensure_tasks_topic(dispatch)
+    ends = await end_offsets(admin, settings, partitions)
+    commits = await read_commits(admin, settings, topics.replayer_group, partitions)
+    drained = {p.partition for p in partitions if commits.get(p, Commit(0)).offset >= ends[p]}
+    # Read last, since a replayer notes an outcome before it commits the offer.
+    ledger = await dispatch.log.read()
+    if ledger.wave is None:
+        return
+    offers = [
+        Offer(ledger.wave.id, task.partition, task.number, ledger.failures[task.partition])
+        for tasks in ledger.unfinished()
+        for task in tasks
+        if task.partition in drained or is_new
+    ]
+    await dispatch.writer.write(topics.tasks, [Message(o.partition, o.encode()) for o in offers])

@@ -1,0 +1,106 @@
+"""Opening files that may be growing, and that are read more than once."""
+
+import glob
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamgom.config.input import InputSettings
+from streamgom.errors import InputError
+from streamgom.formats.compression import codec_of
+from streamgom.formats.files import open_files
+from streamgom.formats.stored import Stored, list_files
+from streamgom.model.events import Field
+from streamgom.model.records import InputFile
+
+#: A file that nobody has written for this long is whole, with or without a last line end.
+SETTLED_SECONDS = 300
+
+#: Size and modification time. Renaming keeps them, and writing does not.
+Signature = tuple[int, float]
+
+
+def signature_of(stored: Stored) -> Signature:
+    return stored.size or 0, stored.modified
+
+
+@dataclass(frozen=True)
+class Source:
+    stored: Stored
+    file: InputFile
+    #: Whether a part of it can be read without all that comes before.
+    seekable: bool
+    #: Whether an unfinished last record has to wait.
+    growing: bool
+
+
+#: Is told of a file that cannot be read.
+OnError = Callable[[Stored, InputError], None]
+
+
+def stop_at(stored: Stored, error: InputError) -> None:
+    raise error
+
+
+@dataclass(frozen=True)
+class Opener:
+    settings: InputSettings
+    fields: tuple[Field, ...]
+
+    @property
+    def together(self) -> bool:
+        """Captures are opened with their neighbours, since a datagram may span two."""
+        return self.settings.format == "pcap"
+
+    def open(self, files: Sequence[Stored], on_error: OnError = stop_at) -> list[Source]:
+        """The files that are not empty, by rank. One that cannot be read goes to `on_error`."""
+        opened: dict[str, tuple[Stored, InputFile]] = {}
+        refuse_pipes(files)
+        for stored in files:
+            try:
+                for file in open_files([stored], self.settings, self.fields) if stored.size else []:
+                    opened[file.name] = stored, file
+            except InputError as error:
+                on_error(stored, error)
+        if self.together and len(opened) > 1:
+            captures = [stored for stored, _ in opened.values()]
+            for file in open_files(captures, self.settings, self.fields):
+                opened[file.name] = opened[file.name][0], file
+        # Of two copies, the plain one is the cheaper to read.
+        sources = [self._source(stored, file) for stored, file in opened.values()]
+        return sorted(sources, key=lambda source: (source.file.rank, not source.seekable))
+
+    def _source(self, stored: Stored, file: InputFile) -> Source:
+        plain = stored.path is not None and not _is_compressed(stored)
+        fresh = time.time() - stored.modified < SETTLED_SECONDS
+        return Source(stored, file, plain and not self.together, plain and fresh)
+
+
+def refuse_pipes(files: Sequence[Stored]) -> None:
+    for stored in files:
+        if stored.size is None:
+            raise InputError(
+                f"{stored.name}: a pipe cannot be read again or recognised later; "
+                "save it to a file first"
+            )
+
+
+def _is_compressed(stored: Stored) -> bool:
+    try:
+        with closing(stored.open_raw()) as raw:
+            return codec_of(raw.read(16)) is not None
+    except OSError:  # rotated away just now; reading it will say so
+        return False
+
+
+def absolute(pattern: str) -> str:
+    """The same files for a process in any working folder."""
+    return pattern if "://" in pattern else str(Path(pattern).expanduser().absolute())
+
+
+def rotated_from(names: Sequence[str]) -> list[Stored]:
+    """The files that rotation may have turned these into, such as `access.log.1.gz`."""
+    patterns = [f"{name}*" if "://" in name else f"{glob.escape(name)}*" for name in names]
+    return [file for file in list_files(patterns, missing_ok=True) if file.size is not None]

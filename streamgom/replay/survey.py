@@ -1,0 +1,135 @@
+"""Reading what is new in some files once, to learn its times before anything is sent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import compress
+
+import numpy as np
+
+from streamgom.config import Config
+from streamgom.config.base import core_count, micros
+from streamgom.consumers.clock import WINDOW
+from streamgom.errors import InputError, StateError, StreamgomError
+from streamgom.model.arrays import as_numpy
+from streamgom.model.events import BEFORE_ALL, TIME, Int64s
+from streamgom.model.records import Block
+from streamgom.replay.catalog import Catalog, Known, Unread, digest
+from streamgom.replay.sources import Source
+from streamgom.replay.waves import Addition, Piece, Scanned, Span, period_of
+
+#: A task holds a block of each file that it is in the middle of.
+BLOCK_BYTES = 2 << 20
+SAMPLES_PER_BLOCK = 32
+_NO_TIMES = np.empty(0, np.int64)
+
+
+def show_time(time: int) -> str:
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time)
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+@dataclass
+class Survey:
+    config: Config
+    #: The earliest time that is sure not to be late.
+    floor: int
+    #: Whether files are being watched. Lines added to a known one are then live traffic, whose
+    #: lateness is for the pipeline to judge: refusing one would block the rest of the file.
+    watching: bool
+    #: Is called for every block, on any thread.
+    beat: Callable[[], None]
+    #: Set from another thread to make `run` give up.
+    cancelled: bool = False
+
+    additions: list[Addition] = field(default_factory=list)
+    #: The catalog's entries that have changed.
+    entries: dict[int, Known] = field(default_factory=dict)
+    #: By file name.
+    refused: dict[str, StreamgomError] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def block_bytes(self) -> int:
+        return min(BLOCK_BYTES, self.config.ingest.task_max_size // 8, self.config.run.memory // 64)
+
+    def run(self, sources: Sequence[Source], entries: Mapping[int, Known]) -> None:
+        catalog, lateness = Catalog(entries), micros(self.config.input.lateness)
+        with ThreadPoolExecutor(self.config.run.threads or core_count(), "survey") as pool:
+
+            def read(found: list[Unread]) -> list[Unread]:
+                return list(compress(found, pool.map(self._take, found)))
+
+            waiting = catalog.read_new(
+                sources,
+                read,
+                lambda: period_of(self.additions)[1] - lateness,
+                lambda stored, error: self.refused.update({stored.name: error}),
+            )
+        self.waiting = [unread.source.stored.name for unread in waiting]
+        self.entries = {
+            n: known for n, known in catalog.entries.items() if known is not entries.get(n)
+        }
+        self.additions.sort(key=lambda addition: (addition.piece.rank, addition.blocks[0].span))
+
+    def _take(self, unread: Unread) -> bool:
+        source = unread.source
+        try:
+            blocks = self._scan(unread)
+        except (InputError, StateError) as error:
+            self.refused[source.stored.name] = error
+            return False
+        self.warnings += source.file.warnings
+        if blocks:
+            piece = Piece(unread.number, source.stored.name, source.file.rank, ())
+            self.additions.append(Addition(piece, blocks, source.seekable))
+        return True
+
+    def _scan(self, unread: Unread) -> list[Scanned]:
+        blocks: list[Scanned] = []
+        name, readable, reason, old = unread.source.stored.name, False, None, None
+        for block in unread.blocks(self.block_bytes):
+            if self.cancelled:
+                raise CancelledError
+            self.beat()
+            decoded = block.decode()
+            readable |= bool(len(decoded.events) or decoded.filtered)
+            reason = reason or next(iter(decoded.rejects["reason"][:1].to_pylist()), None)
+            times = np.sort(as_numpy(decoded.events[TIME])) if len(decoded.events) else _NO_TIMES
+            if len(times) and times[0] < self.floor and old is None:
+                old = int(times[0])
+                if not (self.watching and unread.known):
+                    raise self._too_old(name, old)
+            if scanned := _describe(block, times, blocks[-1].span.latest if blocks else BEFORE_ALL):
+                blocks.append(scanned)
+        if reason and not readable and not unread.known:
+            raise InputError(
+                f"{name}: no record could be read as {unread.source.file.description}; the first "
+                f"failed with: {reason}. Check `format`, `key` and `time` in [input]"
+            )
+        if old is not None:
+            self.warnings.append(f"{name}: new lines from {show_time(old)} may be counted as late")
+        return blocks
+
+    def _too_old(self, name: str, time: int) -> StateError:
+        return StateError(
+            f"{name} has an event at {show_time(time)}, but the pipeline's clock takes nothing "
+            f"before {show_time(self.floor)}. Backfill the same sink with `streamgom run CONFIG "
+            f"{name}`. If files come this much out of step, raise input.lateness"
+        )
+
+
+def _describe(block: Block, times: Int64s, time_before: int) -> Scanned | None:
+    records = block.records()
+    if not len(records):
+        return None
+    earliest, latest = (int(times[0]), int(times[-1])) if len(times) else (time_before,) * 2
+    span = Span(int(records.positions[0]), digest(records, 0), block.stop, earliest, latest)
+    strays = min(WINDOW // 2, len(times) // 100)
+    steps = np.linspace(strays, len(times) - 1 - strays, min(len(times), SAMPLES_PER_BLOCK))
+    nbytes = int((records.ends - records.starts).sum()) + len(records)
+    return Scanned(
+        span, nbytes, len(records), times[steps.astype(np.int64)], times[-WINDOW:].copy()
+    )

@@ -1,0 +1,61 @@
+"""Looking at the same places again and again, and opening only the files that have changed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from streamgom.errors import InputError, StreamgomError
+from streamgom.formats.stored import Stored, list_files
+from streamgom.replay.catalog import Catalog, Known
+from streamgom.replay.sources import Opener, Signature, Source, rotated_from, signature_of
+from streamgom.replay.survey import Survey
+
+
+class Watch:
+    def __init__(self, patterns: Sequence[str], opener: Opener) -> None:
+        self.patterns, self._opener = patterns, opener
+        #: By name, the files from which there is nothing more to take while they stay as they are.
+        self._settled: dict[str, Signature] = {}
+        #: What the latest look found: the files that match, and those that were rotated from them.
+        self._listed: dict[str, Signature] = {}
+        self._beside: dict[str, Signature] = {}
+        #: The local files that matched when the last look was settled.
+        self._local: dict[str, Signature] = {}
+        #: The files that are being refused, and why.
+        self.refused: dict[str, StreamgomError] = {}
+
+    def look(self, survey: Survey, entries: Mapping[int, Known], final: bool) -> None:
+        """Survey what has changed. If `final`, no file is taken to be growing."""
+        listed = list_files(self.patterns, missing_ok=True)
+        self._listed = {file.name: signature_of(file) for file in listed}
+        changed = {file.name for file in listed if self._has_changed(file)}
+
+        def refuse(stored: Stored, error: InputError) -> None:
+            if stored.name in changed:
+                survey.refused[stored.name] = error
+
+        wanted = [f for f in listed if f.name in changed or (changed and self._opener.together)]
+        sources = [s for s in self._opener.open(wanted, refuse) if s.stored.name in changed]
+        if sources := self._rotated_away(entries) + sources:
+            survey.run([replace(s, growing=s.growing and not final) for s in sources], entries)
+        unchanged = self._listed.keys() - changed
+        self.refused = {name: error for name, error in self.refused.items() if name in unchanged}
+
+    def settle(self, survey: Survey) -> None:
+        """The latest look's findings are in the ledger."""
+        found, waiting = self._beside | self._listed, set(survey.waiting)
+        self._settled = {name: now for name, now in found.items() if name not in waiting}
+        self._local = {name: now for name, now in self._listed.items() if "://" not in name}
+        self.refused |= survey.refused
+
+    def _has_changed(self, file: Stored) -> bool:
+        return self._settled.get(file.name) != signature_of(file)
+
+    def _rotated_away(self, entries: Mapping[int, Known]) -> list[Source]:
+        """Known files under new names that the patterns miss. Their last lines may be unread."""
+        touched = [name for name, then in self._local.items() if self._listed.get(name) != then]
+        if not touched:
+            return []
+        beside = [file for file in rotated_from(touched) if file.name not in self._listed]
+        self._beside = {file.name: signature_of(file) for file in beside}
+        sources = self._opener.open(list(filter(self._has_changed, beside)), lambda *_: None)
+        return list(filter(Catalog(entries).recognises, sources)) if sources else []
