@@ -1,1 +1,1 @@
-"""What a config will do: the sizing and the choice of store, with reasons."""
+"""`streamgom plan`: what a config would cost in each store, and how large its service should be."""
