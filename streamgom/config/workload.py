@@ -54,8 +54,8 @@ class ReadSettings(Settings):
 class WorkloadSettings(Settings):
     reads: tuple[ReadSettings, ...] = Field(
         (),
-        description="The reads that other tools make, a `[[workload.reads]]` table each. Leave out "
-        "those made by `streamgom query` on this config: they are recorded, and would count twice.",
+        description="The reads that other tools make, a `[[workload.reads]]` table each. With "
+        "`sink.choose`, leave out those of `streamgom query` on this config: they are recorded.",
     )
     period: Duration = Field(
         timedelta(days=1),

@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 
 import tomli_w
@@ -125,7 +126,7 @@ def _scaling(config: Config, role: Role) -> dict[str, object]:
     }
 
 
-def _patch(kind: str, role: Role, values: dict[str, object]) -> str:
+def _patch(kind: str, role: Role, values: Mapping[str, object]) -> str:
     lines = [f"  - target: {{kind: {kind}, name: streamgom-{role.name}}}", "    patch: |"]
     lines += [
         f"      - {{op: add, path: {path}, value: {json.dumps(value)}}}"

@@ -10,9 +10,7 @@ from streamgom.plan.sizing import Sizing, size
 from streamgom.plan.storage import Storage, plan_storage
 from streamgom.plan.traffic import Sample, Traffic, read_sample
 from streamgom.sink.base import Description
-from streamgom.sink.cost.candidates import candidates
-from streamgom.sink.cost.reads import check_columns
-from streamgom.sink.output import refuse_repeats
+from streamgom.sink.cost.candidates import candidates, check_workload
 
 MOST_RATE = 1e9
 
@@ -42,8 +40,7 @@ def make_plan(
         raise ConfigError(f"--rate is {rate:g}; give events a second, from above 0 to a billion")
     job = build_job(config.job)
     description = Description.of(job, config.input)
-    check_columns(config.workload, description.schema.names)
-    refuse_repeats(config.sink.to)
+    check_workload(config, description.schema.names)
     if not candidates(config) and calibrate:
         raise ConfigError("there is no store to calibrate; set `to` or `choose` under [sink]")
 

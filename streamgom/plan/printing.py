@@ -10,13 +10,13 @@ from rich.text import Text
 
 from streamgom.config.base import format_duration
 from streamgom.model.events import EARLIEST, LATEST
+from streamgom.model.text import visible
 from streamgom.plan.planner import Plan
 from streamgom.plan.sizing import Setting, Sizing
 from streamgom.plan.storage import Storage
 from streamgom.plan.units import binary, figure, seconds
 from streamgom.sink.cost.choice import Estimate
 from streamgom.sink.cost.work import Read
-from streamgom.sink.printing import visible
 from streamgom.sink.selection import format_time
 
 Parts = Iterator[RenderableType]

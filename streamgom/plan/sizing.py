@@ -20,7 +20,7 @@ STATE_FOR_A_REDUCER = 256 * MIB
 BATCH_RECORDS, SEGMENT_EVENTS = 20_000, 1000
 #: The interpreter and the libraries.
 BASE_MEMORY = 256 * MIB
-#: A batch is held as fetched, as events and as segments; a state, also while it is changed or saved.
+#: A batch is held as fetched, as events and as segments. A state is copied to change or save it.
 BATCH_COPIES, STATE_COPIES = 4, 3
 
 

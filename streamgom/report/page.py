@@ -1,23 +1,26 @@
 """Reads the results once, and fills in the template of their job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import jinja2
+import pyarrow as pa
 
 from streamgom.errors import ConfigError, UnavailableError
+from streamgom.model.arrays import concat
+from streamgom.model.text import visible
 from streamgom.report import wording
 from streamgom.report.flows import FlowsOverview
 from streamgom.report.overview import CustomOverview, Overview
 from streamgom.report.sessions import SessionsOverview
 from streamgom.report.statements import StatementsOverview
 from streamgom.sink.base import Description
-from streamgom.sink.printing import visible
 from streamgom.sink.reading import Source, description_of, open_source, read_stores
 from streamgom.sink.selection import Selection, format_time
 
+BATCH_BYTES, MOST_GATHERED = 16 << 20, 1000
 OVERVIEWS: dict[str, type[Overview]] = {
     "sessions": SessionsOverview,
     "flows": FlowsOverview,
@@ -51,7 +54,7 @@ def make_report(source: Source, selection: Selection, advance: Callable[[int], N
         overview = overview_for(description)
         extras = [name for name in overview.extras if name in description.schema.names]
         wanted = replace(selection, columns=(*overview.columns, *extras))
-        for rows in filter(len, read_stores(stores, wanted)):
+        for rows in _gathered(read_stores(stores, wanted)):
             overview.add(rows)
             advance(len(rows))
         place = " and ".join(str(store.address) for store in stores)
@@ -81,6 +84,19 @@ def render(overview: Overview, description: Description, place: str, selection: 
         zone=ZoneInfo(description.settings.get("timezone", "UTC") if is_statements else "UTC"),
         overview=overview,
     )
+
+
+def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Tallying has a fixed cost for each batch, and a service leaves many small files."""
+    waiting, size = [], 0
+    for rows in filter(len, batches):
+        waiting.append(rows)
+        size += rows.nbytes
+        if size >= BATCH_BYTES or len(waiting) >= MOST_GATHERED:
+            yield concat(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield concat(waiting)
 
 
 def _settings_shown(

@@ -1,5 +1,7 @@
 """The page for sessions: activity, durations, pages, paths, and pauses beside the gap."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +14,7 @@ from streamgom.report.key_sample import KeySample
 from streamgom.report.overview import Figure, Overview, TopList, top_list
 from streamgom.report.tallies import SECOND, Histogram, Ranking, times_of, total
 
-PATH_STEPS = 4
+PATH_STEPS = 3
 #: The buckets of a session's `pauses`, carried on to 12 days for the pauses between sessions.
 PAUSE_EDGES = tuple(SECOND << power for power in range(21))
 EVENT_EDGES = (2, 3, 4, 5, 10, 20, 50, 100, 1000)
@@ -52,13 +54,13 @@ class SessionsOverview(Overview):
         for name, ranking in self.rankings.items():
             ranking.add([columns[name]])
 
-        went_on = pc.greater(columns["events"], 1)
         self._has_paths = "path" in columns
         if self._has_paths:
-            paths = columns["path"].filter(went_on)
+            paths = columns["path"].filter(pc.greater_equal(columns["events"], PATH_STEPS))
             steps = pc.list_slice(paths, 0, PATH_STEPS, return_fixed_size_list=True)
             self.paths.add([pc.list_element(steps, step) for step in range(PATH_STEPS)])
         else:
+            went_on = pc.greater(columns["events"], 1)
             self.paths.add([columns[name].filter(went_on) for name in ("entry_page", "exit_page")])
 
     def _add_pauses(self, rows: pa.RecordBatch) -> None:
@@ -90,8 +92,9 @@ class SessionsOverview(Overview):
         names = [f"{label} events" for label in EVENT_LABELS]
         sizes = bars(EVENT_LABELS, names, [self.sizes.counts.tolist()], HALF)
         entries, exits, *sources = (top_list(RANKED[n], self.rankings[n]) for n in RANKED)
+        sources = [replace(each, note="Of the sessions that name one.") for each in sources]
         if self._has_paths:
-            note = f"The first {PATH_STEPS} pages of the sessions with more than one event."
+            note = f"The first {PATH_STEPS} pages of the sessions that have as many."
         else:
             note = "First and last page, without bounces. Run with --collect path for the steps."
         return [

@@ -22,7 +22,7 @@ class Ranking:
     total may be short by at most `error`.
     """
 
-    def __init__(self, capacity: int = 200_000) -> None:
+    def __init__(self, capacity: int = 100_000) -> None:
         self.total = 0
         self.error = 0
         self._capacity = capacity
@@ -30,11 +30,14 @@ class Ranking:
 
     def add(self, columns: Sequence[pa.Array], weights: pa.Array | None = None) -> None:
         """Rows whose first column is null are left out."""
+        if weights is None and len(columns) == 1:
+            *columns, weights = pc.value_counts(columns[0]).flatten()
         counts = pa.repeat(1, len(columns[0])) if weights is None else weights.fill_null(0)
         names = [*map(str, range(len(columns))), "weight"]
-        rows = pa.table([*columns, counts.cast(pa.int64())], names).filter(columns[0].is_valid())
+        rows = pa.table([*columns, counts.cast(pa.int64())], names)
+        rows = rows.filter(columns[0].is_valid()) if columns[0].null_count else rows
         self.total += pc.sum(rows["weight"], min_count=0).as_py()
-        self._parts.append(_summed(rows))
+        self._parts.append(rows)
         if sum(map(len, self._parts)) > 2 * self._capacity:
             self._shrink()
 
@@ -43,15 +46,16 @@ class Ranking:
             return []
         totals = _summed(pa.concat_tables(self._parts))
         order = [("weight", "descending"), *((n, "ascending") for n in totals.column_names[:-1])]
-        rows = [tuple(row.values()) for row in totals.sort_by(order)[:count].to_pylist()]
+        largest = totals.take(pc.select_k_unstable(totals, count, order)) if len(totals) else totals
+        rows = [tuple(row.values()) for row in largest.to_pylist()]
         return [(row[:-1], row[-1]) for row in rows if row[-1] > 0]
 
     def _shrink(self) -> None:
         totals = _summed(pa.concat_tables(self._parts))
         if len(totals) > self._capacity:
-            order = pc.array_sort_indices(totals["weight"], order="descending")
-            kept = self._capacity // 2
-            self.error += totals["weight"][order[kept].as_py()].as_py()
+            weights, kept = totals["weight"].to_numpy(), self._capacity // 4
+            order = np.argpartition(-weights, kept)
+            self.error += int(weights[order[kept]])
             totals = totals.take(order[:kept])
         self._parts = [totals]
 
@@ -67,8 +71,10 @@ class Timeline:
 
     MOST_BARS = 200
     # Each step divides the next, so that counts carry over exactly.
-    STEPS = (SECOND, 10 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY)
-    STEPS += tuple(7 * DAY * 2**doubling for doubling in range(13))
+    STEPS = (
+        *(SECOND, 10 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY),
+        *(7 * DAY * 2**doubling for doubling in range(13)),
+    )
 
     def __init__(self) -> None:
         self.step = SECOND

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from streamgom.model.events import EARLIEST
+from streamgom.model.text import visible
 from streamgom.report.tallies import DAY, HOUR, MINUTE, SECOND
-from streamgom.sink.printing import visible
 
 LONGEST_SHOWN = 240
 

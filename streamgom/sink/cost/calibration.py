@@ -66,7 +66,9 @@ def calibrate(destination: str, settings: SinkSettings) -> Prices:
     name = name_of(destination)
     # The probes set their own layout, and have no columns for look-up tables.
     cassandra = settings.cassandra.model_copy(update={"lookups": ()})
-    settings = SinkSettings(compression=settings.compression, cassandra=cassandra)
+    settings = settings.model_copy(
+        update={"cassandra": cassandra, "row_group_rows": None, "dictionary": None}
+    )
     writes: Timings = []
     reads: Timings = []
     with open_store(destination, settings) as store:

@@ -1,6 +1,7 @@
 """The stores of a config, by names that do not change when their addresses do."""
 
 from streamgom.config import Config
+from streamgom.config.base import suggest
 from streamgom.errors import ConfigError
 from streamgom.sink.address import parse_address
 from streamgom.sink.output import refuse_repeats
@@ -25,15 +26,27 @@ def candidates(config: Config) -> dict[str, str]:
             )
         if name != "kafka":
             found.setdefault(name, destination)
-    refuse_repeats(config.sink.choose)
-    if config.workload.store and not (config.sink.choose and config.workload.store in found):
-        raise ConfigError(
-            f"workload.store is {config.workload.store}, but sink.choose lists no such store; "
-            "add one, or remove workload.store"
-        )
     return found
 
 
 def journal_home(config: Config) -> str | None:
     """The first folder or bucket. Any list of two candidates has one."""
     return next((place for name, place in candidates(config).items() if name != "cassandra"), None)
+
+
+def check_workload(config: Config, columns: list[str]) -> None:
+    """Refuse what the config cannot see by itself: it takes addresses and the job's columns."""
+    refuse_repeats(config.sink.to or config.sink.choose)
+    stores, named = candidates(config), config.workload.store
+    if named and not (config.sink.choose and named in stores):
+        raise ConfigError(
+            f"workload.store is {named}, but sink.choose lists no such store; "
+            "add one, or remove workload.store"
+        )
+    for number, read in enumerate(config.workload.reads):
+        for name in read.columns:
+            if name not in columns:
+                raise ConfigError(
+                    f"workload.reads.{number}: the results have no column {name!r}; "
+                    f"{suggest(name, columns)}"
+                )

@@ -30,6 +30,8 @@ MOST_LOADED = 200
 
 _READ, _WRITTEN, _HELD = "cost-read-", "cost-written-", "cost-held-"
 _PRICES, _FIRST, _CLAIM = "cost-prices-", "cost-first", "cost-calibrating"
+#: Ends the names of the notes of runs on files.
+_RUN = "-run"
 _CALIBRATION_SECONDS = 600
 
 
@@ -61,23 +63,20 @@ class Journal:
         self._store.save(_stamped(_READ, now), pack(asdict(read)))
 
     def record_written(self, statistics: Statistics, now: float) -> None:
-        """A run on files replaces the statistics of the run before it."""
-        earlier = [] if statistics.streamed else self._store.names(_WRITTEN)
-        suffix = "" if statistics.streamed else "-run"
+        suffix = "" if statistics.streamed else _RUN
         self._store.save(_stamped(_WRITTEN, now) + suffix, pack(statistics.to_record()))
-        for name in earlier:
-            if name.endswith("-run"):
-                self._store.delete(name)
 
     def record_prices(self, store: str, prices: Prices) -> None:
         self._store.save(_PRICES + store, pack(prices.to_record()))
 
-    def record_holding(self, holding: Holding) -> None:
-        self._store.save(f"{_HELD}{holding.store}_{holding.since}_{holding.until}", pack({}))
+    def record_holding(self, holding: Holding, by_run: bool = False) -> None:
+        name = f"{_HELD}{holding.store}_{holding.since}_{holding.until}{_RUN * by_run}"
+        self._store.save(name, pack({}))
 
     def holdings(self) -> list[Holding]:
         """Which store holds which periods, in order of time, with neighbours joined."""
-        parts = (name.removeprefix(_HELD).split("_") for name in self._store.names(_HELD))
+        names = self._store.names(_HELD)
+        parts = (name.removeprefix(_HELD).removesuffix(_RUN).split("_") for name in names)
         joined: list[Holding] = []
         for store, since, until in sorted((name, int(a), int(b)) for name, a, b in parts):
             if joined and joined[-1].store == store and since <= joined[-1].until:
@@ -86,9 +85,11 @@ class Journal:
                 joined.append(Holding(since, until, store))
         return sorted(joined)
 
-    def forget_holdings(self) -> None:
-        for name in self._store.names(_HELD):
-            self._store.delete(name)
+    def forget_runs(self, holdings: bool) -> None:
+        """Delete the statistics of earlier runs on files, and with `holdings` their periods."""
+        for name in self._store.names(_WRITTEN) + (self._store.names(_HELD) if holdings else []):
+            if name.endswith(_RUN):
+                self._store.delete(name)
 
     def first_store(self, proposed: str) -> str:
         """Where a reducer writes until its first change. Once named, it stays.
@@ -130,7 +131,7 @@ class Journal:
     def _statistics(self) -> Statistics | None:
         names = self._recent_statistics(self._store.names(_WRITTEN))
         # A backfill says little about the rate of the service beside it.
-        names = [name for name in names if not name.endswith("-run")] or names
+        names = [name for name in names if not name.endswith(_RUN)] or names
         parts = [Statistics.from_record(record) for record in self._sample(names)]
         return Statistics.combined(parts, len(names) / len(parts)) if parts else None
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from streamgom.config import Config
 from streamgom.sink.base import Description, Mode, Run
+from streamgom.sink.cost.candidates import candidates, check_workload
 from streamgom.sink.destinations import open_store
 from streamgom.sink.output import Output, open_output
 
@@ -14,16 +15,15 @@ from streamgom.sink.output import Output, open_output
 def open_configured_output(
     config: Config, description: Description, *, input_id: str | None, mode: Mode
 ) -> Iterator[Output]:
+    check_workload(config, description.schema.names)
     sink, layout = config.sink, None
     if len(sink.choose) > 1:
         with _open_chosen(config, description, input_id, mode) as output:
             yield output
         return
     if config.workload.reads:
-        from streamgom.sink.cost.reads import check_columns
         from streamgom.sink.cost.tuning import tuner
 
-        check_columns(config.workload, description.schema.names)
         layout = tuner(config)
     destinations = sink.to or sink.choose
     with open_output(
@@ -37,14 +37,11 @@ def _open_chosen(
     config: Config, description: Description, input_id: str | None, mode: Mode
 ) -> Iterator[Output]:
     """A run stays with the store of the run before it, unless it replaces that run's results."""
-    from streamgom.sink.cost.candidates import candidates
     from streamgom.sink.cost.choice import choose
     from streamgom.sink.cost.journal import open_journal
-    from streamgom.sink.cost.reads import check_columns
     from streamgom.sink.cost.recorder import Recorder, holdings_of, periods_of
     from streamgom.sink.cost.tuning import Tuning
 
-    check_columns(config.workload, description.schema.names)
     stores, sink = candidates(config), config.sink
     filled = [name for name in stores if _holds_a_run(stores[name], config, description.job)]
     current = filled[0] if filled else None
@@ -69,13 +66,12 @@ def _open_chosen(
             )
             output.watchers += [recorder.add, lambda rows: periods.update(periods_of(rows, config))]
             yield output
+        journal.forget_runs(holdings=mode == "overwrite")
         if statistics := recorder.take():
             journal.record_written(statistics, time.time())
         journal.prune(time.time())
-        if mode == "overwrite":
-            journal.forget_holdings()
         for holding in holdings_of(chosen, periods, config):
-            journal.record_holding(holding)
+            journal.record_holding(holding, by_run=True)
 
 
 def _holds_a_run(destination: str, config: Config, job: str) -> bool:

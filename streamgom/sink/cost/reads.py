@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from streamgom.config.base import suggest
 from streamgom.config.workload import ReadKind, WorkloadSettings
-from streamgom.errors import ConfigError
 from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.sink.cost.layouts import DAY
 from streamgom.sink.cost.work import Read
@@ -27,16 +25,6 @@ def declared_reads(workload: WorkloadSettings) -> list[Read]:
         )
         for read in workload.reads
     ]
-
-
-def check_columns(workload: WorkloadSettings, known: list[str]) -> None:
-    for number, read in enumerate(workload.reads):
-        for name in read.columns:
-            if name not in known:
-                raise ConfigError(
-                    f"workload.reads.{number}: the results have no column {name!r}; "
-                    f"{suggest(name, known)}"
-                )
 
 
 def read_of(selection: Selection, now: float) -> Read:

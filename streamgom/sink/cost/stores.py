@@ -7,22 +7,19 @@ import pyarrow as pa
 from streamgom.config import Config
 from streamgom.errors import StateError
 from streamgom.sink.base import Description, Sink
-from streamgom.sink.cost.candidates import candidates
+from streamgom.sink.cost.candidates import candidates, check_workload
 from streamgom.sink.cost.journal import open_journal
 from streamgom.sink.cost.placement import Placement
-from streamgom.sink.cost.reads import check_columns
 from streamgom.sink.cost.review import Reviewer
 from streamgom.sink.cost.tuning import tuner
 from streamgom.sink.destinations import open_sink
-from streamgom.sink.output import refuse_repeats
 
 
 class Stores:
     """With `to`, every sink takes every row. With `choose`, a `Placement` says which does."""
 
     def __init__(self, config: Config, description: Description) -> None:
-        check_columns(config.workload, description.schema.names)
-        refuse_repeats(config.sink.to)
+        check_workload(config, description.schema.names)
         self._reviewer: Reviewer | None = None
         destinations = candidates(config)
         destinations |= {each: each for each in config.sink.to if each not in destinations.values()}

@@ -11,6 +11,7 @@ from streamgom.sink.cost.candidates import candidates, journal_home
 from streamgom.sink.cost.choice import Knowledge
 from streamgom.sink.cost.file_layout import GROUP_ROWS, Demand, best_layout
 from streamgom.sink.cost.journal import open_journal
+from streamgom.sink.cost.reads import declared_reads
 from streamgom.sink.cost.sampling import encodings_of, sample_of, widths_of
 from streamgom.sink.cost.statistics import keys_behind
 from streamgom.sink.cost.work import Dataset
@@ -53,7 +54,9 @@ class Tuning:
 
 def tuner(config: Config) -> Tuner | None:
     """`None` where no read can be known, and files keep the default layout."""
-    if not (config.workload.reads or config.sink.choose) or not journal_home(config):
+    if not (config.workload.reads or config.sink.choose):
         return None
+    if not journal_home(config):
+        return Tuning(config, Knowledge(declared_reads(config.workload)))
     with open_journal(config) as journal:
         return Tuning(config, journal.knowledge(time.time()))
