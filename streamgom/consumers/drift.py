@@ -7,7 +7,7 @@ send only so many bytes beyond the slowest clock. The slowest has none there, an
 from collections.abc import Sequence
 
 from streamgom.consumers.progress import Ahead, Progress
-from streamgom.model.events import NEVER
+from streamgom.model.events import BEFORE_ALL
 
 #: How many entries of `Progress.ahead` fit in a commit's metadata with room to spare.
 _STEPS = 24
@@ -19,10 +19,13 @@ class Drift:
         # Reducers count every partition as active for up to this long after all were idle.
         self._waking_seconds = 2 * idle_seconds
         self._waking_until = 0.0
+        # Like the watermark, it never goes back: what it has passed has left the reducers.
+        self._slowest = BEFORE_ALL
 
     def too_far_ahead(self, partitions: Sequence[Progress], now: float) -> set[int]:
         """Which of all the input's partitions should be paused."""
-        slowest = self._slowest_clock(partitions, now)
+        clocks = self._active_clocks(partitions, now)
+        slowest = self._slowest = max(self._slowest, min(clocks, default=BEFORE_ALL))
         share = self._budget_bytes / len(partitions)
         return {
             partition
@@ -30,18 +33,17 @@ class Drift:
             if sum(size for clock, size in progress.ahead if clock > slowest) > share
         }
 
-    def _slowest_clock(self, partitions: Sequence[Progress], now: float) -> int:
+    def _active_clocks(self, partitions: Sequence[Progress], now: float) -> list[int]:
         if all(progress.idle for progress in partitions):
             self._waking_until = now + self._waking_seconds
         wave, held = max((progress.wave, progress.wave_partitions) for progress in partitions)
-        active = [
+        return [
             progress.clock.time
             for partition, progress in enumerate(partitions)
             if not progress.idle
             or (partition < held and progress.released < wave)
             or (now < self._waking_until and not progress.resting)
         ]
-        return min(active, default=NEVER)
 
 
 def step_ahead(ahead: Ahead, clock: int, size: int, budget_bytes: int) -> Ahead:

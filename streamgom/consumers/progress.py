@@ -46,11 +46,11 @@ class Progress:
     def from_commit(cls, offset: int, metadata: str) -> "Progress":
         fields = read_metadata(metadata, "an offset of the consumers' group")
         clock, hot = fields["clock"], fields["hot"]
-        nested = {
+        fields |= {
             "clock": Clock(clock["time"], tuple(clock["stamps"]), clock["worst_delay"]),
             "account": Account(**fields["account"]),
             "mark": tuple(fields["mark"]),
             "ahead": tuple(map(tuple, fields["ahead"])),
             "hot": HotKeys(hot["events"], tuple(map(tuple, hot["counts"]))),
         }
-        return cls(offset=offset, **(fields | nested))
+        return cls(offset=offset, **fields)

@@ -19,6 +19,8 @@ _OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 _NAME = b"part"
 _BASE, _STEP = b"base", b"step"
+#: How many values of a text column are looked at to see whether they repeat.
+_SAMPLE = 1024
 
 
 def pack(parts: Mapping[str, pa.RecordBatch]) -> bytes:
@@ -41,7 +43,7 @@ def unpack(packed: Bytes) -> dict[str, pa.RecordBatch]:
 
 
 def narrow(segment: Lists) -> Lists:
-    """Keep each `int64` column as `base + step * n`, with `n` as narrow as it can be.
+    """Keep `int64` columns as `base + step * n` with a narrow `n`, and repeated text as codes.
 
     Only `pack_segment` can read the result. It is done once, before a segment is cut.
     """
@@ -50,6 +52,9 @@ def narrow(segment: Lists) -> Lists:
         if field.type == pa.int64() and column.null_count < len(column):
             column, base, step = _narrow(column, (1_000_000, 1_000) if field.name == TIME else ())
             field = pa.field(field.name, column.type, metadata={_BASE: f"{base}", _STEP: f"{step}"})
+        elif field.type == pa.string() and _repeats(column):
+            column = column.dictionary_encode()
+            field = pa.field(field.name, column.type)
         fields.append(field)
         columns.append(column)
     return replace(segment, rows=pa.record_batch(columns, schema=pa.schema(fields)))
@@ -60,7 +65,11 @@ def pack_segment(segment: Lists) -> bytes:
         return b""
     lengths = as_arrow(_smallest(np.diff(segment.offsets)))
     keys = pa.record_batch([segment.keys, lengths], [KEY, "length"])
-    return pack({"keys": keys, "events": segment.events()})
+    events = segment.events()
+    for number, column in enumerate(events.columns):
+        if pa.types.is_dictionary(column.type):
+            events = events.set_column(number, events.schema.names[number], _prune(column))
+    return pack({"keys": keys, "events": events})
 
 
 def unpack_segment(packed: Bytes) -> Lists:
@@ -88,12 +97,29 @@ def _narrow(column: pa.Array, steps: tuple[int, ...]) -> tuple[pa.Array, int, in
     return as_arrow(_smallest(counts), valid), base, 1
 
 
+def _repeats(column: pa.Array) -> bool:
+    return len(column) >= _SAMPLE and len(column[:_SAMPLE].unique()) < 0.8 * _SAMPLE
+
+
+def _prune(column: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Without the entries that only other reducers' events use."""
+    codes, valid = as_numpy(column.indices), valid_mask(column)
+    used = np.zeros(len(column.dictionary), bool)
+    used[codes[valid] if column.null_count else codes] = True
+    renumbered = _smallest(offsets_of(used)).take(codes, mode="clip")
+    indices = as_arrow(renumbered, valid if column.null_count else None)
+    entries = column.dictionary.filter(as_arrow(used))
+    return pa.DictionaryArray.from_arrays(indices, entries, safe=False)
+
+
 def _smallest(counts: Int64s) -> Int64s:
     unsigned = counts.view(np.uint64)
     return unsigned.astype(np.min_scalar_type(unsigned.max()), copy=False)
 
 
 def _widen(field: pa.Field, column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(field.type):
+        return column.dictionary.take(column.indices)
     if _BASE not in (field.metadata or {}):
         return column
     base, step = int(field.metadata[_BASE]), int(field.metadata[_STEP])

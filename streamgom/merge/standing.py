@@ -53,4 +53,4 @@ class Standing:
     @classmethod
     def from_metadata(cls, metadata: str) -> "Standing":
         fields = read_metadata(metadata, "an offset of the reducers' group")
-        return cls(**(fields | {"head": Place(**fields["head"])}))
+        return cls(head=Place(**fields.pop("head")), **fields)

@@ -151,7 +151,7 @@ class ConsumerWorker(Worker):
     async def _commit(self, assignment: Assignment) -> None:
         news = {n: m.progress for n, m in self._mine.items() if m.progress != m.committed}
         commits = {n: Commit(new.offset, new.to_metadata()) for n, new in news.items()}
-        if commits and await self._insist(lambda: self._link.commit(assignment, commits)):
+        if await self._commit_as(assignment, commits):
             for partition, progress in news.items():
                 self._mine[partition].committed = progress
 

@@ -101,10 +101,15 @@ class ReducerWorker(Worker):
     async def _resume(self, number: int, commit: Commit) -> None:
         standing = Standing.from_metadata(commit.metadata)
         self._pipeline.check_token(standing.pipeline, "reducers")
-        await self._require(number, commit.offset, "something else deleted records there")
-        if number in self._shards and self._shards[number].head == standing.head:
+        kept = self._shards.pop(number, None)
+        kept = kept if kept and kept.head == standing.head else None
+        offset = kept.reducer.offset if kept else commit.offset
+        await self._require(
+            number, offset, "Kafka lost records there, or another tool deleted them"
+        )
+        if kept:
+            self._shards[number] = kept
             return
-        self._shards.pop(number, None)
         began, checkpoints = self._now(), Checkpoints(self._context, self._link, number)
         checkpoint = await checkpoints.load(standing.head)
         setup = replace(self._setup, placement=self._stores.restore(checkpoint.facts["placement"]))
@@ -230,7 +235,7 @@ class ReducerWorker(Worker):
             standing = Standing.of(shard.reducer, self._pipeline.token, shard.head)
             if (commit := Commit(shard.offset, standing.to_metadata())) != shard.committed:
                 commits[number] = commit
-        if commits and not await self._insist(lambda: self._link.commit(assignment, commits)):
+        if not await self._commit_as(assignment, commits):
             return False
         for number, commit in commits.items():
             shards[number].committed = commit

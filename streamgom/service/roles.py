@@ -94,14 +94,16 @@ async def _serve(config: Config, roles: list[str], health: Health) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     with ThreadPoolExecutor(config.service.threads or core_count(), "logic") as pool:
         contexts = {role: Context(config, job, stop, health.watch(role), pool) for role in roles}
-        tasks = [asyncio.create_task(_play(role, context)) for role, context in contexts.items()]
+        tasks = [asyncio.create_task(_play(role, contexts[role]), name=role) for role in roles]
         log.info("started", extra={"roles": roles})
         await stop.wait()
 
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
         health.drain()
         log.info("draining")
         finished, unfinished = await asyncio.wait(tasks, timeout=DRAIN_SECONDS)
         for task in unfinished:
+            log.warning("cut off before its work was saved", extra={"as": task.get_name()})
             task.cancel()
         for task in finished:
             task.result()

@@ -6,8 +6,8 @@ from datetime import datetime
 from rich.console import Console
 from rich.table import Table
 
+from streamgom.model.text import visible
 from streamgom.service.status import PartitionStatus, ReducerStatus, Status
-from streamgom.sink.printing import visible
 
 
 def print_status(status: Status) -> None:

@@ -13,6 +13,7 @@ from typing import TypeVar, TypeVarTuple
 from streamgom.config import Config
 from streamgom.errors import UnavailableError
 from streamgom.kafka.fetch import DeletedError
+from streamgom.kafka.groups import Commit
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
 from streamgom.merge.letters import Letter
@@ -129,6 +130,12 @@ class Worker(ABC):
     async def _send(self, topic: str, messages: Sequence[Message]) -> list[int]:
         """After a failure all are sent again, in order: readers drop what they have had."""
         return await self._insist(lambda: self._link.write(topic, messages)) if messages else []
+
+    async def _commit_as(self, assignment: Assignment, commits: dict[int, Commit]) -> bool:
+        """False if the assignment is over. The next one shows whether the state is still good."""
+        if not commits:
+            return True
+        return await self._insist(lambda: self._link.commit(assignment, commits))
 
     async def _bury(self, letters: Sequence[Letter]) -> None:
         topic = self._topics.input

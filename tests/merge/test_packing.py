@@ -38,6 +38,15 @@ def test_a_segment_comes_back_the_same(times, values):
             assert unpack_segment(pack_segment(sent)).to_arrow() == share.to_arrow()
 
 
+@pytest.mark.parametrize("texts", [["a", None, "é" * 50], [None], [f"/{n}" for n in range(300)]])
+def test_repeated_text_is_sent_once_and_comes_back_as_text(texts):
+    column = pa.array([texts[n % len(texts)] for n in range(6000)], pa.string())
+    segment = segment_of(list(range(6000)), path=column)
+    assert pa.types.is_dictionary(narrow(segment).rows["path"].type)
+    for sent, share in zip(cut(narrow(segment), 2), cut(segment, 2), strict=True):
+        assert unpack_segment(pack_segment(sent)).to_arrow() == share.to_arrow()
+
+
 def test_whole_seconds_offsets_and_a_constant_source_take_four_bytes_an_event():
     times = [(1_767_225_600 + n) * 10**6 for n in range(50_000)]
     assert len(pack_segment(narrow(segment_of(times)))) < 4.1 * len(times)

@@ -38,7 +38,7 @@ class Storm:
         self.dice = dice
         kind = dice.choice([*workloads.WORKLOADS, "sessions"])
         is_replay = kind == "flows" or dice.random() < 0.4
-        #: Partitions go idle in the traffic's pauses, so events may be late and results close early.
+        #: Partitions go idle in the traffic's pauses, so events may be late, or close early.
         self.impatient = dice.random() < 0.4
         workload = workloads.WORKLOADS[kind](dice, disorder=not is_replay)
         self.world = world = World(

@@ -38,7 +38,8 @@ async def assert_one_row_each(world, visitors):
 @scenario
 async def test_s3_files_roll_by_age_whatever_the_batches():
     world = World(job={"gap": "1s"}, input={"lateness": 0}, sink={"file_age": "300s"})
-    world.configure(service={"checkpoint": "10s"})
+    world.configure(service={"checkpoint": "30s"})
+    del world.sinks["table"]
     world.start_both()
     for second in range(600):
         for n in range(10):
@@ -152,6 +153,20 @@ async def test_partitions_that_hold_different_days_stay_within_the_budget(consum
         most_pending = max(most_pending, sum(shard.pending_events for shard in status.reducers))
         await sleep(0.25)
     assert 0 < most_pending < 1000 and status.account["late"] == 0
+
+
+@scenario
+async def test_a_partition_that_stirs_with_an_old_clock_does_not_pause_a_busy_one_at_once():
+    world = World(2, input={"idle": "3s"}, service={"memory": 30_000})
+    world.start_both()
+    for first in range(0, 1500, 50):
+        send_visitors(world, first, 50)
+        await sleep(0.5)
+    world.send(1, "rare", 1500)
+    await sleep(1)
+    send_visitors(world, 1500, 50)
+    await sleep(1.5)
+    assert (world.status().held_back_by.partition, world.status().lag) == (1, 0)
 
 
 @scenario
