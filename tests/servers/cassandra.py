@@ -22,7 +22,6 @@ JVM_ACCESS = [
 ]
 NO_WAITING = [
     "-Dcassandra.skip_wait_for_gossip_to_settle=0",
-    "-Dcassandra.ring_delay_ms=0",
     "-Dcassandra.allow_unsafe_join=true",  # or a node exits if it is up before its seed
     "-Dcassandra.superuser_setup_delay_ms=0",
 ]
@@ -69,6 +68,8 @@ class CassandraAddress:
 class Cassandra(Process, CassandraAddress):
     """`settings` are added to cassandra.yaml. Benchmarks pass `jvm=()` for the full compiler."""
 
+    ring_delay_ms = 0
+
     def __init__(self, folder, settings=None, *, host=LOOPBACK, port=None, jvm=QUICK_JVM):
         CassandraAddress.__init__(self, host, port or free_port())
         folder = folder.absolute()
@@ -102,6 +103,7 @@ class Cassandra(Process, CassandraAddress):
             "-Dcassandra-foreground=yes",
             f"-Dcassandra.jmx.local.port={self._jmx_port}",
             *NO_WAITING,
+            f"-Dcassandra.ring_delay_ms={self.ring_delay_ms}",
             "org.apache.cassandra.service.CassandraDaemon",
         ]
         super().__init__([*self._java, *server], folder / "cassandra.log", cwd=folder)
@@ -151,6 +153,11 @@ class SecureCassandra(Cassandra):
         return self
 
 
+class _RingNode(Cassandra):
+    # Gossip forgets a peer that is still starting once it has been silent for this long.
+    ring_delay_ms = 20_000
+
+
 @contextmanager
 def cassandra_ring(folder, size=3, settings=None, *, jvm=QUICK_JVM):
     """Nodes on 127.0.0.1, 127.0.0.2 and so on, with one CQL port and equal shares of the ring."""
@@ -164,7 +171,7 @@ def cassandra_ring(folder, size=3, settings=None, *, jvm=QUICK_JVM):
             **(settings or {}),
         }
         host = f"127.0.0.{index + 1}"
-        nodes.append(Cassandra(folder / host, place, host=host, port=port, jvm=jvm))
+        nodes.append(_RingNode(folder / host, place, host=host, port=port, jvm=jvm))
     with side_by_side(*nodes):
         for node in nodes:
             node.wait_until(lambda node=node: _sees_up(node, nodes), "the ring to form")
