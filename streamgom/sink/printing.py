@@ -58,7 +58,8 @@ def print_table(
         last |= {name: 2 for name in names if len(rows) and rows[name].null_count == len(rows)}
         names = sorted(names, key=lambda name: last.get(name, 0))
     cells = {name: _cells(rows[name], name == "key" or every_column) for name in names}
-    shown, room = [], console.width + _GAP
+    shown: list[str] = []
+    room = console.width + _GAP
     for name in names:
         width = max(map(cell_len, [visible(name), *cells[name]])) + _GAP
         if every_column or width <= room or not shown:

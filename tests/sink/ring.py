@@ -50,7 +50,7 @@ def test_every_batch_goes_to_a_replica_of_all_its_rows(nodes, unique, copies):
     with nodes[0].session() as cql:
         for request in sent:
             insert = prepared[bytes(request.query.body[3:19])]
-            # The driver's own routing key and ring stand in judgement of ours.
+            # The expected replicas come from the driver's own routing key and ring.
             statement, replica_sets = insert.bind([None] * len(insert.column_metadata)), set()
             for key in partition_keys(request.query, len(insert.routing_key_indexes)):
                 routing_key = (
@@ -65,7 +65,8 @@ def test_every_batch_goes_to_a_replica_of_all_its_rows(nodes, unique, copies):
     assert by_id(query(address)) == by_id(table(FLOW_ROWS, FLOWS))
 
 
-def test_workers_that_start_at_once_on_different_nodes_agree_and_survive_one_down(nodes, unique):
+@pytest.mark.parametrize("attempt", range(3))
+def test_workers_that_start_at_once_on_different_nodes_agree(nodes, unique, attempt):
     def start(number):
         put(nodes[number % 3].url(unique), "a", many(50, first=number * 100))
 
@@ -75,7 +76,11 @@ def test_workers_that_start_at_once_on_different_nodes_agree_and_survive_one_dow
         assert cql.cluster.control_connection.wait_for_schema_agreement(wait_time=120)
         replication = cql.cluster.metadata.keyspaces[unique].replication_strategy
         assert replication.dc_replication_factors == {"datacenter1": 3}
+    assert len(query(nodes[1].url(unique))) == 300
+
+
+def test_writes_and_reads_go_on_with_one_node_down(nodes, unique):
     with connected(nodes[0].url(unique)) as sink:
         nodes[2].kill()
         sink.put("b", table(many(500, first=1000)))
-    assert len(query(nodes[1].url(unique))) == 800
+    assert len(query(nodes[1].url(unique))) == 500

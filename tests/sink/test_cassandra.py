@@ -85,6 +85,16 @@ def test_the_server_does_warn_of_a_larger_batch(new_table, monkeypatch):
     assert "exceeding specified threshold" in sent[0].warnings[0]
 
 
+def test_the_driver_routes_a_batch_by_its_first_key(new_table, keyspace, monkeypatch):
+    with connected(new_table) as sink:
+        metadata, asked = sink._connection.cluster.metadata, []
+        ring = metadata.get_replicas
+        monkeypatch.setattr(metadata, "get_replicas", lambda *key: asked.append(key) or ring(*key))
+        sink.put("a", table(many(11)))
+    assert asked == [(keyspace, b"k0"), (keyspace, b"k10")]
+    assert ring(keyspace, b"k0")
+
+
 def test_batches_can_be_turned_off(new_table):
     with connected(new_table, batches=False) as sink:
         sent = sent_by(sink)

@@ -33,6 +33,10 @@ class FramedBatch(BatchStatement):  # type: ignore[misc]
         self.count, self.body = count, body
         self.keyspace, self.routing_key = keyspace, routing_key
 
+    def __len__(self) -> int:
+        # The driver does not route a statement that is false, as an empty batch is.
+        return self.count
+
 
 class _FramedMessage(BatchMessage):  # type: ignore[misc]
     def send_body(self, file: BinaryIO, protocol_version: int) -> None:

@@ -1,10 +1,12 @@
 """One session with a cluster: safe defaults, bounded concurrency, retries and plain errors."""
 
 import random
+import re
 import ssl
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import cassandra
@@ -37,6 +39,8 @@ _PASSING = (
     protocol.IsBootstrappingErrorMessage,
 )
 _FAILURES = (*_PASSING, cassandra.DriverException, protocol.ErrorMessage)
+#: A node that has not yet heard of what another worker has just created says so.
+_NOT_THERE_YET = re.compile(r"doesn't exist|does not exist|unconfigured table")
 Row = tuple[Any, ...]
 
 
@@ -88,11 +92,11 @@ class Connection:
 
     def learn_replicas(self, keyspace: str) -> None:
         """Until this is known, requests go to any node."""
-        self._repeat(self.cluster.refresh_keyspace_metadata, keyspace, 0)
+        self._repeat(partial(self.cluster.refresh_keyspace_metadata, keyspace, 0))
 
     def prepare(self, cql: str) -> Any:
         if cql not in self._prepared:
-            self._prepared[cql] = self._repeat(self.session.prepare, cql)
+            self._prepared[cql] = self._repeat(partial(self.session.prepare, cql))
         return self._prepared[cql]
 
     def run(self, cql: str, *values: object) -> list[Row]:
@@ -133,30 +137,24 @@ class Connection:
         """The server's paging state is the last key of a page, so no page costs more than one."""
         last_key = None
         while request:
-            try:
-                page = request.result()
-            except _PASSING:
-                page = self._repeat(self._page, statement, last_key, pauses=BACKOFF_SECONDS[1:])
-            except _FAILURES as error:
-                raise self._explain(error) from None
+            again = partial(self.session.execute, statement, paging_state=last_key)
+            page = self._repeat(again, first=request.result)
             last_key = page.paging_state
             request = last_key and self.session.execute_async(statement, paging_state=last_key)
             yield from page.current_rows
 
-    def _page(self, statement: Any, last_key: bytes | None) -> Any:
-        time.sleep(BACKOFF_SECONDS[0])
-        return self.session.execute(statement, paging_state=last_key)
-
-    def _repeat(self, call: Any, *arguments: object, pauses: Sequence[float] | None = None) -> Any:
-        waits = list(BACKOFF_SECONDS if pauses is None else pauses)
+    def _repeat(self, call: Callable[[], Any], first: Callable[[], Any] | None = None) -> Any:
+        """`first` awaits an attempt that is already under way."""
+        attempt, pauses = first or call, list(BACKOFF_SECONDS)
         while True:
             try:
-                return call(*arguments)
+                return attempt()
             except _FAILURES as error:
                 explained = self._explain(error)
-                if not waits or not isinstance(explained, UnavailableError):
+                if not pauses or not isinstance(explained, UnavailableError):
                     raise explained from None
-            time.sleep(waits.pop(0) * random.uniform(0.5, 1.5))
+            attempt = call
+            time.sleep(pauses.pop(0) * random.uniform(0.5, 1.5))
 
     def _explain(self, error: Exception) -> StreamgomError:
         place, local_dc = self._address, self._settings.local_dc
@@ -174,7 +172,8 @@ class Connection:
                 f"{place}: {error}. Grant that, or have an administrator run the CQL "
                 "that `streamgom schema CONFIG` prints"
             )
-        if isinstance(error, _PASSING) or type(error) is cassandra.DriverException:
+        lags = isinstance(error, cassandra.InvalidRequest) and _NOT_THERE_YET.search(str(error))
+        if lags or isinstance(error, _PASSING) or type(error) is cassandra.DriverException:
             return UnavailableError(f"{place}: the cluster cannot take the request now: {error}")
         return StateError(f"{place}: the server refused a request: {str(error)[:500]}")
 

@@ -61,7 +61,8 @@ class Migrator:
     def apply_options(self, tables: Sequence[Table]) -> None:
         existing = self.existing()
         for table in tables:
-            if not _has_options(existing[table.name], table.options(self._settings)):
+            stored = existing.get(table.name)
+            if stored and not _has_options(stored, table.options(self._settings)):
                 self._change(table.alter(self._settings), f"the ttl or compaction of {table}")
 
     def empty(self, tables: Tables) -> None:
@@ -105,7 +106,8 @@ class Migrator:
             self._keyspace,
             table.name,
         )
-        if not {name for (name,) in found} >= set(table.columns):
+        # Another node may answer, and not have heard of the table yet.
+        if found and not {name for (name,) in found} >= set(table.columns):
             raise StateError(
                 f"{table} exists and is not streamgom's; name another keyspace, or another table "
                 "as in cassandra://host:port/keyspace/table"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from streamgom.config.sink import CassandraSettings
 from streamgom.errors import StateError
-from streamgom.model.arrays import as_arrow, as_numpy, strings
+from streamgom.model.arrays import as_arrow, as_numpy, strings, valid_mask
 from streamgom.model.events import Int64s
 from streamgom.sink import payload, plain
 from streamgom.sink.base import Description, Sink
@@ -58,7 +58,7 @@ class CassandraSink(Sink):
     def _write(self, table: pa.Table, final: bool) -> None:
         for first in range(0, len(table), _ROWS_AT_ONCE):
             rows = plain.one_batch(table.slice(first, _ROWS_AT_ONCE))
-            millis, versions = as_numpy(rows["start"]) // 1000, versions_of(rows, final)
+            millis, versions = as_numpy(rows["start"]) // 1000, _versions(rows, final)
             payloads = self._move_out_large_lists(rows, payload.encode(rows), versions)
             finals = fixed(np.full(len(rows), final), "u1")
             row = [fixed(millis, ">i8"), rows["id"], finals, payloads, fixed(versions, ">i8")]
@@ -134,23 +134,22 @@ class CassandraSink(Sink):
         return batches(insert, columns, len(table.partition), metadata, max_rows)
 
 
-def versions_of(rows: pa.RecordBatch, final: bool) -> Int64s:
+def _versions(rows: pa.RecordBatch, final: bool) -> Int64s:
     """Write timestamps that grow as a result does, so that a stale or repeated write never wins."""
     starts: Int64s = as_numpy(rows["start"])
     if "events" in rows.schema.names and pa.types.is_integer(rows["events"].type):
-        events = pc.coalesce(rows["events"].cast(pa.int64()), as_arrow(np.zeros(1, np.int64))[0])
-        return starts + 2 * as_numpy(events) + final
-    return np.maximum(starts, as_numpy(rows["end"])) + final
+        events: Int64s = as_numpy(rows["events"].cast(pa.int64())) * valid_mask(rows["events"])
+        return starts + 2 * events + int(final)
+    ends: Int64s = np.maximum(starts, as_numpy(rows["end"]))
+    return ends + int(final)
 
 
 def _shards(ids: pa.Array, shards: int) -> Int64s:
-    """From the last characters of the id, which is a hash."""
-    ends = np.frombuffer(ids.buffers()[1], np.int32, len(ids), 4 * (ids.offset + 1))
-    tails = np.frombuffer(ids.buffers()[2], np.uint8).take(
-        ends[:, None] - [1, 2, 3, 4], mode="clip"
-    )
-    mixed = tails.view("<u4")[:, 0] * np.uint32(0x9E3779B1)
-    return (mixed.astype(np.int64) * shards) >> 32
+    """From the last four characters of the id, which is a hash."""
+    tails = pc.binary_slice(ids.cast(pa.binary()), -4).cast(pa.binary(4))
+    mixed = np.frombuffer(tails.buffers()[1], "<u4", len(tails)) * np.uint32(0x9E3779B1)
+    numbers: Int64s = mixed.astype(np.int64) * shards >> 32
+    return numbers
 
 
 def _now(count: int) -> pa.Array:
