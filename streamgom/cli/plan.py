@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -39,7 +40,7 @@ def plan(
     from streamgom.cli.terminal import tell
     from streamgom.config import load_config
     from streamgom.plan.planner import make_plan
-    from streamgom.plan.printing import explain
+    from streamgom.plan.printing import WIDTH, explain
 
     made = make_plan(load_config(config), samples or (), rate, calibrate)
     warnings = made.warnings
@@ -47,10 +48,7 @@ def plan(
         from streamgom.plan.overlay import write_overlay
 
         warnings += write_overlay(overlay, base, config, made, overwrite)
-    console = Console()
-    console.width = min(console.width, 110) if console.is_terminal else 110
-    for part in explain(made):
-        console.print(part)
+    print(explain(made, Console(width=None if sys.stdout.isatty() else WIDTH)), flush=True)
     for warning in warnings:
         tell(warning, "warning")
     if overlay:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from rich.console import RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
@@ -19,10 +19,19 @@ from streamgom.sink.cost.choice import Estimate
 from streamgom.sink.cost.work import Read
 from streamgom.sink.selection import format_time
 
+WIDTH = 110
+
 Parts = Iterator[RenderableType]
 
 
-def explain(plan: Plan) -> Parts:
+def explain(plan: Plan, console: Console) -> str:
+    """In the console's width and colours."""
+    with console.capture() as captured:
+        console.print(Group(*_parts(plan)), width=min(console.width, WIDTH))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def _parts(plan: Plan) -> Parts:
     yield Text(f"The config is valid: pipeline {plan.config.name}, job {plan.job}.")
     for title, parts in (
         ("Input", list(_input(plan))),
@@ -71,9 +80,10 @@ def _storage(plan: Plan) -> Parts:
         yield _line("No statistics are recorded yet. Give a sample to see what each store costs.")
         return
     period, written = format_duration(workload.period), demand.written
+    files = figure(written.files)
     yield _line(
         f"In {period}: {figure(written.rows)} results of {written.width():.0f} bytes, in "
-        f"{figure(written.files)} files. A read with no span covers "
+        f"{files} file{'s' * (files != '1')}. A read with no span covers "
         f"{format_duration(workload.covered)}."
     )
     yield from _costs(storage, period)

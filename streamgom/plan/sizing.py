@@ -20,6 +20,8 @@ STATE_FOR_A_REDUCER = 256 * MIB
 BATCH_RECORDS, SEGMENT_EVENTS = 20_000, 1000
 #: The interpreter and the libraries.
 BASE_MEMORY = 256 * MIB
+#: More replicas stay up rather than let one reducer pod hold more than this.
+MOST_HELD = 4096 * MIB
 #: A batch is held as fetched, as events and as segments. A state is copied to change or save it.
 BATCH_COPIES, STATE_COPIES = 4, 3
 
@@ -120,7 +122,7 @@ def _reducer_seconds(config: Config, traffic: Traffic) -> float:
 def _consumers(traffic: Traffic, cores: float, partitions: int, batch: int) -> Role:
     least = _least_replicas(traffic, cores, partitions)
     each = math.ceil(partitions / least)
-    reason = f"the fewest keep up with the mean rate, each with a batch of {each} partitions"
+    reason = f"enough for the mean rate; a pod then holds a batch from up to {each} partitions"
     memory = _pod_memory(each * batch * BATCH_COPIES)
     return Role("consumer", cores, least, partitions, memory, 10 * rates.CONSUMER_RECORDS, reason)
 
@@ -128,21 +130,25 @@ def _consumers(traffic: Traffic, cores: float, partitions: int, batch: int) -> R
 def _reducers(
     config: Config, traffic: Traffic, cores: float, partitions: int, reducers: int, waiting: int
 ) -> Role:
-    least = _least_replicas(traffic, cores, reducers)
     kinds = [parse_address(each).kind for each in config.sink.to or config.sink.choose]
     aged = traffic.peak_events * traffic.results * config.sink.file_age.total_seconds()
     rows = min(aged * traffic.result_bytes, reducers * config.sink.file_size)
     files = rows * sum(kind in ("parquet", "avro") for kind in kinds)
     held = STATE_COPIES * traffic.open_keys * traffic.state_bytes + waiting + files
+    fitting = min(reducers, math.ceil(held / MOST_HELD))
+    least = max(fitting, _least_replicas(traffic, cores, reducers))
     each = math.ceil(reducers / least)
-    reason = f"each of the fewest holds the state, waiting events and unwritten rows of {each}"
+    reason = (
+        f"enough for the mean rate, and for {binary(held)} of state, waiting events and unwritten "
+        f"rows; a pod then has up to {each} of the {reducers} reducers"
+    )
     # One that keeps up still lags by the segments that were sent since its last checkpoint.
     batches = config.service.checkpoint.total_seconds() / max(
         config.service.batch_wait.total_seconds(), 0.05
     )
     lag = max(1000, math.ceil(2 * batches * partitions * each))
     memory = _pod_memory(held * each / reducers)
-    return Role("reducer", cores, least, reducers, memory, lag, f"{reason} reducers")
+    return Role("reducer", cores, least, reducers, memory, lag, reason)
 
 
 def _replayers(config: Config, partitions: int) -> Role:

@@ -91,6 +91,8 @@ def _only_drawing(root: Any) -> Any:
     root.attrib["role"] = "img"
     for parent in list(root.iter()):
         for child in list(parent):
-            if child.tag in ("defs", "desc") or (child.tag == "title" and parent is root):
+            if child.tag in ("defs", "desc") or (
+                child.tag == "title" and parent.get("class") != "bar"
+            ):
                 parent.remove(child)
     return root

@@ -113,7 +113,7 @@ class Hybrid:
         groups = self.groups(data)
         if read.kind == "lookup":
             # A key's rows lie together in a file, and seldom cross into a second group.
-            holding = min(data.files, data.key_rows)
+            holding = data.files * (1 - math.pow(1 - 1 / data.files, data.key_rows))
             return min(groups, holding + (data.key_rows - holding) * groups / max(data.rows, 1))
         if read.sorted:
             return data.files * math.ceil(groups / data.files * read.fraction)

@@ -23,9 +23,9 @@ def check(prices, name):
 @pytest.mark.parametrize("kind", ["parquet", "avro"])
 def test_a_folder_is_timed_and_left_as_it_was(tmp_path, kind):
     run(f"{kind}:{tmp_path}", many(5))
-    before = {path for path in tmp_path.rglob("*")}
+    before = set(tmp_path.rglob("*"))
     check(calibrate(f"{kind}:{tmp_path}", SinkSettings()), kind)
-    assert {path for path in tmp_path.rglob("*")} - before <= {tmp_path / "_streamgom/partial"}
+    assert set(tmp_path.rglob("*")) - before <= {tmp_path / "_streamgom/partial"}
 
 
 def test_a_bucket_is_timed_and_left_empty(s3, unique):
