@@ -13,6 +13,10 @@ cdef extern from "_crc32c.h" nogil:
     uint32_t crc32c_of(const uint8_t* data, size_t length)
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
 crc32c_prepare()
 
 # Places in a batch's header.
@@ -51,6 +55,13 @@ cdef inline uint64_t big_endian(const uint8_t* data, int width) noexcept nogil:
 cdef inline int64_t read_varint(Cursor* cursor) noexcept nogil:
     cdef uint64_t value = 0, byte
     cdef int shift = 0
+    if cursor.at + 2 <= cursor.stop:  # nearly all take one byte or two
+        value, byte = cursor.data[cursor.at], cursor.data[cursor.at + 1]
+        if value < 0x80 or byte < 0x80:
+            cursor.at += 1 if value < 0x80 else 2
+            value = value if value < 0x80 else value & 0x7F | byte << 7
+            return <int64_t>(value >> 1) ^ -<int64_t>(value & 1)
+        value = 0
     while cursor.at < cursor.stop and shift < 64:
         byte = cursor.data[cursor.at]
         cursor.at += 1
@@ -162,7 +173,7 @@ def split(
     int64_t first_offset,
     const uint8_t[::1] name,
 ):
-    cdef int64_t batch, total = 0, kept = 0, row, header_bytes = 0
+    cdef int64_t batch, total = 0, kept = 0, row, ahead, header_bytes = 0
     for batch in range(counts.shape[0]):
         if not 0 <= counts[batch] <= (stops[batch] - starts[batch]) // SHORTEST_RECORD:
             raise ValueError("more records than bytes")
@@ -178,6 +189,9 @@ def split(
         for batch in range(counts.shape[0]):
             cursor = Cursor(&data[0], starts[batch], stops[batch], False)
             for row in range(counts[batch]):
+                # Each length leads to the next, so the processor cannot see ahead by itself.
+                for ahead in range(2048, 2304, 64):
+                    prefetch(cursor.data + cursor.at + ahead)
                 sound &= read_record(&cursor, &name[0], name.shape[0], &record)
                 if sound and bases[batch] + record.offset_delta >= first_offset:
                     out[0, kept], out[1, kept] = record.value_start, record.value_end

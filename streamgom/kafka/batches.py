@@ -2,7 +2,9 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import cramjam
 import lz4.frame
 import numpy as np
 import numpy.typing as npt
@@ -29,11 +31,13 @@ _BATCH = np.dtype(
 )
 _CODEC_BITS, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
 _LZ4 = 3
-_DECOMPRESSORS: dict[int, Callable[[memoryview], bytes]] = {
-    1: codec.gzip_decode,
-    2: codec.snappy_decode,
-    _LZ4: lz4.frame.decompress,
-    4: codec.zstd_decode,
+#: By codec, each appends a batch's records to a buffer and gives their size.
+_DECOMPRESSORS: dict[int, Callable[[Any, cramjam.Buffer], int]] = {
+    0: lambda body, out: out.write(body),
+    1: cramjam.gzip.decompress_into,
+    2: lambda body, out: out.write(codec.snappy_decode(body)),  # it knows Java's framing
+    _LZ4: cramjam.lz4.decompress_into,
+    4: cramjam.zstd.decompress_into,
 }
 
 
@@ -100,25 +104,23 @@ class Fetched:
             kept &= ~(own & (np.cumsum(own & control) == 0))
         return kept
 
-    def _decompress(self, batches: npt.NDArray[np.void]) -> tuple[bytes, Int64s, Int64s]:
+    def _decompress(self, batches: npt.NDArray[np.void]) -> tuple[Any, Int64s, Int64s]:
         codecs = batches["attributes"] & _CODEC_BITS
         starts, stops = _column(batches, "start"), _column(batches, "stop")
         if not codecs.any():
             return self._raw, starts, stops
-        raw = memoryview(self._raw)
+        raw, data = memoryview(self._raw), cramjam.Buffer()
+        places = zip(codecs.tolist(), starts.tolist(), stops.tolist(), strict=True)
         try:
-            bodies = [
-                _DECOMPRESSORS[number](raw[start:stop]) if number else raw[start:stop]
-                for number, start, stop in zip(
-                    codecs.tolist(), starts.tolist(), stops.tolist(), strict=True
-                )
+            sizes = [
+                _DECOMPRESSORS[number](raw[start:stop], data) for number, start, stop in places
             ]
         except MemoryError:
             raise
         except Exception as error:  # the codecs share no base class
             raise self._damaged(f"cannot be decompressed ({error!r})") from None
-        bounds = offsets_of(np.fromiter(map(len, bodies), np.int64, len(bodies)))
-        return b"".join(bodies), bounds[:-1], bounds[1:]
+        bounds = offsets_of(np.array(sizes))
+        return data, bounds[:-1], bounds[1:]
 
     def _damaged(self, fault: str) -> StateError:
         return StateError(

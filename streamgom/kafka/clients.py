@@ -149,7 +149,7 @@ async def _diagnose(settings: KafkaSettings) -> StreamgomError:
     except (ssl.SSLError, ConnectionResetError, errors.KafkaError):
         pass
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror or error
+        cause = os.strerror(code) if (code := error.errno or 0) > 0 else error.strerror or error
         return UnavailableError(f"cannot reach {place}: {cause}; start it, or check kafka.brokers")
     return UnavailableError(
         f"{place} hung up; check that kafka.tls and kafka.sasl match its listener"

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-import numpy as np
-
 from streamgom.errors import InputError
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import TIME
@@ -224,7 +222,9 @@ def _continuation(known: Known, block: Block, records: Records) -> int | None:
     last, found = known.last, Mark.of(records, 0)
     if found.position != last.position or digest(records, 0, last.length) != last.digest:
         return None
-    if found.length > last.length and known.last_rejected:
-        return last.position  # it was taken unfinished, and only now says something
-    following = records.positions[np.searchsorted(records.positions, known.stop) :]
-    return int(following[0]) if len(following) else max(known.stop, block.stop)
+    if found.length == last.length:
+        return known.stop
+    # It was taken unfinished. As an event it has been counted; if rejected, it is read again.
+    if known.last_rejected:
+        return last.position
+    return int(records.positions[1]) if len(records) > 1 else block.stop

@@ -166,7 +166,8 @@ class Dispatch:
             else:
                 error = None
                 break
-        await self.log.add(Outcome(wave.id, task.partition, task.number, error and str(error)))
+        reason = None if error is None else str(error)
+        await self.log.add(Outcome(wave.id, task.partition, task.number, reason))
         return error
 
     async def _attempt(self, wave: Wave, task: Task, how: Attempt, fresh: bool) -> None:

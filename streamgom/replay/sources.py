@@ -60,12 +60,14 @@ class Opener:
         refuse_pipes(files)
         for stored in files:
             try:
-                for file in open_files([stored], self.settings, self.fields) if stored.size else []:
-                    opened[file.name] = stored, file
+                for file in (
+                    open_files([stored.name], self.settings, self.fields) if stored.size else []
+                ):
+                    opened[stored.name] = stored, file
             except InputError as error:
                 on_error(stored, error)
         if self.together and len(opened) > 1:
-            captures = [stored for stored, _ in opened.values()]
+            captures = list(opened)
             for file in open_files(captures, self.settings, self.fields):
                 opened[file.name] = opened[file.name][0], file
         # Of two copies, the plain one is the cheaper to read.

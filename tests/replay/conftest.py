@@ -1,0 +1,3 @@
+from tests.service.conftest import deployment
+
+__all__ = ["deployment"]
