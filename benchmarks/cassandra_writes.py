@@ -20,6 +20,7 @@ import streamgom
 from benchmarks import results
 from benchmarks.harness import Options
 from benchmarks.process import BenchmarkError
+from examples import traffic
 from examples.visits import generate
 from streamgom.config.sink import SinkSettings
 from streamgom.sink.base import Description
@@ -43,10 +44,12 @@ class Warnings(logging.Handler):
 def run(options: Options) -> None:
     if options.prepare:
         return
-    events = pa.Table.from_batches(generate(options.events or EVENTS))
-    rows = streamgom.sessions(events, key="client", time="time")
-    with tempfile.TemporaryDirectory() as folder, Cassandra(Path(folder), jvm=()) as server:
-        measured = measure(rows, server.url("writes"), options.runs)
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "access.log")
+        traffic.write(log, generate(options.events or EVENTS))
+        rows = streamgom.sessions(log)
+        with Cassandra(Path(folder, "cassandra"), jvm=()) as server:
+            measured = measure(rows, server.url("writes"), options.runs)
     width = rows.nbytes // len(rows)
     title = f"{len(rows):,} sessions of {width} bytes into one Cassandra node, the client's cost"
     results.save("cassandra-writes", title, measured)

@@ -139,7 +139,10 @@ def _json(array: pa.Array) -> pa.Array:
     elif plain.is_text(kind):
         written = join('"', _escaped(array), '"')
     elif pa.types.is_floating(kind):
-        written = _null_unless(pc.is_finite(array), array.cast(pa.large_string()))
+        # Readers that guess types would take a column that begins with whole numbers for integers.
+        written = array.cast(pa.large_string())
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(written, "-"))
+        written = _null_unless(pc.is_finite(array), pc.if_else(whole, join(written, ".0"), written))
     else:
         written = array.cast(pa.large_string())
     return pc.coalesce(written, literal("null")) if written.null_count else written

@@ -17,6 +17,7 @@ from streamgom.sink.destinations import open_sink
 from streamgom.sink.exporting import export
 from streamgom.sink.output import open_output
 from streamgom.sink.querying import query
+from tests.servers.commands import run_streamgom
 from tests.servers.process import free_port
 from tests.servers.waiting import wait_until
 from tests.sink.results import (
@@ -59,6 +60,17 @@ def test_s5_a_keyspace_named_order_reads_in_plain_cql_and_holds_several_jobs(cas
         query(cassandra.url("order"))
     assert len(query(cassandra.url("order.sessions"))) == 2
     cql.execute('DROP KEYSPACE "order"')
+
+
+def test_s5_a_70000_byte_key_is_rejected_alone(new_table, cql, keyspace, unique, tmp_path):
+    events = [{"user": user, "ts": "2026-01-01T00:00:00Z"} for user in ("a", "k" * 70_000, "b")]
+    log = tmp_path / "events.jsonl"
+    log.write_text("".join(f"{json.dumps(event)}\n" for event in events))
+    run_streamgom("sessions", log, "--key", "user", "--time", "ts", "--to", new_table)
+    assert sorted(query(new_table)["key"].to_pylist()) == ["a", "b"]
+    (rejected,) = cql.execute(f"SELECT * FROM {keyspace}.{unique}_rejected")
+    assert (rejected.file, rejected.line) == (str(log), 2)
+    assert "key" in rejected.reason
 
 
 def test_s1_500_sessions_of_2_kb_and_one_of_1_mb_all_read_back_with_no_warning(new_table):

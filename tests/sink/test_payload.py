@@ -40,9 +40,9 @@ def test_each_type_has_its_documented_form():
     assert row["tags"] == [{"key": "a", "value": 1}, {"key": "b", "value": None}]
 
 
-def test_what_json_has_no_number_for_is_null():
-    rows = pa.table({"x": [float("nan"), float("-inf"), 1.0]})
-    assert [json.loads(text)["x"] for text in payload.encode(rows).to_pylist()] == [None, None, 1]
+def test_floats_stay_floats_and_what_json_has_no_number_for_is_null():
+    written = payload.encode_values(pa.array([float("nan"), float("-inf"), None, -3.0, 0.5, 1e22]))
+    assert written.to_pylist() == ["null", "null", "null", "-3.0", "0.5", "1e+22"]
 
 
 @pytest.mark.parametrize("padding", [0, 899_000, 1_100_000])
