@@ -1,6 +1,6 @@
 """What the first release left in Kafka still opens, and what a later one leaves is refused.
 
-`python -m tests.simulation.test_stored` writes the sample of a new version. Never rewrite an old one.
+`python -m tests.simulation.test_stored` writes a new version's sample. Never rewrite one.
 """
 
 import base64
@@ -97,7 +97,7 @@ async def test_a_pipeline_of_version_1_goes_on():
     ],
 )
 def test_a_newer_version_is_refused(read):
-    with pytest.raises(StateError, match="has format version 2.*upgrade"):
+    with pytest.raises(StateError, match=r"has format version 2.*upgrade"):
         read()
 
 
