@@ -1,0 +1,40 @@
+"""The decoder for a layout."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from streamgom.config.input import InputSettings
+from streamgom.formats.layout import Layout
+from streamgom.formats.text import TextDecoder
+from streamgom.formats.wanted import Wanted
+from streamgom.model.events import Field
+from streamgom.model.records import Decoder
+
+
+def decoder_for(layout: bytes | None, settings: InputSettings, fields: Sequence[Field]) -> Decoder:
+    """`layout` is a block's, or `None` for ordinary records, each of which shows its own format."""
+    if settings.format == "pcap" if layout is None else layout.startswith(b"pcap"):
+        from streamgom.formats.packets import packet_decoder
+
+        return packet_decoder(settings)
+    known = Layout.of(settings) if layout is None else Layout.from_bytes(layout)
+    if known.format == "worldcup98":
+        from streamgom.formats.worldcup import WorldCupDecoder
+
+        return WorldCupDecoder(Wanted(settings, fields))
+    if known.format in ("parquet", "arrow"):
+        # Such files reach a topic through `replay`, whose records carry their own layout.
+        known = Layout("json")
+    return text_decoder(known, Wanted(settings, fields))
+
+
+def text_decoder(layout: Layout, wanted: Wanted) -> TextDecoder:
+    return _compiled(layout, wanted.settings, wanted.fields, wanted.settings.key_secret())
+
+
+# A folder of a thousand logs has only a few layouts. The secret may change under equal settings.
+@lru_cache(maxsize=128)
+def _compiled(
+    layout: Layout, settings: InputSettings, fields: tuple[Field, ...], secret: bytes | None
+) -> TextDecoder:
+    return TextDecoder(layout, Wanted(settings, fields))

@@ -1,0 +1,83 @@
+"""Opens whatever the user points at, each source by what its first bytes say it is."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from streamgom.config.input import InputSettings
+from streamgom.errors import InputError
+from streamgom.formats.stored import Stored, list_files
+from streamgom.formats.textfile import TextFile
+from streamgom.formats.wanted import Wanted
+from streamgom.model.events import Field
+from streamgom.model.records import InputFile
+
+_HEAD_BYTES = 4096
+_COLUMNAR = {"parquet": (b"PAR1",), "arrow": (b"ARROW1", b"\xff\xff\xff\xff")}
+_CAPTURES = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
+_UNREADABLE = {
+    (*_CAPTURES, *(magic[::-1] for magic in _CAPTURES)): "a packet capture; use `streamgom flows`",
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a zip file or workbook; unpack it, or save it as CSV",
+}
+
+
+def open_files(
+    sources: Sequence[Any], settings: InputSettings, fields: Sequence[Field]
+) -> list[InputFile]:
+    """Paths, globs, folders, `-`, `s3://` addresses and Arrow tables, sorted by rank."""
+    paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
+    tables = [source for source in sources if not isinstance(source, str | os.PathLike)]
+    readers = {f"table {n}": _reader(table) for n, table in enumerate(tables, 1)}
+    if settings.format == "pcap":
+        from streamgom.formats.packets import open_captures, open_packet_table
+
+        files = [*open_captures(list_files(paths), settings)]
+        files += [open_packet_table(reader, name, settings) for name, reader in readers.items()]
+    else:
+        wanted = Wanted(settings, fields)
+        files = [_open(stored, wanted) for stored in list_files(paths)]
+        if readers:
+            from streamgom.formats.columnar import open_stream
+
+            files += [open_stream(reader, name, wanted) for name, reader in readers.items()]
+    return sorted(files, key=lambda file: file.rank)
+
+
+def _open(stored: Stored, wanted: Wanted) -> InputFile:
+    with stored.open() as stream:
+        head = stream.read(_HEAD_BYTES)
+    form = wanted.settings.format
+    for name, magics in _COLUMNAR.items():
+        if head.startswith(magics):
+            from streamgom.formats.columnar import open_columnar
+
+            return open_columnar(stored, name, wanted)
+    if form in _COLUMNAR and head:
+        raise InputError(f"{stored.name}: this is not {form}; leave --format out")
+    for magics, advice in _UNREADABLE.items():
+        if head.startswith(magics):
+            raise InputError(f"{stored.name}: this is {advice}")
+    if head[257:262] == b"ustar":
+        raise InputError(f"{stored.name}: this is a tar archive; unpack it first")
+    if form == "worldcup98" or (form == "auto" and b"\0" in head):
+        from streamgom.formats.worldcup import WorldCupFile, looks_like_world_cup
+
+        if form == "worldcup98" or looks_like_world_cup(head):
+            return WorldCupFile(stored, wanted)
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and not wanted.settings.encoding:
+        raise InputError(f"{stored.name}: this is UTF-16 text; pass --encoding utf-16")
+    return TextFile(stored, wanted)
+
+
+def _reader(table: Any) -> pa.RecordBatchReader:
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InputError(
+            f"cannot read a {type(table).__name__}; pass paths, or a table of pyarrow, Polars, "
+            "pandas or DuckDB"
+        )
+    try:
+        return pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowException as error:
+        raise InputError(f"the table cannot be read as Arrow: {error}") from None

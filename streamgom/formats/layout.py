@@ -1,0 +1,57 @@
+"""What was learned about a file, in a form that travels with each of its records."""
+
+from dataclasses import asdict, dataclass
+
+import orjson
+
+from streamgom.config.input import InputSettings
+from streamgom.errors import StateError
+
+VERSION = 1
+TABLE_DELIMITERS = {"csv": ",", "tsv": "\t"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The fields mean what the settings of the same names do."""
+
+    format: str
+    columns: tuple[str, ...] = ()
+    delimiter: str | None = None
+    time_format: str | None = None
+    decimal: str | None = None
+
+    @classmethod
+    def of(cls, settings: InputSettings) -> "Layout":
+        """All that the settings alone tell."""
+        form = settings.format
+        numbered = settings.key and all(name.isdecimal() for name in settings.key)
+        if form == "auto" and (settings.columns or settings.delimiter or numbered):
+            form = "w3c" if "c-ip" in settings.columns else "csv"
+        return cls(
+            form, settings.columns, settings.delimiter, settings.time_format, settings.decimal
+        )
+
+    @property
+    def is_table(self) -> bool:
+        return self.format in TABLE_DELIMITERS
+
+    def to_bytes(self) -> bytes:
+        return orjson.dumps({"v": VERSION} | {k: v for k, v in asdict(self).items() if v})
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "Layout":
+        try:
+            given = orjson.loads(stored)
+            version = given.pop("v")
+            if version > VERSION:
+                raise StateError(
+                    f"these records were replayed by a newer streamgom (layout version {version}, "
+                    f"and this one reads {VERSION}); upgrade"
+                )
+            layout = cls(**given | {"columns": tuple(given.get("columns", ()))})
+            # Anyone who can write to the topic can write a layout, so check it as settings.
+            InputSettings.model_validate(asdict(layout))
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise StateError(f"a record's layout is damaged: {stored[:200]!r}") from None
+        return layout

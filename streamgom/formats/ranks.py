@@ -1,0 +1,12 @@
+"""A file's rank orders its events among equal times from other files."""
+
+import zlib
+
+_HASH_BITS = 27
+_LAST_SECOND = 2 ** (62 - _HASH_BITS) - 1
+
+
+def rank_of(time: int, record: bytes) -> int:
+    """From a file's first event, so it survives renaming, compressing and appending."""
+    second = max(-_LAST_SECOND, min(time // 1_000_000, _LAST_SECOND))
+    return second << _HASH_BITS | zlib.crc32(record) % (1 << _HASH_BITS)

@@ -1,0 +1,88 @@
+from enum import IntEnum
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from streamgom.formats.scan.program import Program
+from streamgom.model.events import Int64s, Mask
+
+_Notes = npt.NDArray[np.uint8]
+_Scanned = tuple[list[pa.Array | None], _Notes, _Notes, Mask]
+
+class Slot(IntEnum):
+    MESSAGE = 0
+    CLIENT = 1
+    PEER = 2
+    FORWARDED_FOR = 3
+    REQUEST = 4
+    METHOD = 5
+    PATH = 6
+    QUERY = 7
+    DATE = 8
+    TIME = 9
+
+class Outcome(IntEnum):
+    EVENT = 0
+    NOT_A_RECORD = 1
+    TOO_LONG = 2
+    UNKNOWN_FORMAT = 3
+    FOREIGN_MESSAGE = 4
+    BROKEN_JSON = 5
+    TOO_DEEP = 6
+    OPEN_QUOTE = 7
+    EXTRA_CELLS = 8
+    MISSING = 9
+    UNREADABLE = 10
+    TOO_PRECISE = 11
+    KEY_TOO_LONG = 12
+
+class Escape(IntEnum):
+    VERBATIM = 0
+    BACKSLASHES = 1
+    PLUS_FOR_SPACE = 2
+    PERCENT_ENCODED = 3
+
+class Epoch(IntEnum):
+    NO_EPOCH = 0
+    ANY_EPOCH = 1
+    SECONDS = 2
+    MILLISECONDS = 3
+    MICROSECONDS = 4
+    NANOSECONDS = 5
+    EXCEL_DAYS = 6
+
+class Reach(IntEnum):
+    WORD = 0
+    WORDS = 1
+    QUOTED = 2
+    PHRASE = 3
+
+class Check(IntEnum):
+    ANYTHING = 0
+    NUMERAL = 1
+    NUMERAL_OR_DASH = 2
+    STAMP = 3
+    ISO_DATE = 4
+    ADDRESSES = 5
+    SOCKET = 6
+    STREAM_NAME = 7
+
+class Kind(IntEnum):
+    KEY = 0
+    INSTANT = 1
+    SORTABLE = 2
+    TEXT = 3
+    INTEGER = 4
+    FLOAT = 5
+    DECIMAL = 6
+
+class Scanner:
+    def __init__(self, program: Program) -> None: ...
+    def read(self, data: pa.Buffer, starts: Int64s, ends: Int64s) -> _Scanned: ...
+    def read_cells(self, arrays: dict[int, pa.Array], count: int) -> _Scanned: ...
+    def find_records(self, data: pa.Buffer, starts: Int64s, ends: Int64s) -> Mask: ...
+
+def split(
+    data: pa.Buffer, newline: int, delimiter: int, columns: int, objects: bool, final: bool
+) -> tuple[Int64s, Int64s, int, int]: ...

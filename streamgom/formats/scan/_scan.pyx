@@ -1,0 +1,224 @@
+"""The scanner: one pass over each record, straight into Arrow buffers, without the GIL.
+
+A `Program` says what to look for. Each included file has one part of the work.
+"""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdio cimport snprintf
+from libc.stdlib cimport strtod
+from libc.string cimport memchr, memcmp, memcpy, memset, strlen
+
+from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.formats import limits
+from streamgom.model import events
+
+ctypedef const uint8_t* Bytes
+
+include "slots.pxi"
+include "text.pxi"
+include "addresses.pxi"
+include "numbers.pxi"
+include "times.pxi"
+include "lines.pxi"
+include "json.pxi"
+include "cells.pxi"
+include "framing.pxi"
+include "records.pxi"
+include "columns.pxi"
+
+
+cdef uint8_t* address_of(buffer) except? NULL:
+    return <uint8_t*><uintptr_t>buffer.address
+
+
+cdef class Scanner:
+    """A compiled program. Its methods are thread-safe."""
+
+    cdef Grammar grammar
+    cdef Conversion conversion
+    cdef Column* columns
+    cdef int count
+    cdef object program
+    # Owns all the memory that the structs above point to.
+    cdef list memory
+    # Bytes a row that each text column took last time, so that its buffer seldom has to grow.
+    cdef list appetites
+
+    def __init__(self, program):
+        self.program, self.memory = program, []
+        self.appetites = [32] * len(program.outputs)
+        self.load_patterns(program.patterns + program.prefixes)
+        self.load_members(program.members)
+        self.load_columns(program.outputs)
+        self.grammar.prefixes = len(program.patterns)
+        self.grammar.takes_objects = program.takes_objects
+        self.grammar.complete = program.complete
+        self.grammar.keys = program.keys
+        self.grammar.inherited = program.inherited
+        self.grammar.table.delimiter = program.delimiter
+        self.grammar.table.columns = len(program.cells)
+        self.grammar.table.slots = <uint64_t*>self.hold(np.array(program.cells, np.uint64).tobytes())
+        self.grammar.table.header.start = self.hold(program.header)
+        self.grammar.table.header.end = self.grammar.table.header.start + len(program.header)
+        self.conversion.time_rule.epoch = program.times.epoch
+        self.conversion.time_rule.iso = program.times.iso
+        self.conversion.time_rule.patterns = <char*>self.hold("\0".join(program.times.patterns).encode())
+        self.conversion.joins_time = program.joins_time
+        self.conversion.decimal_mark = ord(program.decimal_mark)
+        self.conversion.trusted = Networks(len(program.trusted) // 32, self.hold(program.trusted))
+
+    cdef uint8_t* hold(self, bytes content) except NULL:
+        """A lasting copy, followed by zeros."""
+        cdef bytearray copy = bytearray(content + bytes(PADDING))
+        self.memory.append(copy)
+        return <uint8_t*><char*>copy
+
+    cdef load_patterns(self, patterns):
+        cdef Step* steps
+        cdef Bytes text
+        cdef int number, i, size
+        self.grammar.count = len(patterns)
+        self.grammar.patterns = <Pattern*>self.hold(bytes(len(patterns) * sizeof(Pattern)))
+        for number, pattern in enumerate(patterns):
+            steps = <Step*>self.hold(bytes(len(pattern.steps) * sizeof(Step)))
+            for i, step in enumerate(pattern.steps):
+                text, size = self.hold(step.literal), len(step.literal)
+                steps[i] = Step(
+                    step.slots, step.reach, step.check, step.escape, step.padded, step.blanks,
+                    step.blank, text, size, first_bytes(text, size),
+                    first_bytes(b"\xff\xff\xff\xff\xff\xff\xff\xff", size),
+                )
+            self.grammar.patterns[number] = Pattern(
+                steps, len(pattern.steps), pattern.needed, pattern.absolute
+            )
+
+    cdef load_members(self, members):
+        cdef Members* wanted = &self.grammar.members
+        cdef int64_t i, places = 8 << len(members).bit_length()
+        cdef Bytes name
+        wanted[0] = Members(<Member*>self.hold(bytes(places * sizeof(Member))), places - 1)
+        for i in range(places):
+            wanted.table[i].parent = -1
+        for member in members:
+            name, i = self.hold(member.name), len(member.name)
+            place_of(wanted, member.parent, name, i)[0] = Member(
+                member.parent, member.node, name, i, first_bytes(name, i), member.slots,
+                member.rank, member.first_of_array,
+            )
+
+    cdef load_columns(self, outputs):
+        cdef Column* column
+        cdef int number, part
+        self.count = len(outputs)
+        self.columns = <Column*>self.hold(bytes(self.count * sizeof(Column)))
+        for number, output in enumerate(outputs):
+            if not 0 < len(output.slots) <= MOST_PARTS or max(output.slots) >= SLOTS:
+                raise ValueError(f"{output.name} has too many slots")
+            column = self.columns + number
+            column.kind, column.parts = output.kind, len(output.slots)
+            for part in range(column.parts):
+                column.slots[part] = output.slots[part]
+            column.addresses = output.addresses
+            column.required, column.nullable = output.required, output.nullable
+            column.width = 4 if column.kind in (KEY, SORTABLE, TEXT) else output.type.byte_width
+            column.precision = output.type.precision if column.kind == DECIMAL else 19
+            column.scale = output.type.scale if column.kind == DECIMAL else 0
+
+    def read(self, data, const int64_t[::1] starts, const int64_t[::1] ends):
+        """Decode `data[starts[i]:ends[i]]` for each `i`."""
+        cdef Bytes base = address_of(data)
+        cdef int64_t i, size = data.size, count = starts.shape[0]
+        cdef Batch batch = Batch(self, count, min(longest_span(starts, ends, size), LONGEST_RECORD))
+        cdef Row rows[MOST_LAYERS]
+        cdef Span text
+        with nogil:
+            for i in range(count):
+                rows[0].spare = batch.scratch
+                text = Span(base + starts[i], base + ends[i])
+                if size - ends[i] < PADDING and ends[i] - starts[i] <= LONGEST_RECORD:
+                    text = padded_copy(rows, text)
+                batch.add(rows, i, scan_record(&self.grammar, rows, text))
+        return batch.finish()
+
+    def read_cells(self, dict arrays, int64_t count):
+        """Decode rows whose fields are already apart: a string array for each slot."""
+        cdef Strings views[SLOTS]
+        cdef Bytes limits[SLOTS]
+        cdef uint64_t slots = 0, rest
+        cdef int64_t i, longest = 0, size
+        cdef int slot
+        cdef Row row
+        cdef Span text
+        for slot, array in arrays.items():
+            if len(array) != count or not 0 <= slot < SLOTS:
+                raise ValueError("each slot needs an array of the given length")
+            views[slot] = view_strings(array)
+            limits[slot] = string_at(views[slot], count) if count else NULL
+            slots |= bit(slot)
+            size = 0
+            with nogil:
+                for i in range(count):
+                    size = max(size, length_at(views[slot], i))
+            longest += min(size, LONGEST_RECORD)
+        cdef Batch batch = Batch(self, count, longest)
+        cdef Outcome outcome
+        with nogil:
+            for i in range(count):
+                row.found, row.pattern, row.spare = 0, -1, batch.scratch
+                rest, outcome = slots, EVENT
+                while rest:
+                    slot = lowest_bit(rest)
+                    rest &= rest - 1
+                    text = Span(string_at(views[slot], i), string_at(views[slot], i + 1))
+                    if text.end - text.start > LONGEST_RECORD:
+                        outcome = TOO_LONG
+                        continue
+                    if limits[slot] - text.end < PADDING:
+                        text = padded_copy(&row, text)
+                    keep(&row, bit(slot), text.start, text.end)
+                derive_path(&row, False)
+                batch.add(&row, i, outcome)
+        return batch.finish()
+
+    def find_records(self, data, const int64_t[::1] starts, const int64_t[::1] ends):
+        """False for each blank, comment or header line."""
+        cdef Bytes base = address_of(data)
+        cdef int64_t i
+        longest_span(starts, ends, data.size)
+        found = np.empty(starts.shape[0], np.uint8)
+        cdef uint8_t[::1] flags = found
+        with nogil:
+            for i in range(starts.shape[0]):
+                flags[i] = ends[i] - starts[i] > LONGEST_RECORD or is_record(
+                    &self.grammar,
+                    trim(base + starts[i], base + ends[i], self.grammar.table.delimiter),
+                )
+        return found.view(bool)
+
+
+cdef int64_t longest_span(const int64_t[::1] starts, const int64_t[::1] ends, int64_t size) except -1:
+    cdef int64_t i, longest = 0
+    cdef bint inside = starts.shape[0] == ends.shape[0]
+    with nogil:
+        for i in range(starts.shape[0] if inside else 0):
+            inside &= (0 <= starts[i]) & (starts[i] <= ends[i]) & (ends[i] <= size)
+            longest = max(longest, ends[i] - starts[i])
+    if not inside:
+        raise ValueError("a record lies outside its buffer")
+    return longest
+
+
+cdef inline Span padded_copy(Row* row, Span text) noexcept nogil:
+    cdef uint8_t* start = row.spare
+    if text.start < text.end:
+        memcpy(start, text.start, text.end - text.start)
+    row.spare += text.end - text.start
+    return Span(start, row.spare)
+
+
+include "batch.pxi"

@@ -1,0 +1,82 @@
+# Rows of CSV and its kin.
+
+cdef struct Table:
+    # Zero where the records are not rows of a table.
+    uint8_t delimiter
+    int columns
+    # The slots of each column.
+    uint64_t* slots
+    # The column names with no quotes or spaces, by which a repeated header is known.
+    Span header
+
+
+cdef Bytes end_of_quoted(Bytes at, Bytes end, bint* doubled) noexcept nogil:
+    """The quote that closes a cell, or `end`."""
+    while True:
+        at = find(at, end, c'"')
+        if at + 1 >= end or at[1] != c'"':
+            return at
+        doubled[0] = True
+        at += 2
+
+
+cdef inline Bytes skip_padding(Bytes at, Bytes end, uint8_t delimiter) noexcept nogil:
+    return at if delimiter == c' ' else skip_spaces(at, end)
+
+
+cdef Outcome scan_cells(Table* table, Row* row, Bytes at, Bytes end) noexcept nogil:
+    cdef uint8_t delimiter = table.delimiter
+    cdef int column = 0
+    cdef bint doubled
+    cdef Bytes stop, quote
+    cdef Span value
+    while True:
+        at = skip_padding(at, end, delimiter)
+        stop, doubled = NULL, False
+        if at < end and at[0] == c'"':
+            quote = end_of_quoted(at + 1, end, &doubled)
+            # Tab-separated files often know nothing of quoting.
+            if quote == end and delimiter != c'\t':
+                return OPEN_QUOTE
+            value = Span(at + 1, quote)
+            stop = skip_padding(quote + 1, end, delimiter) if quote < end else NULL
+        if not stop or (stop < end and stop[0] != delimiter):
+            stop, doubled = find_either(at, end, delimiter, delimiter), False
+            value = without_spaces(at, stop)
+        if column >= table.columns:
+            if value.start < value.end:
+                return EXTRA_CELLS
+        elif table.slots[column]:
+            value = undouble_quotes(row, value) if doubled else value
+            keep(row, table.slots[column], value.start, value.end)
+        if stop == end:
+            return EVENT
+        at, column = stop + 1, column + 1
+
+
+cdef Span undouble_quotes(Row* row, Span value) noexcept nogil:
+    cdef uint8_t* start = row.spare
+    while value.start < value.end:
+        row.spare[0] = value.start[0]
+        row.spare += 1
+        value.start += 1 + (value.start[0] == c'"')
+    return Span(start, row.spare)
+
+
+cdef inline bint holds_no_row(Table* table, Bytes start, Bytes end) noexcept nogil:
+    """A comment, a row of empty cells, or the header again."""
+    cdef Bytes at = start, name = table.header.start
+    if at[0] == c'#' and find(at, end, table.delimiter) == end:
+        return True
+    while at < end and (at[0] == table.delimiter or at[0] == c' ' or at[0] == c'"'):
+        at += 1
+    if at == end:
+        return True
+    at = start
+    while at < end:
+        if name < table.header.end and at[0] == name[0]:
+            name += 1
+        elif at[0] != c' ' and at[0] != c'"' and at[0] != table.delimiter:
+            return False
+        at += 1
+    return name == table.header.end

@@ -1,0 +1,193 @@
+# Log lines, read by a pattern: a list of steps, each a field and the literal text after it.
+
+# How far a field reaches. Any field may also stand in quotes.
+cpdef enum Reach:
+    # To a blank or the literal's first byte.
+    WORD
+    # Words with commas between them, as in a forwarded-for list.
+    WORDS
+    # To the closing quote, the opening one being part of the literal before.
+    QUOTED
+    # To the literal, or to the end of the line if there is none.
+    PHRASE
+
+# What a field must look like, so that a pattern matches no other format's lines.
+cpdef enum Check:
+    ANYTHING
+    NUMERAL
+    NUMERAL_OR_DASH
+    STAMP
+    ISO_DATE
+    ADDRESSES
+    # An address and a port, of which only the address is kept.
+    SOCKET
+    STREAM_NAME
+
+cdef struct Step:
+    uint64_t slots
+    Reach reach
+    Check check
+    Escape escape
+    # Spaces before the field are padding.
+    bint padded
+    # How many blanks a word holds, as `10/Oct/2000:13:55:36 -0700` holds one.
+    int blanks
+    uint8_t blank
+    # The literal: its text and size, and its first eight bytes as a word and a mask.
+    Bytes text
+    int64_t size
+    uint64_t word, mask
+
+cdef struct Pattern:
+    Step* steps
+    int count
+    # A line matches once this many steps have. The rest may be cut off or differ.
+    int needed
+    # Requests name the scheme and host, which are no part of the path.
+    bint absolute
+
+
+cdef inline bint match_line(Pattern* pattern, Row* row, Bytes at, Bytes end) noexcept nogil:
+    cdef Step* step = pattern.steps
+    cdef Span value
+    cdef bint escaped
+    cdef int done
+    for done in range(1, pattern.count + 1):
+        if step.padded:
+            at = skip_spaces(at, end)
+        escaped = False
+        if step.reach == QUOTED:
+            value = Span(at, closing_quote(step, at, end, &escaped))
+            at = value.end
+        else:
+            at = read_field(step, at, end, &value, &escaped)
+        if step.check != ANYTHING and not passes(step.check, &value):
+            return done > pattern.needed
+        if step.slots:
+            if step.escape == VERBATIM or (step.escape == BACKSLASHES and not escaped):
+                keep(row, step.slots, value.start, value.end)
+            else:
+                keep_unescaped(row, step.slots, value, step.escape)
+        if literal_follows(step, at, end):
+            at += step.size
+        elif done < pattern.needed:
+            return False
+        elif done == pattern.needed and (at == end or at[0] != step.text[0]):
+            return False
+        else:
+            at = after_extra_fields(step, at, end)
+            if not at:
+                return True
+        step += 1
+    return True
+
+
+cdef inline bint literal_follows(Step* step, Bytes at, Bytes end) noexcept nogil:
+    if end - at < step.size or load_word(at) & step.mask != step.word:
+        return False
+    return step.size <= 8 or memcmp(at, step.text, step.size) == 0
+
+
+cdef inline Bytes read_field(
+    Step* step, Bytes at, Bytes end, Span* value, bint* escaped
+) noexcept nogil:
+    """Read a field that the pattern does not put in quotes, and return what follows it."""
+    cdef Bytes stop
+    cdef uint8_t first = step.text[0] if step.size else step.blank
+    cdef int blanks = step.blanks
+    if at[0] == c'"' and at < end and first != c'"':
+        stop = find_either(at + 1, end, c'"', c'"')
+        if stop < end and (stop + 1 == end or stop[1] == first):
+            value[0] = Span(at + 1, stop)
+            return stop + 1
+    if step.reach == PHRASE:
+        stop = find_either(at, end, first, first) if step.size else end
+        while stop < end and not literal_follows(step, stop, end):
+            stop = find_either(stop + 1, end, first, first)
+    else:
+        stop = find_either(at, end, first, step.blank)
+        while blanks and stop < end and stop[0] == step.blank:
+            stop = find_either(stop + 1, end, first, step.blank)
+            blanks -= 1
+        while step.reach == WORDS and at < stop < end and before(stop) == c',' and stop[0] == c' ':
+            stop = find_either(stop + 1, end, first, step.blank)
+    value[0] = Span(at, stop)
+    escaped[0] = step.escape == BACKSLASHES and find_either(at, stop, c'\\', c'\\') < stop
+    return stop
+
+
+cdef inline Bytes closing_quote(Step* step, Bytes at, Bytes end, bint* escaped) noexcept nogil:
+    """Old servers left quotes unescaped, so only one with the right byte after it closes."""
+    cdef uint8_t after = step.text[1] if step.size > 1 else step.blank
+    while True:
+        at = find_either(at, end, c'"', c'\\')
+        if at == end:
+            return end
+        if at[0] == c'\\':
+            escaped[0] = True
+            at += 2
+        elif at[1] == after or at + 1 == end or at[1] == step.blank:
+            return at
+        else:
+            at += 1
+
+
+cdef Bytes after_extra_fields(Step* step, Bytes at, Bytes end) noexcept nogil:
+    """If a quoted field comes next, where it starts, past any fields that the pattern lacks."""
+    if step.size < 2 or step.text[step.size - 1] != c'"':
+        return NULL
+    while at < end:
+        at = find_either(at + 1, end, c'"', c'"')
+        if at < end and before(at) == step.blank:
+            return at + 1
+    return NULL
+
+
+cdef inline bint passes(Check check, Span* value) noexcept nogil:
+    cdef Address address
+    cdef Bytes at = value.start, end = value.end
+    if check == NUMERAL_OR_DASH:
+        return at < end and (is_digit(at[0]) or at[0] == c'-' or at[0] == c'+')
+    if check == NUMERAL:
+        return at < end and is_digit(at[0])
+    if check == STAMP:
+        return end - at >= 8 and is_digit(at[0])
+    if check == ISO_DATE:
+        return end - at >= 10 and is_digit(at[0]) and at[4] == c'-' and at[7] == c'-'
+    if check == STREAM_NAME:
+        return end - at == 6 and starts_with(at, end, b"std", 3)
+    if check == SOCKET:
+        value.end = before_port(value[0])
+        return value.end < end
+    if (end - at == 1 and at[0] == c'-') or find_either(at, end, c',', c',') < end:
+        return True
+    # With a port it is a virtual host.
+    return parse_address(value[0], &address) and address.zone.end == end
+
+
+cdef inline void split_request(Row* row, bint absolute) noexcept nogil:
+    """Take the method and path from `GET /a?b HTTP/1.1`, unless the record gave them apart."""
+    cdef Bytes at = row.spans[<int>REQUEST].start, end = row.spans[<int>REQUEST].end
+    cdef Bytes space = find_either(at, end, c' ', c' '), stop
+    if at[0] != c'/':
+        if space == end:
+            return
+        keep(row, bit(METHOD) & ~row.found, at, space)
+        at = space + 1
+    if end - at >= 9 and memcmp(end - 9, b" HTTP/", 6) == 0:
+        end -= 9
+    elif end - at >= 7 and memcmp(end - 7, b" HTTP/", 6) == 0:
+        end -= 7
+    if absolute and starts_with(at, end, b"http", 4):
+        stop = find_either(at, end, c'/', c'/')
+        at = find_either(stop + 2, end, c'/', c'/') if starts_with(stop, end, b"//", 2) else at
+    if not row.found & bit(PATH):
+        keep(row, bit(PATH), at, end)
+        row.found &= ~bit(QUERY)
+
+
+cdef void append_query(Row* row) noexcept nogil:
+    cdef Span path = row.spans[<int>PATH], query = row.spans[<int>QUERY]
+    if has_value(row, PATH) and find_either(path.start, path.end, c'?', c'?') == path.end:
+        query.start += query.start[0] == c'?'
+        row.spans[<int>PATH] = join(row, path, c'?', query)

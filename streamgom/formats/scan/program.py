@@ -1,0 +1,93 @@
+"""What a scanner is told to do. Sets of slots are bit masks."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from streamgom.formats.scan._scan import Check, Epoch, Escape, Kind, Reach
+
+MOST_SLOTS = 64
+
+
+@dataclass(frozen=True)
+class Step:
+    """A field of a line, and the literal text after it."""
+
+    names: tuple[str, ...] = ()
+    literal: bytes = b""
+    reach: Reach = Reach.WORD
+    check: Check = Check.ANYTHING
+    escape: Escape = Escape.VERBATIM
+    padded: bool = False
+    blank: int = ord(" ")
+    blanks: int = 0
+    slots: int = 0
+
+
+@dataclass(frozen=True)
+class Pattern:
+    title: str
+    steps: tuple[Step, ...]
+    needed: int
+    absolute: bool = False
+    #: How its times are written, if the format itself says so.
+    time_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    """A member of a JSON object."""
+
+    parent: int
+    name: bytes
+    node: int = -1
+    slots: int = 0
+    rank: int = 0
+    first_of_array: bool = False
+
+
+@dataclass(frozen=True)
+class TimeRule:
+    epoch: Epoch
+    patterns: tuple[str, ...] = ()
+    iso: bool = False
+
+
+@dataclass(frozen=True)
+class Output:
+    """A column to fill. `source` is what the user calls it."""
+
+    name: str
+    source: str
+    kind: Kind
+    type: pa.DataType
+    slots: tuple[int, ...]
+    addresses: int = 0
+    required: bool = False
+    nullable: bool = True
+
+
+@dataclass(frozen=True)
+class Program:
+    outputs: tuple[Output, ...]
+    times: TimeRule
+    joins_time: bool
+    decimal_mark: str
+    #: For each trusted network, its IPv6 address and mask.
+    trusted: bytes
+    #: Every record gets a row, null where a value cannot be read.
+    lenient: bool = False
+
+    patterns: tuple[Pattern, ...] = ()
+    prefixes: tuple[Pattern, ...] = ()
+
+    members: tuple[Member, ...] = ()
+    takes_objects: bool = False
+    complete: int = 0
+    keys: int = 0
+    inherited: int = 0
+
+    delimiter: int = 0
+    #: The slots of each column.
+    cells: tuple[int, ...] = ()
+    header: bytes = b""

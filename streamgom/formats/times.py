@@ -1,0 +1,61 @@
+"""Time formats as rules for the scanner, and the zone of times that name none."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgom.formats.scan._scan import Epoch
+from streamgom.formats.scan.program import TimeRule
+from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.events import EARLIEST, LATEST, Int64s, Mask
+
+DAY_FIRST = "%d/%m/%Y"
+MONTH_FIRST = "%m/%d/%Y"
+
+# The directives that `strptime` lacks are explained in scan/times.pxi.
+_ISO = ("%Y%~%m%~%d%*", "%Y%m%d%*")
+_UNAMBIGUOUS = (
+    "%d%~%b%~%?%*",
+    *_ISO,
+    "%b%~%d%~%Y%*",
+    "%a%~%d%~%b%~%?%*",
+    "%a%~%b%~%d%~%Y%*",
+    "%a%~%b%~%d %H:%M:%S%+ %Y",
+    "%a%~%b%~%d %H:%M:%S %Y",
+    "%d%b%Y%*",
+    "%Y%~%b%~%d%*",
+    "%d.%m.%Y%*",
+)
+_NAMED = {
+    None: TimeRule(Epoch.ANY_EPOCH, _UNAMBIGUOUS, iso=True),
+    "iso": TimeRule(Epoch.NO_EPOCH, _ISO, iso=True),
+    "epoch": TimeRule(Epoch.ANY_EPOCH),
+    "epoch_s": TimeRule(Epoch.SECONDS),
+    "epoch_ms": TimeRule(Epoch.MILLISECONDS),
+    "epoch_us": TimeRule(Epoch.MICROSECONDS),
+    "epoch_ns": TimeRule(Epoch.NANOSECONDS),
+    "excel": TimeRule(Epoch.EXCEL_DAYS),
+    # These two only settle the order, so they take any separator, and other clear forms too.
+    DAY_FIRST: TimeRule(Epoch.NO_EPOCH, ("%d%~%m%~%?%*", *_UNAMBIGUOUS), iso=True),
+    MONTH_FIRST: TimeRule(Epoch.NO_EPOCH, ("%m%~%d%~%?%*", *_UNAMBIGUOUS), iso=True),
+}
+_SHORTHANDS = {"%T": "%H:%M:%S", "%F": "%Y-%m-%d"}
+
+
+def time_rule(time_format: str | None) -> TimeRule:
+    if time_format in _NAMED:
+        return _NAMED[time_format]
+    pattern = re.sub(
+        r"%-?(.)", lambda m: _SHORTHANDS.get(f"%{m[1]}", f"%{m[1]}"), str(time_format)
+    ).rstrip("%")
+    # Whatever the pattern leaves off its end may still be there.
+    return TimeRule(Epoch.NO_EPOCH, (pattern + ("%+" if re.search("%[HI]", pattern) else "%*"),))
+
+
+def to_utc(times: Int64s, zoned: Mask, timezone: str) -> Int64s:
+    """Move the times that named no zone. An hour that happens twice counts as the first."""
+    local = as_arrow(times).view(pa.timestamp("us"))
+    moved = pc.assume_timezone(local, timezone, ambiguous="earliest", nonexistent="latest")
+    return np.where(zoned, times, as_numpy(moved).clip(EARLIEST, LATEST))
