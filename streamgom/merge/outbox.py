@@ -9,6 +9,10 @@ from streamgom.merge.checkpoint import Blob
 from streamgom.merge.packing import pack, unpack
 from streamgom.model.arrays import concat
 
+# These decide where files are cut, and so belong to the format's version.
+_LOOK_EVERY_EVENTS = 1 << 18
+_TYPICAL_ROW_BYTES = 256
+
 
 @dataclass
 class Outbox:
@@ -18,6 +22,8 @@ class Outbox:
     since: int = -1
     rows: int = 0
     weight: int = 0
+    #: Events since the reducer last looked whether it is full.
+    unlooked: int = 0
     #: When the oldest row came, in seconds of wall time. It only prompts a logged roll.
     filled_at: float | None = None
     _packed: list[Blob] = field(default_factory=list)
@@ -26,6 +32,17 @@ class Outbox:
     @property
     def full(self) -> bool:
         return self.rows >= self.file_rows or self.weight >= self.file_bytes
+
+    @property
+    def worth_a_look(self) -> bool:
+        file_rows = min(self.file_rows, self.file_bytes // _TYPICAL_ROW_BYTES)
+        return self.unlooked >= min(file_rows, _LOOK_EVERY_EVENTS)
+
+    def age(self, now: float) -> float:
+        """How long rows have been seen waiting. A clock that is set back makes them old too."""
+        if self.filled_at is None and self.rows:
+            self.filled_at = now
+        return 0 if self.filled_at is None else abs(now - self.filled_at)
 
     def add(self, rows: pa.RecordBatch) -> None:
         self._fresh.append(rows)

@@ -28,9 +28,7 @@ from streamgom.model.job import Cause, Job
 from streamgom.model.lists import Lists
 from streamgom.sink.cost.placement import Placement
 
-#: Events between two looks at whether a file is full. Changing it changes where files are cut.
-_LOOK_EVERY = 1 << 18
-#: What a record counts for at least, as a watermark alone can finish results.
+#: What a record counts for beside its events, as a watermark alone can finish results.
 _RECORD_EVENTS = 16
 
 
@@ -72,8 +70,7 @@ class Tally:
     #: Events that came from behind the watermark, and how far behind the furthest was.
     late: int = 0
     worst_delay: int = 0
-    #: Events since the last look at whether a file is full, and since the last close.
-    unlooked: int = 0
+    #: Events since the last close.
     unclosed: int = 0
 
 
@@ -98,9 +95,10 @@ class Reducer:
 
     def read(self, records: Iterable[tuple[int, Bytes]]) -> Output:
         """Apply a run of `(offset, record)`. How runs are cut changes no row and no file."""
-        for self.offset, record in records:
-            self._apply(wire.decode(record, f"shuffle record {self.number}:{self.offset}"))
-            self.offset += 1
+        for offset, record in records:
+            self.offset = offset
+            self._apply(wire.decode(record, f"shuffle record {self.number}:{offset}"))
+            self.offset = offset + 1
         self._release()
         output, self._output = self._output, Output()
         return output
@@ -117,11 +115,7 @@ class Reducer:
         """The rolls to log, for rows that have waited long enough or for changed limits."""
         rolls = []
         for sink, outbox in self.outboxes.items():
-            if outbox.filled_at is None and outbox.rows:
-                outbox.filled_at = now
-            old = (
-                outbox.filled_at is not None and abs(now - outbox.filled_at) >= age.total_seconds()
-            )
+            old = outbox.age(now) >= age.total_seconds()
             if old or (outbox.file_rows, outbox.file_bytes) != (file_rows, file_bytes):
                 rolls.append(Roll(sink, outbox.since, file_rows, file_bytes))
         return rolls
@@ -186,8 +180,9 @@ class Reducer:
             if len(segment.body):
                 events = self._admit(segment)
                 self.merger.add(events)
-                self.tally.unlooked += events.event_count
                 self.tally.unclosed += events.event_count
+                for outbox in self.outboxes.values():
+                    outbox.unlooked += events.event_count
                 self._saved = None
             self.frontier.pass_over(segment)
 
@@ -251,12 +246,11 @@ class Reducer:
 
     def _cut_full_files(self) -> None:
         """Look only at offsets that the log fixes: a roll would queue behind a whole backlog."""
-        self.tally.unlooked += _RECORD_EVENTS
-        limits = [min(box.file_rows, box.file_bytes // 256) for box in self.outboxes.values()]
-        if self.tally.unlooked >= min([_LOOK_EVERY, *limits]):
-            self.tally.unlooked = 0
-            self._release()
-            for sink, outbox in self.outboxes.items():
+        for sink, outbox in self.outboxes.items():
+            outbox.unlooked += _RECORD_EVENTS
+            if outbox.worth_a_look:
+                outbox.unlooked = 0
+                self._release()
                 if outbox.full:
                     self._cut(sink, everything=False)
 

@@ -89,10 +89,8 @@ class ReducerWorker(Worker):
         """The first checkpoint fixes the first store and file limits before anything is written."""
         self._shards.pop(number, None)
         await self._require(number, 0, f"the group {self._topics.reducer_group} lost its offsets")
-        reducer, checkpoints = (
-            Reducer(self._setup, number),
-            Checkpoints(self._context, self._link, number),
-        )
+        reducer = Reducer(self._setup, number)
+        checkpoints = Checkpoints(self._context, self._link, number)
         head = await checkpoints.store(reducer.checkpoint())
         shard = _Shard(reducer, checkpoints, head, 0, self._next_checkpoint(0))
         if await self._commit(assignment, {number: shard}):
@@ -104,25 +102,21 @@ class ReducerWorker(Worker):
         kept = self._shards.pop(number, None)
         kept = kept if kept and kept.head == standing.head else None
         offset = kept.reducer.offset if kept else commit.offset
-        await self._require(
-            number, offset, "Kafka lost records there, or another tool deleted them"
-        )
-        if kept:
-            self._shards[number] = kept
-            return
+        await self._require(number, offset, "Kafka lost records, or another tool deleted them")
+        self._shards[number] = kept or await self._restore(number, standing.head)
+
+    async def _restore(self, number: int, head: Place) -> _Shard:
         began, checkpoints = self._now(), Checkpoints(self._context, self._link, number)
-        checkpoint = await checkpoints.load(standing.head)
+        checkpoint = await checkpoints.load(head)
         setup = replace(self._setup, placement=self._stores.restore(checkpoint.facts["placement"]))
         reducer = await self._context.compute(Reducer.restore, setup, number, checkpoint)
-        checkpoint.merger.data = b""
+        checkpoint.merger.data = b""  # only its place is needed again
         stored = sum(outbox["rows"] for outbox in checkpoint.facts["outboxes"].values())
         if dropped := stored - sum(outbox.rows for outbox in reducer.outboxes.values()):
             log.warning(f"dropped {dropped:,} rows that waited for a folder no longer in sink.to")
-        self._shards[number] = _Shard(
-            reducer, checkpoints, standing.head, commit.offset, self._next_checkpoint(0)
-        )
         facts = {"open_keys": reducer.merger.open_keys, "seconds": round(self._now() - began, 3)}
-        log.info("restored", extra={"reducer": number, "offset": commit.offset, **facts})
+        log.info("restored", extra={"reducer": number, "offset": reducer.offset, **facts})
+        return _Shard(reducer, checkpoints, head, reducer.offset, self._next_checkpoint(0))
 
     async def _require(self, number: int, offset: int, cause: str) -> None:
         start = (await self._insist(self._link.starts))[number]

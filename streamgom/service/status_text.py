@@ -53,7 +53,8 @@ def _table(rows: Sequence[PartitionStatus | ReducerStatus]) -> Table:
     table = Table(box=None, pad_edge=False)
     for row in rows[:1]:
         for name in vars(row):
-            table.add_column(name.replace("_", " "), justify="right", overflow="fold")
+            heading = name.removesuffix("_events").replace("_", " ")
+            table.add_column(heading, justify="right", overflow="fold", no_wrap=name == "watermark")
     for row in rows:
         table.add_row(*map(_cell, vars(row).values()))
     return table
