@@ -79,6 +79,9 @@ TASKS_ENDED = _counter(
 TASKS = _gauge(
     "tasks", "Replay tasks at the leader's latest look, by `state`: waiting or failed.", "state"
 )
+REFUSED_FILES = _gauge(
+    "refused_files", "Watched files that the leader refuses as too old, edited or unreadable."
+)
 
 # Every role
 REBALANCES = _counter("rebalances_total", "Times that partitions were assigned anew.", "role")
@@ -112,6 +115,9 @@ class ReplayMetrics:
     def tasks_counted(self, *, waiting: int, failed: int) -> None:
         TASKS.labels("waiting").set(waiting)
         TASKS.labels("failed").set(failed)
+
+    def files_refused(self, count: int) -> None:
+        REFUSED_FILES.set(count)
 
 
 class _OfPipeline(Collector):
