@@ -25,9 +25,9 @@ def _counter(name: str, meaning: str, *labels: str) -> Counter:
     return Counter(name, meaning, labels, namespace="streamgom", registry=REGISTRY)
 
 
-def _gauge(name: str, meaning: str, label: str) -> Gauge:
-    gauge = Gauge(name, meaning, [label], namespace="streamgom", registry=REGISTRY)
-    if label in _OWNED:
+def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
+    gauge = Gauge(name, meaning, labels, namespace="streamgom", registry=REGISTRY)
+    for label in _OWNED.keys() & labels:
         _OWNED[label].append(gauge)
     return gauge
 
