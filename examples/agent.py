@@ -20,6 +20,7 @@ abandoned = app.topic(f"{NAME}-abandoned", key_serializer="raw", compacting=True
 
 @app.agent(sessions)
 async def find_abandoned(stream: faust.StreamT[Session]) -> None:
+    await abandoned.maybe_declare()
     async for session in stream:
         if session.exit_page == "/checkout":
             # A session can arrive twice. Under its id, the repeat replaces the first.

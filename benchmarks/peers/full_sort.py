@@ -11,15 +11,15 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from streamgom.formats.files import open_files
 
 from streamgom.config import parse_config
 from streamgom.consumers._group import number_keys
 from streamgom.consumers.order import order
 from streamgom.embedded.budget import Budget
+from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
-from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
 from streamgom.model.events import KEY, TIME
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
@@ -48,8 +48,22 @@ def sessionize(job: Job, events: pa.RecordBatch, share: int) -> pa.RecordBatch:
 
 
 def one_column(column: pa.ChunkedArray, is_key: bool) -> pa.Array:
-    """Joining dictionary arrays unifies their dictionaries, which numbers the keys."""
-    return (column.dictionary_encode() if is_key else column).combine_chunks()
+    """Blocks' dictionaries are laid end to end, so no text is copied for each event."""
+    if not pa.types.is_dictionary(column.type):
+        return column.combine_chunks()
+    texts = [chunk.dictionary for chunk in column.chunks]
+    firsts = np.cumsum([0, *map(len, texts[:-1])]).tolist()
+    places = np.concatenate(
+        [
+            as_numpy(chunk.indices) + first
+            for chunk, first in zip(column.chunks, firsts, strict=True)
+        ]
+    )
+    dictionary = pa.concat_arrays(texts)
+    if is_key:
+        return dictionary.dictionary_encode().take(as_arrow(places))
+    valid = np.concatenate([valid_mask(chunk.indices) for chunk in column.chunks])
+    return pa.DictionaryArray.from_arrays(as_arrow(places, valid), dictionary, safe=False)
 
 
 def main(file: str, folder: str) -> None:
