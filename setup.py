@@ -17,7 +17,8 @@ DIRECTIVES = {
 
 # Cython's support code for memory views is most of a small kernel, so it is compiled only once.
 SHARED = "streamgom._cython"
-FLAGS = ["-O3", "-g0", "-fwrapv"]
+# Pairing up stores into vectors makes the scanner wait on its own writes.
+FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-tree-slp-vectorize"]
 
 kernels = [
     Extension(

@@ -1,6 +1,7 @@
 """The `streamgom` program: its commands, and how their failures reach the user."""
 
 import functools
+import gc
 import importlib
 import os
 import signal
@@ -76,8 +77,6 @@ def build_app() -> typer.Typer:
     )
     app.callback(invoke_without_command=True)(overview)
     for name in COMMANDS:
-        if not os.path.exists(f"{os.path.dirname(__file__)}/{name}.py"):  # noqa: PTH110, PTH120
-            continue
         module = importlib.import_module(f"streamgom.cli.{name}")
         app.command(name)(_guarded(getattr(module, name)))
     return app
@@ -86,5 +85,7 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # NumPy would start a spinning thread on every core, for linear algebra that nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make objects that never die, and collecting after every 700 adds a tenth to start-up.
+    gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     build_app()(prog_name="streamgom")

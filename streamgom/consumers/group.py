@@ -6,7 +6,7 @@ import pyarrow as pa
 from streamgom.consumers._group import list_rows, number_keys
 from streamgom.model._runs import merge_runs
 from streamgom.model.arrays import as_arrow, as_numpy
-from streamgom.model.events import KEY
+from streamgom.model.events import KEY, ORDER, POSITION, SOURCE, TIME
 from streamgom.model.lists import Lists
 
 
@@ -23,5 +23,12 @@ def group(events: pa.RecordBatch) -> Lists:
     else:
         codes, firsts, hashes = number_keys(keys)
     offsets, indices = list_rows(codes, len(hashes))
-    merge_runs(rows, offsets, indices)
+    if not _is_ordered(rows):
+        merge_runs(rows, offsets, indices)
     return Lists(keys.take(as_arrow(firsts)), hashes, offsets, indices, rows)
+
+
+def _is_ordered(rows: pa.RecordBatch) -> bool:
+    """A quick yes for a chunk in perfect order. After a no, each list is looked at."""
+    columns = (as_numpy(rows.column(name)) for name in (TIME, SOURCE, POSITION))
+    return ORDER not in rows.schema.names and all(np.all(c[:-1] <= c[1:]) for c in columns)

@@ -11,7 +11,7 @@ from streamgom.embedded.budget import Budget
 from streamgom.embedded.shelf import Shelf, Ticket
 from streamgom.embedded.threads import interleave, map_ahead, thread_pool
 from streamgom.errors import InputError
-from streamgom.model.arrays import as_arrow, as_numpy, strings
+from streamgom.model.arrays import as_arrow, as_numpy, plain, strings
 from streamgom.model.job import Job
 from streamgom.model.records import Account, Block, InputFile
 
@@ -66,7 +66,7 @@ def read_files(
         report, block = work
         decoded, ticket = block.decode(), None
         if len(decoded.events):
-            segment = order(job.fold(group(decoded.events))).compact()
+            segment = job.fold(order(group(decoded.events))).compact()
             ticket = shelf.put(replace(segment, rows=_without_dictionaries(segment.rows)))
         account = Account(len(decoded.events), decoded.filtered, rejected=len(decoded.rejects))
         sizes = decoded.lines, block.stored_bytes
@@ -94,11 +94,7 @@ def read_files(
 
 def _without_dictionaries(rows: pa.RecordBatch) -> pa.RecordBatch:
     """Each block has dictionaries of its own, which a merge could not share."""
-    columns = [
-        column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        for column in rows.columns
-    ]
-    return pa.record_batch(columns, rows.schema.names)
+    return pa.record_batch(list(map(plain, rows.columns)), rows.schema.names)
 
 
 def _placed(rejects: pa.RecordBatch, report: FileReport) -> pa.RecordBatch:

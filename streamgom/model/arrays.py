@@ -39,6 +39,11 @@ def valid_mask(array: pa.Array) -> Mask:
     return bits[array.offset : array.offset + len(array)].view(bool)
 
 
+def plain(array: pa.Array) -> pa.Array:
+    """Not dictionary-encoded."""
+    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+
+
 def strings(values: Sequence[str]) -> pa.Array:
     """A few Python strings as an Arrow array."""
     encoded = [value.encode() for value in values]

@@ -85,5 +85,5 @@ class Job(ABC):
         return True
 
     def fold(self, lists: Lists) -> Lists:
-        """Shrink one chunk's lists early, to rows that `advance` also accepts. Files only."""
+        """Shrink each of a chunk's lists early, to rows that `advance` also accepts. Files only."""
         return lists

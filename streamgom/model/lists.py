@@ -93,7 +93,9 @@ class Lists:
         return self.compact()
 
     def compact(self) -> "Lists":
-        """A copy that holds only its own rows, list after list."""
+        """The same lists, holding only their own rows, list after list."""
+        if self.event_count == len(self.rows) and np.all(self.indices[:-1] < self.indices[1:]):
+            return self
         return replace(self, indices=np.arange(self.event_count), rows=self.events())
 
     def to_arrow(self) -> pa.RecordBatch:

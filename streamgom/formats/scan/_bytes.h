@@ -1,5 +1,5 @@
 /* Byte searches, 16 bytes at a time with SSE2 and one at a time without it.
- * Each may read up to 32 bytes past the end of its input, and copies may write as far. */
+ * Each may read up to 64 bytes past the end of its input, and copies may write as far. */
 #include <stdint.h>
 #include <string.h>
 
@@ -33,6 +33,21 @@ static inline const uint8_t *find_either(const uint8_t *at, const uint8_t *end, 
     return end;
 }
 
+static inline uint32_t quote_stops(const uint8_t *at) {
+    __m128i bytes = LOAD(at);
+    return BITS(EQUAL(bytes, '"') | EQUAL(bytes, '\\'));
+}
+
+/* The first quote or backslash. Quoted fields are long, so a wide step saves mispredicted exits. */
+static inline const uint8_t *find_quote_stop(const uint8_t *at, const uint8_t *end) {
+    for (; at < end; at += 64) {
+        uint64_t hits = quote_stops(at) | quote_stops(at + 16) << 16
+                        | (uint64_t)(quote_stops(at + 32) | quote_stops(at + 48) << 16) << 32;
+        if (hits) return at + __builtin_ctzll(hits) < end ? at + __builtin_ctzll(hits) : end;
+    }
+    return end;
+}
+
 static inline uint32_t string_stops(const uint8_t *at) {
     __m128i bytes = LOAD(at);
     __m128i control = _mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(0x1f)), bytes);
@@ -51,11 +66,12 @@ static inline const uint8_t *find_string_stop(const uint8_t *at, const uint8_t *
 /* Copy. True means that all was ASCII; false may be due to bytes past the end. */
 static inline int copy_ascii(uint8_t *to, const uint8_t *from, int64_t size) {
     __m128i seen = _mm_setzero_si128();
-    for (int64_t done = 0; done < size; done += 32) {
-        __m128i low = LOAD(from + done), high = LOAD(from + done + 16);
-        _mm_storeu_si128((__m128i *)(to + done), low);
-        _mm_storeu_si128((__m128i *)(to + done + 16), high);
-        seen |= low | high;
+    for (int64_t done = 0; done < size; done += 64) {
+        for (int part = 0; part < 64; part += 16) {
+            __m128i bytes = LOAD(from + done + part);
+            _mm_storeu_si128((__m128i *)(to + done + part), bytes);
+            seen |= bytes;
+        }
     }
     return !BITS(seen);
 }
@@ -83,6 +99,10 @@ static inline int same_short(const uint8_t *a, const uint8_t *b, int64_t size) {
 static inline const uint8_t *find_either(const uint8_t *at, const uint8_t *end, uint8_t a, uint8_t b) {
     while (at < end && *at != a && *at != b) at++;
     return at < end ? at : end;
+}
+
+static inline const uint8_t *find_quote_stop(const uint8_t *at, const uint8_t *end) {
+    return find_either(at, end, '"', '\\');
 }
 
 static inline const uint8_t *find_string_stop(const uint8_t *at, const uint8_t *end) {

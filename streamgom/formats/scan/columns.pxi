@@ -12,6 +12,8 @@ cpdef enum Kind:
 
 cdef enum:
     MOST_PARTS = 8
+    KNOWN_KEYS = 512
+    KNOWN_KEY_BYTES = 48
 
 cdef int64_t LONGEST_KEY = limits.LONGEST_KEY
 
@@ -34,6 +36,11 @@ cdef struct Column:
     int64_t capacity
     void* data_buffer
 
+# A key that was found to be spelled as it should be, such as most IPv6 addresses.
+cdef struct KnownKey:
+    int64_t size
+    uint8_t text[KNOWN_KEY_BYTES]
+
 cdef struct Conversion:
     TimeRule time_rule
     # The time is two fields joined, whatever they look like.
@@ -46,6 +53,8 @@ cdef struct Conversion:
     uint8_t last_text[32]
     int64_t last_size
     Instant last_instant
+    # Respelling an address is slow, and a visitor's lines come close together.
+    KnownKey known_keys[KNOWN_KEYS]
     bint out_of_memory
 
 
@@ -135,15 +144,29 @@ cdef Outcome write_order(Conversion* how, Column* column, Span value, int64_t at
 
 
 cdef inline Outcome write_key(Conversion* how, Column* column, Row* row, int64_t at) noexcept nogil:
-    cdef Span value
-    cdef uint8_t* to
-    if column.parts == 1 and not how.trusted.count and has_value(row, column.slots[0]):
-        value = row.spans[column.slots[0]]
-        if value.end - value.start <= LONGEST_KEY:
-            to = start_text(how, column, at, value.end - value.start)
-            if to and copy_plain_key(to, value.start, value.end - value.start):
-                return end_text(column, at, to + (value.end - value.start))
-    return spell_key(how, column, row, at)
+    if column.parts > 1 or how.trusted.count or not has_value(row, column.slots[0]):
+        return spell_key(how, column, row, at)
+    cdef Bytes text = row.spans[column.slots[0]].start
+    cdef int64_t size = row.spans[column.slots[0]].end - text
+    cdef uint8_t* to = start_text(how, column, at, size) if size <= LONGEST_KEY else NULL
+    if to and copy_plain_key(to, text, size):
+        return end_text(column, at, to + size)
+    if not to or not 8 <= size <= KNOWN_KEY_BYTES:
+        return spell_key(how, column, row, at)
+
+    cdef uint64_t ends = load_word(text) ^ load_word(text + size - 8)
+    cdef KnownKey* known = &how.known_keys[(ends * 0x9E3779B97F4A7C15ULL >> 40) % KNOWN_KEYS]
+    if known.size == size and memcmp(known.text, text, size) == 0:
+        memcpy(to, known.text, KNOWN_KEY_BYTES)
+        return end_text(column, at, to + size)
+    cdef Outcome outcome = spell_key(how, column, row, at)
+    cdef int32_t* offsets = <int32_t*>column.values
+    if outcome == EVENT and offsets[at + 1] - offsets[at] == size:
+        # Whether a list of clients is cut to its first depends on the record's format.
+        if memcmp(column.data + offsets[at], text, size) == 0 and not memchr(text, c',', size):
+            known.size = size
+            memcpy(known.text, text, size)
+    return outcome
 
 
 cdef Outcome spell_key(Conversion* how, Column* column, Row* row, int64_t at) noexcept nogil:

@@ -102,7 +102,7 @@ cdef Bytes row_end(Framing* framing, Bytes at, Bytes first_end, Bytes end) noexc
 
 
 cdef Bytes next_object(Bytes at, Bytes end, uint8_t newline, int64_t* lines) noexcept nogil:
-    while at < end and (at[0] <= c' ' or at[0] in b"[],\xef\xbb\xbf"):
+    while at < end and (at[0] <= c' ' or memchr(b"[],\xef\xbb\xbf", at[0], 6)):
         lines[0] += at[0] == newline
         at += 1
     return at

@@ -120,7 +120,7 @@ cdef inline Bytes closing_quote(Step* step, Bytes at, Bytes end, bint* escaped) 
     """Old servers left quotes unescaped, so only one with the right byte after it closes."""
     cdef uint8_t after = step.text[1] if step.size > 1 else step.blank
     while True:
-        at = find_either(at, end, c'"', c'\\')
+        at = find_quote_stop(at, end)
         if at == end:
             return end
         if at[0] == c'\\':

@@ -18,6 +18,15 @@ cdef inline int64_t read_whole(Span text) noexcept nogil:
     """Up to 18 digits and nothing else, or -1."""
     cdef int64_t value = 0
     cdef Bytes at = text.start
+    cdef uint64_t word
+    if 0 < text.end - at <= 8:
+        # All digits at once, and no branch on their number: pairs, then fours, then eight.
+        word = (load_word(at) ^ 0x3030303030303030ULL) << 8 * (8 - (text.end - at))
+        if (word | (word + 0x0606060606060606ULL)) & 0xF0F0F0F0F0F0F0F0ULL:
+            return -1
+        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
+        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
+        return (word * 10_000 + (word >> 32)) & 0xFFFFFFFFULL
     if text.end - at > 18:
         return -1
     while at < text.end:

@@ -4,6 +4,7 @@ cdef extern from "_bytes.h" nogil:
     uint64_t load_word(Bytes at)
     uint64_t first_bytes(Bytes at, int64_t size)
     Bytes find_either(Bytes at, Bytes end, uint8_t a, uint8_t b)
+    Bytes find_quote_stop(Bytes at, Bytes end)
     Bytes find_string_stop(Bytes at, Bytes end)
     bint copy_ascii(uint8_t* to, Bytes source, int64_t size)
     bint copy_plain_key(uint8_t* to, Bytes source, int64_t size)

@@ -146,7 +146,7 @@ cdef inline Bytes read_directive(Bytes at, Bytes end, char directive, Stamp* sta
         at = read_digits(at, end, 2, 2 if directive == c'y' else 4, &stamp.year)
         if at == start + 2:
             stamp.year += 2000 if stamp.year < 69 else 1900
-        return NULL if at == start + 3 else at
+        return <Bytes>NULL if at == start + 3 else at
     if directive == c'm':
         return read_digits(at, end, 1, 2, &stamp.month)
     if directive == c'd' or directive == c'e':

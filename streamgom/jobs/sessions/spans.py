@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamgom.config.sessions import SessionSettings
 from streamgom.jobs.sessions._split import add_up, last_rows
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread, valid_mask
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, plain, spread, valid_mask
 from streamgom.model.events import POSITION, SOURCE, TIME, Int64s, Mask
 
 FIRST_ERROR_STATUS = 400
@@ -89,7 +89,7 @@ def sum_up(
         columns["pauses"] = _count_pauses(stretches)
     return pa.record_batch(
         [
-            columns[name].cast(type) if name in columns else pa.nulls(len(firsts), type)
+            plain(columns[name]) if name in columns else pa.nulls(len(firsts), type)
             for name, type in zip(schema.names, schema.types, strict=True)
         ],
         schema=schema,
@@ -135,7 +135,7 @@ def _collect(stretches: Stretches, column: pa.Array, limit: int) -> pa.Array:
         column = column.values
     lengths = np.diff(bounds).clip(max=limit)
     values = column.take(as_arrow(places[spread(bounds[:-1], lengths)]))
-    return _lists(offsets_of(lengths), values)
+    return _lists(offsets_of(lengths), plain(values))
 
 
 def _count_pauses(stretches: Stretches) -> pa.Array:
