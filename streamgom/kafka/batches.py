@@ -2,9 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import cramjam
 import lz4.frame
 import numpy as np
 import numpy.typing as npt
@@ -31,13 +29,13 @@ _BATCH = np.dtype(
 )
 _CODEC_BITS, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
 _LZ4 = 3
-#: By codec, each appends a batch's records to a buffer and gives their size.
-_DECOMPRESSORS: dict[int, Callable[[Any, cramjam.Buffer], int]] = {
-    0: lambda body, out: out.write(body),
-    1: cramjam.gzip.decompress_into,
-    2: lambda body, out: out.write(codec.snappy_decode(body)),  # it knows Java's framing
-    _LZ4: cramjam.lz4.decompress_into,
-    4: cramjam.zstd.decompress_into,
+_LARGEST_GUESS = 64 << 20
+_DECOMPRESSORS: dict[int, Callable[[bytes], bytes]] = {
+    0: lambda body: body,
+    1: codec.gzip_decode,
+    2: codec.snappy_decode,
+    _LZ4: lz4.frame.decompress,
+    4: codec.zstd_decode,
 }
 
 
@@ -74,7 +72,7 @@ class Fetched:
         data, starts, stops = self._decompress(batches)
         try:
             value_starts, value_ends, offsets, stamp_offsets, stamped, stamp_bytes = _batches.split(
-                data,
+                memoryview(data).cast("B"),
                 starts,
                 stops,
                 _column(batches, "base"),
@@ -84,7 +82,7 @@ class Fetched:
             )
         except ValueError as error:
             raise self._damaged(f"are malformed ({error})") from None
-        records = Records(pa.py_buffer(data), value_starts, value_ends, offsets)
+        records = Records(data, value_starts, value_ends, offsets)
         if not stamped.any():
             return records, None
         buffers = [np.packbits(stamped, bitorder="little"), stamp_offsets, stamp_bytes]
@@ -104,23 +102,32 @@ class Fetched:
             kept &= ~(own & (np.cumsum(own & control) == 0))
         return kept
 
-    def _decompress(self, batches: npt.NDArray[np.void]) -> tuple[Any, Int64s, Int64s]:
+    def _decompress(self, batches: npt.NDArray[np.void]) -> tuple[pa.Buffer, Int64s, Int64s]:
         codecs = batches["attributes"] & _CODEC_BITS
         starts, stops = _column(batches, "start"), _column(batches, "stop")
         if not codecs.any():
-            return self._raw, starts, stops
-        raw, data = memoryview(self._raw), cramjam.Buffer()
-        places = zip(codecs.tolist(), starts.tolist(), stops.tolist(), strict=True)
-        try:
-            sizes = [
-                _DECOMPRESSORS[number](raw[start:stop], data) for number, start, stop in places
-            ]
-        except MemoryError:
-            raise
-        except Exception as error:  # the codecs share no base class
-            raise self._damaged(f"cannot be decompressed ({error!r})") from None
-        bounds = offsets_of(np.array(sizes))
-        return data, bounds[:-1], bounds[1:]
+            return pa.py_buffer(self._raw), starts, stops
+        # Each body is copied while it is in the cache, into pooled memory that takes no page faults.
+        data, bounds = pa.allocate_buffer(0, resizable=True), [0]
+        view = memoryview(data)
+        for number, start, stop in zip(
+            codecs.tolist(), starts.tolist(), stops.tolist(), strict=True
+        ):
+            try:
+                body = _DECOMPRESSORS[number](self._raw[start:stop])
+            except MemoryError:
+                raise
+            except Exception as error:  # the codecs share no base class
+                raise self._damaged(f"cannot be decompressed ({error!r})") from None
+            end = bounds[-1] + len(body)
+            if end > data.size:
+                foreseen = end * self.nbytes // stop
+                data.resize(min(foreseen * 5 // 4, 2 * end + _LARGEST_GUESS))
+                view = memoryview(data).cast("B")
+            if body:
+                view[bounds[-1] : end] = body
+            bounds.append(end)
+        return data.slice(0, bounds[-1]), np.array(bounds[:-1]), np.array(bounds[1:])
 
     def _damaged(self, fault: str) -> StateError:
         return StateError(

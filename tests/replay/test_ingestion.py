@@ -28,6 +28,15 @@ def logged(process, message):
     return [entry for entry in entries if message in entry["message"]]
 
 
+def until(deployment, condition, what):
+    def holds():
+        for worker in deployment.workers:
+            assert worker.running, f"a worker exited:\n{worker.log[-4000:]}"
+        return condition()
+
+    return wait_until(holds, what)
+
+
 def tasks_lag(deployment):
     offsets = deployment.offsets(deployment.topics.tasks, deployment.topics.replayer_group)
     return sum(end - (committed or 0) for committed, end in offsets)
@@ -56,7 +65,7 @@ def twelve_hosts(deployment):
 
 
 def assert_embedded_rows(deployment, drop):
-    wait_until(lambda: not tasks_lag(deployment), "the tasks to be done")
+    until(deployment, lambda: not tasks_lag(deployment), "the tasks to be done")
     ledger = read_ledger(deployment)
     assert [len(tasks) for tasks in ledger.wave.tasks] == ledger.done == [10] * 4
     assert send(deployment, end=True) == 0
@@ -73,7 +82,7 @@ def test_40_tasks_run_by_one_replayer_give_the_embedded_rows(deployment):
     paths[0].parent.rename(drop)
     for role in ("controller", "consumer", "reducer"):
         deployment.serve("--role", role)
-    wait_until(lambda: tasks_lag(deployment) == 40, "a lag of one for each task")
+    until(deployment, lambda: tasks_lag(deployment) == 40, "a lag of one for each task")
     replayer = deployment.serve("--role", "replayer")
     assert_embedded_rows(deployment, drop)
     assert len(logged(replayer, "task done")) == 40
@@ -89,17 +98,19 @@ def test_40_tasks_run_by_four_with_one_killed_and_the_leader_too_give_the_same(d
         [(_, _, state, _, _, members, *_)] = answer.groups
         return state == "Stable" and len(members) == 4
 
-    wait_until(lambda: deployment.admin(all_have_joined), "four replayers")
-    wait_until(lambda: any(logged(each, "leading") for each in controllers), "a leader")
+    until(deployment, lambda: deployment.admin(all_have_joined), "four replayers")
+    until(deployment, lambda: any(logged(each, "leading") for each in controllers), "a leader")
     for replayer in replayers:
         replayer.freeze()
     paths[0].parent.rename(drop)
-    wait_until(lambda: tasks_lag(deployment) == 40, "a lag of one for each task")
+    until(deployment, lambda: tasks_lag(deployment) == 40, "a lag of one for each task")
     # With the late hosts' files away, every partition stops in the middle, however fast it is.
     away = [(drop / path.name).rename(deployment.folder / path.name) for path in paths[8:]]
     for replayer in replayers:
         replayer.thaw()
-    wait_until(lambda: all(logged(each, "will be retried") for each in replayers), "the middle")
+    until(
+        deployment, lambda: all(logged(each, "will be retried") for each in replayers), "the middle"
+    )
     assert all(0 < done < 10 for done in read_ledger(deployment).done)
     leader = max(controllers, key=lambda each: [e["time"] for e in logged(each, "leading")][-1:])
     standby = next(each for each in controllers if each is not leader)
@@ -109,7 +120,7 @@ def test_40_tasks_run_by_four_with_one_killed_and_the_leader_too_give_the_same(d
     for path in away:
         path.rename(drop / path.name)
     deployment.serve("--role", "consumer"), deployment.serve("--role", "reducer")
-    wait_until(lambda: len(logged(standby, "leading")) > spells, "a new leader")
+    until(deployment, lambda: len(logged(standby, "leading")) > spells, "a new leader")
     assert_embedded_rows(deployment, drop)
 
     # Each partition's first record was written before any partition's last.
@@ -176,16 +187,16 @@ def test_a_failed_task_is_reported_and_offered_again_and_an_old_file_is_refused(
     drop = watch_drops(deployment, retries=1)
     log = write(drop / "a.log", lines(range(9000, 9020)))
     controller = deployment.serve("--role", "controller")
-    wait_until(lambda: tasks_lag(deployment) == 1, "the task")
+    until(deployment, lambda: tasks_lag(deployment) == 1, "the task")
     away = log.rename(deployment.folder / "away")
     replayer = deployment.serve("--role", "replayer")
-    [report, *_] = wait_until(lambda: logged(controller, "a task has failed"), "the report")
+    [report, *_] = until(deployment, lambda: logged(controller, "a task has failed"), "the report")
     assert "a.log is gone" in report["error"]
     assert logged(replayer, "will be retried")
     away.rename(drop / "under another name")
-    wait_until(lambda: logged(replayer, "task done"), "the next offer")
+    until(deployment, lambda: logged(replayer, "task done"), "the next offer")
     write(drop / "old.log", line(5))
-    [refusal] = wait_until(lambda: logged(controller, "file refused"), "the refusal")
+    [refusal] = until(deployment, lambda: logged(controller, "file refused"), "the refusal")
     assert "streamgom run" in refusal["error"]
     assert seconds_taken(deployment) == list(range(9000, 9020))
 
