@@ -1,0 +1,43 @@
+"""The project's Markdown pages, parsed as GitHub would show them."""
+
+import re
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")])
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@cache
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks(page, *languages):
+    """The page's code blocks in these languages, as (language, first line's number, code)."""
+    fences = (token for token in tokens(page) if token.type == "fence")
+    return [(one.info, one.map[0] + 2, one.content) for one in fences if one.info in languages]
+
+
+def links(page):
+    inline = (child for token in tokens(page) for child in token.children or [])
+    targets = (child.attrs.get("href") or child.attrs.get("src") for child in inline)
+    return list(filter(None, targets))
+
+
+def anchors(page):
+    seen, found, parsed = Counter(), set(), tokens(page)
+    for place, token in enumerate(parsed):
+        if token.type == "heading_open":
+            title = "".join(child.content for child in parsed[place + 1].children)
+            slug = re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-")
+            found.add(f"{slug}-{seen[slug]}" if seen[slug] else slug)
+            seen[slug] += 1
+    return found
