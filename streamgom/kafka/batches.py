@@ -107,7 +107,7 @@ class Fetched:
         starts, stops = _column(batches, "start"), _column(batches, "stop")
         if not codecs.any():
             return pa.py_buffer(self._raw), starts, stops
-        # Each body is copied while it is in the cache, into pooled memory that takes no page faults.
+        # Each body is copied while it is in the cache, to pooled memory with no page faults.
         data, bounds = pa.allocate_buffer(0, resizable=True), [0]
         view = memoryview(data)
         for number, start, stop in zip(

@@ -48,6 +48,7 @@ class Known:
     #: Digests of the first records that were read.
     head: tuple[int, ...]
     last: Mark
+    #: Whether that one had no line end and was rejected.
     last_rejected: bool
     #: The position and the number of lines up to which it has been read.
     stop: int
@@ -87,17 +88,23 @@ class Unread:
     start: int
     #: Lines before `start`. A reader that counts them adds its own.
     lines: int
-    #: Set by `blocks`: the last block, and the unfinished record after it.
-    _last: Block | None = None
+    #: Set by `blocks`: where it stopped, its last record, and an unfinished one after that.
+    _stop: int = 0
+    _last: tuple[Mark, bool] | None = None
     waiting: Block | None = None
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
-        file, stop = self.source.file, self.start
+        file, block = self.source.file, None
         for block in file.blocks(block_bytes, self.start, self.source.growing):
-            self._last, stop = block, block.stop
             yield block
+        self._stop = block.stop if block else self.start
+        if block and len(records := block.records()):
+            last = Mark.of(records, -1)
+            unfinished = last.position + last.length == block.stop
+            rejected = unfinished and last.position in as_numpy(block.decode().rejects["position"])
+            self._last = last, rejected
         if self.source.growing:
-            rest = next(file.blocks(_PEEK_BYTES, stop), None)
+            rest = next(file.blocks(_PEEK_BYTES, self._stop), None)
             self.waiting = rest if rest and len(rest.records()) else None
 
     def waits_with_event_before(self, time: int) -> bool:
@@ -106,13 +113,10 @@ class Unread:
 
     def as_read(self) -> Known:
         """The file's entry once `blocks` is exhausted."""
-        last, rejected = self.head[-1], False
-        if self.known:
-            last, rejected = self.known.last, self.known.last_rejected
-        if self._last and len(records := self._last.records()):
-            last = Mark.of(records, -1)
-            rejected = last.position in as_numpy(self._last.decode().rejects["position"])
-        stop = self._last.stop if self._last else self.start
+        before = (
+            (self.known.last, self.known.last_rejected) if self.known else (self.head[0], False)
+        )
+        (last, rejected), stop = self._last or before, self._stop
         head = tuple(mark.digest for mark in self.head if mark.position < stop)
         signature = None if self.waiting else signature_of(self.source.stored)
         return Known(self.source.stored.name, head, last, rejected, stop, self.lines, signature)

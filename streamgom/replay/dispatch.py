@@ -92,7 +92,7 @@ class Dispatch:
         paced: bool = False,
         beat: Callable[[], None] = lambda: None,
     ) -> tuple[Survey, Wave | None] | None:
-        """Make what is new the next wave. `None` if another process's wave is in the way.
+        """Make what is new the next wave. `None` asks for another try, once any wave has ended.
 
         Unless `watching`, one refused file stops them all, so that the user can choose.
         """
@@ -107,6 +107,8 @@ class Dispatch:
             survey.cancelled = True
         if survey.refused and not watching:
             raise all_of(list(survey.refused.values()))
+        if watch.doubts(survey):
+            return None
         if survey.additions or end:
             wave = await self._deal(after, survey, watch.patterns, end, paced)
             if not await self.log.propose(after.id if after else None, wave, survey.entries):

@@ -4,13 +4,15 @@ import mmap
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
+from weakref import WeakSet
 
 import numpy as np
 import pyarrow as pa
 
 from streamgom.errors import UnavailableError
 from streamgom.model.arrays import as_arrow, as_numpy, concat
-from streamgom.model.events import POSITION, TIME, Int64s
+from streamgom.model.events import NEVER, POSITION, TIME, Int64s
 
 #: The number of a record's file in its task. With time and position, it makes the order total,
 #: so that every attempt at a task gives the same sequence.
@@ -29,42 +31,65 @@ class TimeOrder:
     def __init__(self, memory: int, spill: Path | None) -> None:
         # Merging copies what is held twice.
         self._room = min(memory // 4, _LARGEST_RUN)
-        self._spill = spill
         self._held: list[pa.RecordBatch] = []
+        self._spill = _Spill(spill)
         self._spilled: list[pa.RecordBatch] = []
-        self._maps: list[mmap.mmap] = []
 
     def add(self, run: pa.RecordBatch) -> None:
         self._held.append(run)
         if sum(each.nbytes for each in self._held) > self._room:
-            self._spilled.append(self._to_disk(_merged(self._held)))
+            self._spill.write(_merged(self._held))
             self._held = []
 
     def take(self, until: int) -> Iterator[pa.RecordBatch]:
         """All rows before the time `until`, in order."""
         ready, self._held = _split(self._held, until)
+        if self._spill.earliest < until:
+            self._spilled += self._spill.read_back()
         spilled, self._spilled = _split(self._spilled, until)
         runs = spilled + ([_merged(ready)] if ready else [])
         while runs:
             rows, runs = _step(runs, min(_STEP_BYTES * len(runs), self._room))
             yield rows
-            for mapped in self._maps:
-                mapped.madvise(mmap.MADV_DONTNEED)  # or the pages that were read count as ours
+            self._spill.release_pages()
 
-    def _to_disk(self, run: pa.RecordBatch) -> pa.RecordBatch:
+
+class _Spill:
+    """Runs in files that have no name. A file goes when the last of its rows has been taken."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._maps: WeakSet[mmap.mmap] = WeakSet()
+        #: The first time in the runs that have not been read back.
+        self.earliest = NEVER
+
+    def write(self, run: pa.RecordBatch) -> None:
         try:
-            with tempfile.TemporaryFile(dir=self._spill) as file:
-                with pa.ipc.new_stream(file, run.schema) as stream:
-                    stream.write_batch(run)
-                file.flush()
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+                self._stream = pa.ipc.new_stream(self._file, run.schema)
+            self._stream.write_batch(run)
+            self._file.flush()
         except OSError as error:
             raise UnavailableError(
-                f"cannot spill to {self._spill or tempfile.gettempdir()}: {error.strerror}; "
+                f"cannot spill to {self._folder or tempfile.gettempdir()}: {error}; "
                 "make room there, or set run.spill"
             ) from None
-        self._maps.append(mapped)
-        return pa.ipc.open_stream(pa.py_buffer(mapped)).read_next_batch()
+        self.earliest = min(self.earliest, int(as_numpy(run[TIME])[0]))
+
+    def read_back(self) -> list[pa.RecordBatch]:
+        assert self._file is not None
+        with self._file:
+            mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._maps.add(mapped)
+        self._file, self.earliest = None, NEVER
+        return list(pa.ipc.open_stream(pa.py_buffer(mapped)))
+
+    def release_pages(self) -> None:
+        """Pages that were read would count as this process's memory."""
+        for mapped in self._maps:
+            mapped.madvise(mmap.MADV_DONTNEED)
 
 
 def _split(
@@ -87,16 +112,22 @@ def _merged(runs: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 def _step(runs: list[pa.RecordBatch], nbytes: int) -> tuple[pa.RecordBatch, list[pa.RecordBatch]]:
     """The first rows of the merge, looking at about `nbytes` of the runs, and what is left."""
-    heads = [run[: max(1, len(run) * nbytes // (len(runs) * run.nbytes))] for run in runs]
+    wanted = [min(len(run), max(1, len(run) * nbytes // (len(runs) * run.nbytes))) for run in runs]
     if len(runs) == 1:
-        rows, counts = heads[0], [len(heads[0])]
+        rows, counts = runs[0][: wanted[0]], wanted
     else:
-        rows, lengths = concat(heads), np.array([len(head) for head in heads])
-        order = _order_of(rows)
-        # Past the end of a head, its run may have rows that come sooner than the others'.
-        unfinished = np.cumsum(lengths)[lengths < [len(run) for run in runs]] - 1
-        stops = np.flatnonzero(np.isin(order, unfinished))
-        order = order[: stops[0] + 1] if len(stops) else order
-        owners = np.repeat(np.arange(len(runs)), lengths)[order]
-        rows, counts = rows.take(as_arrow(order)), np.bincount(owners, minlength=len(runs)).tolist()
+        # Past the end of its head, a run may have rows that come sooner than the others'.
+        times = [as_numpy(run[TIME]) for run in runs]
+        cut = [n for n, run in enumerate(runs) if wanted[n] < len(run)]
+        bound = min((times[n][wanted[n] - 1] for n in cut), default=NEVER)
+        lengths = [
+            int(t[:n].searchsorted(bound, "right")) for t, n in zip(times, wanted, strict=True)
+        ]
+        rows = concat([run[:length] for run, length in zip(runs, lengths, strict=True) if length])
+        order, ends = _order_of(rows), np.cumsum(lengths) - 1
+        if cut:
+            last_rows = [ends[n] for n in cut if lengths[n] == wanted[n]]
+            order = order[: np.isin(order, last_rows).argmax() + 1]
+        rows = rows.take(as_arrow(order))
+        counts = np.bincount(np.searchsorted(ends, order), minlength=len(runs)).tolist()
     return rows, [run[count:] for run, count in zip(runs, counts, strict=True) if count < len(run)]

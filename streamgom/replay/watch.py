@@ -18,6 +18,8 @@ class Watch:
         #: What the latest look found: the files that match, and those that were rotated from them.
         self._listed: dict[str, Signature] = {}
         self._beside: dict[str, Signature] = {}
+        self._changed: set[str] = set()
+        self._doubted: set[str] = set()
         #: The local files that matched when the last look was settled.
         self._local: dict[str, Signature] = {}
         #: The files that are being refused, and why.
@@ -37,15 +39,26 @@ class Watch:
         sources = [s for s in self._opener.open(wanted, refuse) if s.stored.name in changed]
         if sources := self._rotated_away(entries) + sources:
             survey.run([replace(s, growing=s.growing and not final) for s in sources], entries)
-        unchanged = self._listed.keys() - changed
-        self.refused = {name: error for name, error in self.refused.items() if name in unchanged}
+        self._changed = changed
+
+    def doubts(self, survey: Survey) -> bool:
+        """Whether to look again, because a file has failed to be read for the first time.
+
+        The fault may be a passing one, and a wave without the file would make it too old.
+        """
+        failed = {name for name, error in survey.refused.items() if isinstance(error, InputError)}
+        new, self._doubted = failed - self._doubted - self.refused.keys(), self._doubted | failed
+        return bool(new)
 
     def settle(self, survey: Survey) -> None:
-        """The latest look's findings are in the ledger."""
+        """The latest look's findings are in the ledger. Leaves only new refusals in the survey."""
         found, waiting = self._beside | self._listed, set(survey.waiting)
         self._settled = {name: now for name, now in found.items() if name not in waiting}
         self._local = {name: now for name, now in self._listed.items() if "://" not in name}
-        self.refused |= survey.refused
+        earlier, unchanged = self.refused, self._listed.keys() - self._changed
+        self.refused = {name: earlier[name] for name in earlier.keys() & unchanged} | survey.refused
+        survey.refused = {name: e for name, e in survey.refused.items() if name not in earlier}
+        self._doubted = set()
 
     def _has_changed(self, file: Stored) -> bool:
         return self._settled.get(file.name) != signature_of(file)

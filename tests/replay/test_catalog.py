@@ -129,6 +129,18 @@ def test_tables_with_the_same_header_are_different_files_and_can_grow(tmp_path):
     assert look() == 1
 
 
+def test_a_file_that_fails_to_be_read_gets_a_second_look_and_is_reported_once(look, tmp_path):
+    log = write(tmp_path / "error.log", "something went wrong\n")
+    survey = Survey(look.config, BEFORE_ALL, True, lambda: None)
+    look.watch.look(survey, {}, final=False)
+    assert [look.watch.doubts(survey), look.watch.doubts(survey)] == [True, False]
+    look()
+    assert list(look.survey.refused) == [str(log)]
+    append(log, "and again\n")
+    look()
+    assert (list(look.survey.refused), list(look.watch.refused)) == ([], [str(log)])
+
+
 def test_a_file_of_another_format_is_refused_alone(look, tmp_path):
     write(tmp_path / "access.log", lines([1, 2]))
     write(tmp_path / "empty", "")

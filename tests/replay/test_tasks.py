@@ -10,7 +10,7 @@ from streamgom.consumers.clock import Clock
 from streamgom.errors import InputError
 from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.model.events import BEFORE_ALL
-from streamgom.replay.ordering import TimeOrder
+from streamgom.replay.ordering import TimeOrder, _Spill
 from streamgom.replay.reading import RECORD, TaskReader
 from streamgom.replay.sources import Opener
 from streamgom.replay.survey import Survey
@@ -83,8 +83,10 @@ def test_tasks_stay_near_their_size_and_one_large_file_fills_every_partition(tmp
 
 
 def test_ordered_files_never_spill_and_shuffled_ones_do(tmp_path, monkeypatch):
-    spilled = []
-    monkeypatch.setattr(TimeOrder, "_to_disk", lambda _, run: spilled.append(run.nbytes) or run)
+    spilled, spill = [], _Spill.write
+    monkeypatch.setattr(
+        _Spill, "write", lambda to, run: spilled.append(run.nbytes) or spill(to, run)
+    )
     seconds = list(range(20_000))
     for name in ("ordered", "shuffled"):
         write(tmp_path / name / "access.log", lines(seconds))
