@@ -5,6 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 _STANDARD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_QUIET_SECONDS = 30
 
 
 class JsonFormatter(logging.Formatter):
@@ -29,10 +30,28 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(line, default=str)
 
 
+class LibraryRepeats(logging.Filter):
+    """Lets each of a library's messages through now and then. In an outage they come in floods."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("streamgom."):
+            return True
+        call = record.pathname, record.lineno
+        if call in self._shown_at and 0 <= record.created - self._shown_at[call] < _QUIET_SECONDS:
+            return False
+        self._shown_at[call] = record.created
+        return True
+
+
 def configure_logs(pipeline: str, role: str, level: str = "info") -> None:
     """`level` is streamgom's own. Libraries log only warnings: below that they print requests."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter(pipeline=pipeline, role=role))
+    handler.addFilter(LibraryRepeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("streamgom").setLevel(level.upper())
     logging.captureWarnings(True)

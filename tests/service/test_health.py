@@ -7,7 +7,7 @@ import pytest
 from streamgom.errors import ConfigError
 from streamgom.service import metrics
 from streamgom.service.health import Health, listening, parse_address
-from streamgom.service.logs import JsonFormatter
+from streamgom.service.logs import JsonFormatter, LibraryRepeats
 from tests.servers.process import free_port, http_get
 
 
@@ -131,3 +131,15 @@ def test_a_log_record_is_one_line_of_json_whatever_its_text():
         "wait": "0:00:02",
         "traceback": "ValueError: bad",
     }
+
+
+def test_a_library_repeats_itself_twice_a_minute_and_streamgom_as_often_as_it_likes():
+    repeats = LibraryRepeats()
+
+    def shown(name, line):
+        records = ({"name": name, "lineno": line, "created": second} for second in range(70))
+        return [each["created"] for each in records if repeats.filter(logging.makeLogRecord(each))]
+
+    assert shown("aiokafka.conn", 1) == [0, 30, 60]
+    assert shown("aiokafka.conn", 2) == [0, 30, 60]
+    assert shown("streamgom.service.worker", 3) == list(range(70))
