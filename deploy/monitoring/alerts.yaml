@@ -76,6 +76,13 @@ groups:
         annotations:
           summary: "{{ $value }} replay tasks of {{ $labels.pipeline }} have used up their retries."
 
+      - alert: StreamgomFilesRefused
+        expr: max by (pipeline) (streamgom_refused_files) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} files dropped for {{ $labels.pipeline }} are not being read."
+
       - alert: StreamgomHotKey
         expr: max by (pipeline, partition) (streamgom_hot_key_share) > 0.5
         for: 30m

@@ -29,6 +29,7 @@ HEALTHY = {
     "checkpoint_seconds_count{}": "0+6x60",
     "behind_watermark_total{}": "0x20 4x40",
     'tasks{state="failed"}': "0x60",
+    "refused_files{}": "0x55 1x5",
     'rebalances_total{role="reducer"}': "0x30 8x30",
 }
 FAULTS = {
@@ -41,6 +42,7 @@ FAULTS = {
     "StreamgomRecordsSetAside": {'records_total{outcome="late"}': "0+600x60"},
     "StreamgomLateAfterIdle": {"behind_watermark_total{}": "0x55 4x5"},
     "StreamgomReplayFailed": {'tasks{state="failed"}': "0x50 1x10"},
+    "StreamgomFilesRefused": {"refused_files{}": "0x30 2x30"},
     "StreamgomHotKey": {'hot_key_share{partition="0"}': "0.8x60"},
     "StreamgomRebalancingOften": {'rebalances_total{role="reducer"}': "0+2x60"},
 }
