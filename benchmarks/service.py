@@ -43,7 +43,9 @@ def hot_key(options: Options) -> None:
     events = options.events or EVENTS
     with running_broker() as broker:
         engines = [
-            replace(_streamgom(broker.brokers, backlog(broker, events, share)), name=name)
+            replace(
+                _streamgom(broker.brokers, backlog(broker, events, share)), name=name, version=""
+            )
             for name, share in {"even": 0, "hot": 0.5}.items()
         ]
         title = f"The service on a backlog of {events:,} events, and with half of them from one key"

@@ -43,7 +43,8 @@ def main(folder: Path, picture: Path) -> None:
     panels = {name: [r for r in report["rows"] if r["answer"]] for name, report in reports.items()}
     heights = [len(rows) for rows in panels.values()]
 
-    matplotlib.rcParams.update({"font.size": 9, "axes.titlesize": 10, "svg.hashsalt": "fixed"})
+    matplotlib.rcParams.update({"font.size": 9, "axes.titlesize": 10})
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed"})
     figure = Figure((7.5, 0.24 * sum(heights) + 0.42 * len(heights) + 0.3), layout="constrained")
     column = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
     for axes, (name, rows) in zip(column, panels.items(), strict=True):
