@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.protocol.admin import DeleteRecordsRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
@@ -103,6 +104,36 @@ async def start_offsets(
     return await _offsets(admin, settings, list(partitions), OffsetResetStrategy.EARLIEST, False)
 
 
+async def delete_below(
+    admin: AIOKafkaAdminClient, settings: KafkaSettings, topic: str, offsets: Mapping[int, int]
+) -> None:
+    """Delete each partition's records before its offset."""
+
+    # aiokafka's own call first fetches the metadata of every topic in the cluster.
+    async def attempt() -> None:
+        timeout_ms = int(settings.timeout.total_seconds() * 1000)
+        for leader, asked in (await _by_leader(admin, topic, offsets)).items():
+            request = DeleteRecordsRequest([(topic, asked)], timeout_ms)
+            [(_, answers, *_)] = (await admin._client.send(leader, request)).topics
+            for _, _, code, *_ in answers:
+                check(code)
+
+    await persist(settings, f"trim {topic}", attempt)
+
+
+async def _by_leader(
+    admin: AIOKafkaAdminClient, topic: str, values: Mapping[int, int]
+) -> dict[int, list[tuple[int, int]]]:
+    """Share out a value for each partition among the brokers that lead them."""
+    leaders, shares = await _leaders(admin, topic), defaultdict(list)
+    for number, value in values.items():
+        shares[leaders.get(number, -1)].append((number, value))
+    if any(admin._client.cluster.broker_metadata(leader) is None for leader in shares):
+        await admin._client.force_metadata_update()
+        raise errors.LeaderNotAvailableError
+    return shares
+
+
 async def _leaders(admin: AIOKafkaAdminClient, topic: str) -> dict[int, int]:
     # Asking must not create the topic with the broker's defaults in place of our settings.
     request = MetadataRequest([topic], allow_auto_topic_creation=False)
@@ -127,14 +158,8 @@ async def _offsets(
     async def attempt() -> dict[TopicPartition, int]:
         offsets = {}
         for topic in topics:
-            leaders = await _leaders(admin, topic)
-            by_leader = defaultdict(list)
-            for number in (each.partition for each in partitions if each.topic == topic):
-                by_leader[leaders.get(number, -1)].append((number, which))
-            for leader, asked in by_leader.items():
-                if admin._client.cluster.broker_metadata(leader) is None:
-                    await admin._client.force_metadata_update()
-                    raise errors.LeaderNotAvailableError
+            wanted = {each.partition: which for each in partitions if each.topic == topic}
+            for leader, asked in (await _by_leader(admin, topic, wanted)).items():
                 request = OffsetRequest(-1, int(stable), [(topic, asked)])
                 [(_, answers)] = (await admin._client.send(leader, request)).topics
                 for number, code, _, offset in answers:

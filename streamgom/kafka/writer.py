@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Self
+from itertools import chain
+from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer, errors
 
@@ -115,10 +116,22 @@ class Writer:
             await _abandon(producer)
 
 
+class _Forgiving(set[Any]):
+    """aiokafka takes a batch from its pending ones twice if it fails while waiting for a retry."""
+
+    remove = set.discard
+
+
 async def _abandon(producer: AIOKafkaProducer) -> None:
     """Stop without sending what is queued: it could land behind its successor's records."""
     producer._closed = True
     queued = producer._message_accumulator
+    queued._pending_batches = _Forgiving(queued._pending_batches)
+    batches = [*queued._pending_batches, *chain(*queued._batches.values())]
     queued.fail_all(errors.ProducerClosed())
     queued._batches.clear()
+    for batch in batches:
+        # Or asyncio logs that nobody has looked at these errors.
+        for future in (batch.future, batch._drain_waiter):
+            future.cancel()
     await disconnect(producer._sender.close, producer.client)

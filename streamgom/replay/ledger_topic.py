@@ -6,13 +6,12 @@ import struct
 from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka.admin import AIOKafkaAdminClient
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import StateError
-from streamgom.kafka.clients import persist
 from streamgom.kafka.fetch import DeletedError, read_until
-from streamgom.kafka.topics import end_offsets, start_offsets
+from streamgom.kafka.topics import delete_below, end_offsets, start_offsets
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.replay.catalog import Known
 from streamgom.replay.ledger import Entry, Ledger, Proposal, decode, encode, foreign
@@ -81,10 +80,7 @@ class LedgerTopic:
         offset = await self.add(Proposal(follows, wave, files, whole))
         await self.read()
         if offset in self._accepted and whole:
-            cut = {self._partition: RecordsToDelete(offset)}
-            await persist(
-                self._settings, "trim the ledger", lambda: self._admin.delete_records(cut)
-            )
+            await delete_below(self._admin, self._settings, self._partition.topic, {0: offset})
         return offset in self._accepted
 
     async def _catch_up(self) -> Ledger:

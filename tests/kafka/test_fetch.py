@@ -6,13 +6,12 @@ import random
 import aiokafka
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.admin import RecordsToDelete
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import ConfigError, StateError
 from streamgom.kafka.clients import open_admin, open_consumer
 from streamgom.kafka.fetch import fetch, read_range
-from streamgom.kafka.topics import end_offsets, ensure_topic
+from streamgom.kafka.topics import delete_below, end_offsets, ensure_topic
 from streamgom.kafka.writer import Message, Writer
 from tests.kafka.test_batches import packed, rows_of
 
@@ -133,7 +132,7 @@ async def test_records_lost_to_retention_stop_the_reader(settings, unique):
     partition = await new_partition(settings, unique)
     async with Writer(settings) as writer, open_admin(settings) as admin:
         await writer.write(unique, [Message(0, b"value")] * 5)
-        await admin.delete_records({partition: RecordsToDelete(3)})
+        await delete_below(admin, settings, unique, {0: 3})
     with pytest.raises(StateError, match="no longer holds offset 1"):
         await read_raw(settings, partition, 1, await end_of(settings, partition))
 

@@ -9,6 +9,7 @@ import pytest
 from streamgom.errors import ConfigError, InputError, StateError
 from streamgom.model.stamps import Kind
 from streamgom.replay.command import Request, replay
+from tests.deploy.drops import upload
 from tests.replay.logs import (
     Heard,
     append,
@@ -201,3 +202,14 @@ def test_flags_that_make_no_sense_are_refused(flags):
 def test_a_pipe_is_refused_with_the_way_out(deployment):
     with pytest.raises(InputError, match="save it to a file"):
         send(deployment, "-")
+
+
+def test_a_bucket_is_replayed_once_whatever_its_objects_are_called(
+    deployment, tmp_path, s3, unique
+):
+    bucket, text = s3.bucket(unique), lines(range(100))
+    upload([write(tmp_path / "a.log", text.rstrip())], s3, bucket)
+    assert send(deployment, bucket) == 100
+    upload([write(tmp_path / "b.gz", text + line(100))], s3, bucket)
+    assert [send(deployment, f"{bucket}/*"), send(deployment, tmp_path / "b.gz")] == [1, 0]
+    assert seconds_taken(deployment) == list(range(101))
