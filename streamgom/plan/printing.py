@@ -80,10 +80,9 @@ def _storage(plan: Plan) -> Parts:
         yield _line("No statistics are recorded yet. Give a sample to see what each store costs.")
         return
     period, written = format_duration(workload.period), demand.written
-    files = figure(written.files)
     yield _line(
-        f"In {period}: {figure(written.rows)} results of {written.width():.0f} bytes, in "
-        f"{files} file{'s' * (files != '1')}. A read with no span covers "
+        f"In {period}: {_some(written.rows, 'result')} of {written.width():.0f} bytes, in "
+        f"{_some(written.files, 'file')}. A read with no span covers "
         f"{format_duration(workload.covered)}."
     )
     yield from _costs(storage, period)
@@ -122,10 +121,14 @@ def _named(read: Read, plural: bool = False) -> str:
     if read.kind == "selection":
         words.append("by host" if read.by_host else f"of {100 * read.fraction:.2g}%")
     if read.columns:
-        words.append(f"of {len(read.columns)} column{'s' * (len(read.columns) > 1)}")
+        words.append(f"of {_some(len(read.columns), 'column')}")
     if read.seconds:
         words.append(f"over {format_duration(timedelta(seconds=read.seconds))}")
     return " ".join(words + ["by query"] * read.recorded)
+
+
+def _some(count: float, noun: str) -> str:
+    return f"1 {noun}" if figure(count) == "1" else f"{figure(count)} {noun}s"
 
 
 def _sizing(sizing: Sizing | None) -> Parts:

@@ -74,7 +74,9 @@ def _break_evens(
     choice: Choice | None, listed: list[Estimate], unlisted: list[Estimate]
 ) -> list[BreakEven]:
     """For each read, the nearest counts above and below at which the cheapest store changes."""
-    rivals = listed if choice else sorted(listed + unlisted, key=lambda each: each.total)
+    # With `to`, the user may want to hear of a better store. Avro competes only when listed.
+    extra = [each for each in unlisted if choice is None and each.store != "avro"]
+    rivals = sorted(listed + extra, key=lambda each: each.total)
     points = []
     for read in rivals[0].reads if rivals else ():
         best, *others = rivals

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 
+from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.report import wording
 from streamgom.report.charts import Chart, lengths_chart, timeline_chart
 from streamgom.report.tallies import HOUR, MINUTE, SECOND, Histogram, Ranking, Timeline, times_of
@@ -69,6 +70,8 @@ class Overview:
 
     def __init__(self) -> None:
         self.count = 0
+        #: From the earliest start to the latest end.
+        self.span = NEVER, BEFORE_ALL
         self.timeline = Timeline()
         self.durations = Histogram(DURATION_EDGES)
         self._duration_sum = 0.0
@@ -76,6 +79,7 @@ class Overview:
     def add(self, rows: pa.RecordBatch) -> None:
         starts, ends = times_of(rows)
         self.count += len(rows)
+        self.span = min(self.span[0], int(starts.min())), max(self.span[1], int(ends.max()))
         self.timeline.add(starts)
         self.durations.add(ends - starts)
         self._duration_sum += (ends - starts).sum(dtype=float)

@@ -78,12 +78,12 @@ class Timeline:
 
     def __init__(self) -> None:
         self.step = SECOND
-        self.bounds: tuple[int, int] | None = None
+        self._bounds: tuple[int, int] | None = None
         self._counts: Counter[int] = Counter()
 
     def add(self, times: Int64s) -> None:
-        seen = (int(times.min()), int(times.max()), *(self.bounds or ()))
-        first, last = self.bounds = min(seen), max(seen)
+        seen = (int(times.min()), int(times.max()), *(self._bounds or ()))
+        first, last = self._bounds = min(seen), max(seen)
         step = next(s for s in self.STEPS if last // s - first // s < self.MOST_BARS)
         if step != self.step:
             finer, self._counts, self.step = self._counts, Counter(), step
@@ -94,7 +94,7 @@ class Timeline:
 
     def bars(self) -> list[tuple[int, int]]:
         """The start and the count of every step from the first result to the last."""
-        first, last = self.bounds or (0, -1)
+        first, last = self._bounds or (0, -1)
         times = range(first // self.step * self.step, last + 1, self.step)
         return [(time, self._counts[time]) for time in times]
 

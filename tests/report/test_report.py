@@ -108,6 +108,7 @@ def test_a_statement_shows_exact_amounts_in_its_own_time_zone(tmp_path):
         ["Total", "0.39", "12,345,678,901,234,567.89", "12,345,678,901,234,567.50"],
     ]
     assert february[-1] == ["Total", "0.00", "5.00", "12,345,678,901,234,572.50"]
+    assert "2026-01-01 00:00 to 2026-02-10 00:00 UTC" in page
     assert other[1][1:] == ["", "", "1.125", "1.125"]
 
 
