@@ -1,0 +1,116 @@
+"""Capture files as input. Rotated files are opened together, as a datagram may span two."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from streamgom.config.input import InputSettings
+from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
+from streamgom.formats.packets.fragments import TIMEOUT, Fragment, Reassembly
+from streamgom.formats.packets.framing import Framing
+from streamgom.formats.ranks import rank_of
+from streamgom.formats.stored import Stored
+from streamgom.model.events import BEFORE_ALL
+from streamgom.model.records import InputFile
+
+_LOOK_BACK_BLOCK = 4 << 20
+#: The low bits of a rank hold a hash. Its upper ten give way to the millisecond, because a busy
+#: link rotates several files in one second.
+_HASH_BITS, _MILLISECOND_BITS = 17, 10
+
+
+def open_captures(stored: Sequence[Stored], settings: InputSettings) -> list[InputFile]:
+    captures = sorted(
+        (Capture(file, settings.by_vlan) for file in stored), key=lambda c: (c.first_time, c.rank)
+    )
+    for earlier, later in pairwise(captures):
+        later.previous = earlier
+    return sorted(captures, key=lambda capture: capture.rank)
+
+
+class Capture:
+    def __init__(self, stored: Stored, by_vlan: bool) -> None:
+        self.name, self.size = stored.name, stored.size
+        self.previous: Capture | None = None
+        self._stored, self._decoder = stored, PacketDecoder(by_vlan)
+        self._warnings: list[str] = []
+        #: Once it has been read: its last time, and the fragments that were then still waiting.
+        self._ending: tuple[int, list[Fragment]] | None = None
+
+        with stored.open() as stream:
+            framing = Framing(stream, self.name)
+            first = next(framing.runs(1), None)
+        head = [] if first is None else first.packets[:1]
+        self.first_time = int(head[0]["time"]) if len(head) else 0
+        rank = rank_of(self.first_time, head[0].tobytes() if len(head) else b"")
+        millisecond_mask = (2**_MILLISECOND_BITS - 1) << _HASH_BITS
+        self.rank = rank & ~millisecond_mask | (self.first_time // 1000 % 1000) << _HASH_BITS
+        container = "pcapng" if framing.pcapng else "pcap"
+        self.description = f"{container}, keyed by TCP connection{' and VLAN' if by_vlan else ''}"
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return [*self._stored.warnings, *self._warnings]
+
+    def blocks(
+        self, block_bytes: int, start: int = 0, growing: bool = False
+    ) -> Iterator[PacketBlock]:
+        """What lies before `start` is scanned too, for its interfaces and fragments."""
+        joined: Reassembly | None = None
+        # What later files inherit must not depend on whether this one has been read.
+        alone = Reassembly(self._decoder.by_vlan)
+        last_time, consumed = BEFORE_ALL, 0
+        with self._stored.open() as stream:
+            framing = Framing(stream, self.name)
+            for run in framing.runs(block_bytes):
+                last_time = int(run.packets["time"].max(initial=last_time))
+                for row, fragment in alone.take(run.packets):
+                    joined = joined or self._inherit(fragment.time)
+                    if datagram := joined.add(fragment):
+                        datagram.become(run.packets[row])
+                share, consumed = stream.raw.consumed - consumed, stream.raw.consumed
+                if run.stop > start:
+                    first = np.searchsorted(run.positions, start)
+                    packets, positions = run.packets[first:], run.positions[first:]
+                    yield PacketBlock(packets, positions, run.stop, share, self._decoder, self.rank)
+        self._ending = last_time, alone.unfinished(last_time)
+        self._warnings = self._warn(framing, growing)
+
+    def _inherit(self, first_fragment_time: int) -> Reassembly:
+        """A reassembly that holds what the files before this one left unfinished."""
+        since = first_fragment_time - TIMEOUT
+        left: list[Fragment] = []
+        earlier = self.previous if self.first_time >= since else None
+        while earlier is not None:
+            last_time, fragments = earlier._look_back()
+            if last_time < since:
+                break
+            left += [f for f in fragments if since <= f.time <= first_fragment_time]
+            earlier = earlier.previous
+        reassembly = Reassembly(self._decoder.by_vlan)
+        for fragment in sorted(left, key=lambda fragment: fragment.time):
+            reassembly.add(fragment)
+        return reassembly
+
+    def _look_back(self) -> tuple[int, list[Fragment]]:
+        if self._ending is None and self.size is not None:  # a pipe cannot be read twice
+            alone, last_time = Reassembly(self._decoder.by_vlan), BEFORE_ALL
+            with self._stored.open() as stream:
+                for run in Framing(stream, self.name).runs(_LOOK_BACK_BLOCK):
+                    last_time = int(run.packets["time"].max(initial=last_time))
+                    alone.take(run.packets)
+            self._ending = last_time, alone.unfinished(last_time)
+        return self._ending or (self.first_time, [])
+
+    def _warn(self, framing: Framing, growing: bool) -> list[str]:
+        warnings = [
+            f"{self.name}: link type {link} is not supported; its packets count as filtered"
+            for link in sorted(framing.unknown_links)
+        ]
+        if framing.unfinished_bytes and not growing:
+            warnings.append(
+                f"{self.name}: the capture is cut off; its whole packets were read, "
+                f"and the last {framing.unfinished_bytes:,} bytes were not"
+            )
+        return warnings

@@ -1,0 +1,5 @@
+"""Flows: a row for each TCP connection, as in Zeek's conn.log."""
+
+from streamgom.jobs.flows.job import Flows
+
+__all__ = ["Flows"]
