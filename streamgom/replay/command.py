@@ -6,11 +6,11 @@ import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from streamgom.config import Config
-from streamgom.errors import ConfigError, StreamgomError
+from streamgom.errors import ConfigError, StreamgomError, UnavailableError
 from streamgom.formats.stored import list_files
 from streamgom.replay.dispatch import Attempt, Dispatch, all_of, open_dispatch
 from streamgom.replay.sending import Pace
@@ -66,7 +66,6 @@ class _Command:
     request: Request
     listener: Listener
     sent: int = 0
-    stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def run(self) -> None:
         request = self.request
@@ -75,13 +74,29 @@ class _Command:
         watch = Watch(request.patterns, self.dispatch.opener)
         await self._pass(watch, end=request.end and not request.follow, watching=False)
         if request.follow:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, self.stop.set)
-            self.listener.note("Following. Ctrl-C stops.")
-            while not self.stop.is_set():
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self.stop.wait(), FOLLOW_SECONDS)
-                await self._pass(watch, end=request.end and self.stop.is_set(), watching=True)
+            await self._follow(watch)
+
+    async def _follow(self, watch: Watch) -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+        def on_signal(number: int) -> None:
+            stop.set()
+            loop.remove_signal_handler(number)  # so that a second one ends the process
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, on_signal, number)
+        self.listener.note("Following. Ctrl-C stops.")
+        last = False
+        while not last:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), FOLLOW_SECONDS)
+            last = stop.is_set()
+            try:
+                await self._pass(watch, end=self.request.end and last, watching=True)
+            except UnavailableError as error:
+                if stop.is_set():
+                    raise
+                self.listener.warn(f"{error}. Still following")
 
     async def _pass(self, watch: Watch, *, end: bool, watching: bool) -> None:
         dispatch, request = self.dispatch, self.request

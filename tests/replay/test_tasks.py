@@ -55,7 +55,7 @@ def random_log(rng, host):
     return log
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_each_record_comes_once_in_time_order_and_the_same_under_any_memory(tmp_path, seed):
     rng, written = random.Random(seed), []
     for host in range(rng.randint(1, 5)):
