@@ -32,7 +32,7 @@ def _read_balances(given: object) -> object:
         raise ValueError(f"{given}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ValueError(f"{given}: not UTF-8 text; save it as CSV in UTF-8") from None
-    delimiter = max(",;\t", key=next(filter(str.strip, lines), "").count)
+    delimiter = max("\t;,", key=next(filter(str.strip, lines), "").count)
     table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [(table.line_num, [cell.strip() for cell in row]) for row in table if any(row)]
     if rows and len(rows[0][1]) > 1 and rows[0][1][1][:1].isalpha():

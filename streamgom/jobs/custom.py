@@ -31,13 +31,14 @@ def load_job(settings: CustomJobSettings) -> Job:
     except ValueError as error:
         raise ConfigError(f"job: {job_class.__name__}: {error}") from None
 
-    job = own if isinstance(own, Job) else PerKey(own)
     snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", job_class.__name__).lower()
+    if not isinstance(own, Job):
+        return PerKey(own, snake_case, identity)
     for name, default in {"name": snake_case, "identity": identity}.items():
-        if not hasattr(job, name):
-            setattr(job, name, default)
-    _check_job(job, job_class.__name__)
-    return job
+        if not hasattr(own, name):
+            setattr(own, name, default)
+    _check_job(own, job_class.__name__)
+    return own
 
 
 def _find_class(kind: str) -> type[Any]:
@@ -92,7 +93,8 @@ def _check_arguments(
         checked = create_model("Arguments", __base__=Settings, **fields).model_validate(given)
     except ValidationError as error:
         problems = (
-            f"{'.'.join(map(str, ['job', *found['loc']]))}: {found['msg'].removeprefix('Value error, ')}"
+            ".".join(map(str, ["job", *found["loc"]]))
+            + f": {found['msg'].removeprefix('Value error, ')}"
             for found in error.errors()
         )
         raise ConfigError("\n".join(problems)) from None

@@ -74,7 +74,7 @@ class Key(Generic[State]):
         self._rows.append({"key": self.name, "start": first, "end": last, "events": events, **own})
 
     def start_timer(self, time: datetime) -> None:
-        """Call `on_timeout` once event time is past `time + timeout`. It replaces any earlier timer."""
+        """Call `on_timeout` once event time is past `time + timeout`. A key has one timer."""
         if self._job.timeout is None or self._now is None:
             raise self._misuse("start_timer is for on_events, in a job that sets `timeout`")
         timer = self._micros(time) + micros(self._job.timeout)

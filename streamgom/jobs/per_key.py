@@ -51,7 +51,8 @@ class PerKey(Job):
         ]
     )
 
-    def __init__(self, job: KeyedJob[Any]) -> None:
+    def __init__(self, job: KeyedJob[Any], name: str, identity: Mapping[str, object]) -> None:
+        self.name, self.identity = name, identity
         self._job, self._title = job, type(job).__name__
         self.state_version = job.state_version
         if not (

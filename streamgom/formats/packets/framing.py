@@ -97,10 +97,8 @@ class Framing:
                 yield Run(packets[:count], positions[:count], self._position)
 
     def _scan(self, packets: Packets, positions: Int64s) -> tuple[int, int]:
-        data, swapped = self._unread, self._byte_order == ">"
-        count, used, stop = scan(
-            data, len(data), self.pcapng, swapped, LONGEST_RECORD, self._interfaces, packets, positions
-        )  # fmt: skip
+        container = self.pcapng, self._byte_order == ">", LONGEST_RECORD, self._interfaces
+        count, used, stop = scan(self._unread, len(self._unread), *container, packets, positions)
         positions[:count] += self._position
         self._consume(used)
         return count, stop

@@ -1,4 +1,4 @@
-"""The statements job. An account's state is the lines of its open period, and the balance before."""
+"""The statements job. An account's state is its open period's lines and opening balance."""
 
 import hashlib
 from decimal import Decimal

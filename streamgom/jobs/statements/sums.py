@@ -1,7 +1,7 @@
 """Exact sums of decimals, a column at a time.
 
-A 128-bit decimal is split into four 32-bit limbs, each held in 64 bits. NumPy can then add, subtract
-and accumulate them limb by limb, and the carries wait until the end.
+A 128-bit decimal is split into four 32-bit limbs, each held in 64 bits. NumPy can then add,
+subtract and accumulate them limb by limb, and the carries wait until the end.
 """
 
 import numpy as np
