@@ -134,7 +134,7 @@ def main():
     options = parser.parse_args()
     if options.isolated:
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-        return run(options.events)
+        sys.exit(run(options.events))
     # All that needs the network comes first. The run itself has a loopback and nothing else.
     for program in ("minio", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl"):
         find_program(program)
@@ -148,6 +148,6 @@ def main():
 
 if __name__ == "__main__":
     try:
-        sys.exit(main())
+        main()
     except MissingProgramError as error:
         sys.exit(str(error))

@@ -41,7 +41,7 @@ def _panel(samples, role):
 
     yield f'<path d="{steps("lag")}V{bottom}Z" fill="{LAG_COLOUR}" fill-opacity="0.3"/>'
     yield f'<path d="M{LEFT} {top}V{bottom}H{right}V{top}" fill="none" stroke="#999"/>'
-    yield f'<path d="{steps("replicas")}" fill="none" stroke="{REPLICA_COLOUR}" stroke-width="2.5"/>'
+    yield f'<path d="{steps("replicas")}" fill="none" stroke="{REPLICA_COLOUR}" stroke-width="3"/>'
     yield text(WIDTH // 2, top - 14, f'<tspan font-weight="bold">{role}s</tspan>', "middle")
     yield text(LEFT, top - 14, f"lag, in {LAG_UNITS[role]}", "start", LAG_COLOUR)
     yield text(right, top - 14, "replicas", "end", REPLICA_COLOUR)
