@@ -1,7 +1,7 @@
 """The first pass: decode, group and order every block, on all cores, and shelve the segments."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from streamgom.embedded.budget import Budget
 from streamgom.embedded.shelf import Shelf, Ticket
 from streamgom.embedded.threads import interleave, map_ahead, thread_pool
 from streamgom.errors import InputError
-from streamgom.model.arrays import as_arrow, as_numpy, plain, strings
+from streamgom.model.arrays import as_arrow, as_numpy, strings
 from streamgom.model.job import Job
 from streamgom.model.records import Account, Block, InputFile
 
@@ -66,8 +66,7 @@ def read_files(
         report, block = work
         decoded, ticket = block.decode(), None
         if len(decoded.events):
-            segment = job.fold(order(group(decoded.events))).compact()
-            ticket = shelf.put(replace(segment, rows=_without_dictionaries(segment.rows)))
+            ticket = shelf.put(job.fold(order(group(decoded.events))).compact())
         account = Account(len(decoded.events), decoded.filtered, rejected=len(decoded.rejects))
         sizes = decoded.lines, block.stored_bytes
         return _BlockReport(report, account, *sizes, decoded.rejects, ticket)
@@ -90,11 +89,6 @@ def read_files(
             tickets += [done.ticket] if done.ticket else []
             on_bytes(done.stored_bytes)
     return tickets, reports
-
-
-def _without_dictionaries(rows: pa.RecordBatch) -> pa.RecordBatch:
-    """Each block has dictionaries of its own, which a merge could not share."""
-    return pa.record_batch(list(map(plain, rows.columns)), rows.schema.names)
 
 
 def _placed(rejects: pa.RecordBatch, report: FileReport) -> pa.RecordBatch:

@@ -78,7 +78,7 @@ class TextBlock:
 
     def decode(self) -> Decoded:
         piece = self.load()
-        decoded = self.decoder.decode(piece.records, self.source)
+        decoded = self.decoder.decode(piece.records, self.source, views=True)
         rejects = decoded.rejects
         if len(rejects) and (piece.lines != len(piece.records) or not self.framing.by_line):
             starts = piece.records.starts[as_numpy(rejects["line"])]

@@ -24,10 +24,10 @@ class TextDecoder:
         # records that fail are scanned again for that, so it costs the others nothing.
         self._lenient = Scanner(replace(self.program, lenient=True)) if wanted.filters else None
 
-    def decode(self, records: Records, source: int) -> Decoded:
-        """A reject's `line` is its number among the records."""
+    def decode(self, records: Records, source: int, views: bool = False) -> Decoded:
+        """A reject's `line` is its number among the records. Arrow cannot filter `views`."""
         arrays, outcomes, details, zoned = self.scanner.read(
-            records.data, records.starts, records.ends
+            records.data, records.starts, records.ends, views and not self._lenient
         )
         all_events = len(zoned) == len(records)
         positions = records.positions if all_events else records.positions[outcomes == 0]
@@ -37,9 +37,8 @@ class TextDecoder:
             return Decoded(events, NO_REJECTS, filtered, len(records))
         failed = np.flatnonzero(outcomes > int(Outcome.NOT_A_RECORD))
         if self._lenient and len(failed):
-            arrays = self._lenient.read(records.data, records.starts[failed], records.ends[failed])[
-                0
-            ]
+            starts, ends = records.starts[failed], records.ends[failed]
+            arrays = self._lenient.read(records.data, starts, ends)[0]
             ruled_out = self._finisher.ruled_out(named_columns(self.program, arrays), len(failed))
             failed, filtered = failed[~ruled_out], filtered + int(ruled_out.sum())
         rejects = self._finisher.rejects(

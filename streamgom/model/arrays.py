@@ -40,8 +40,19 @@ def valid_mask(array: pa.Array) -> Mask:
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """Not dictionary-encoded."""
-    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+    """With its values in buffers of its own, and not in a dictionary or behind views."""
+    if isinstance(array, pa.DictionaryArray):
+        return array.dictionary_decode()
+    return array.cast(pa.string()) if isinstance(array, pa.StringViewArray) else array
+
+
+def take(array: pa.Array, rows: pa.Array) -> pa.Array:
+    """Some rows, as a plain array. Arrow's own `take` does not know views."""
+    if not isinstance(array, pa.StringViewArray):
+        return plain(array.take(rows))
+    validity, views, *texts = array.buffers()
+    taken = pa.Array.from_buffers(pa.binary(16), len(array), [validity, views], offset=array.offset)
+    return plain(pa.Array.from_buffers(array.type, len(rows), taken.take(rows).buffers() + texts))
 
 
 def strings(values: Sequence[str]) -> pa.Array:

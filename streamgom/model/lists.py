@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, plain, spread, take
 from streamgom.model.events import KEY, TIME, Hashes, Int64s, Mask
 
 
@@ -44,11 +44,13 @@ class Lists:
 
     def column(self, name: str) -> pa.Array:
         """A column, list after list."""
-        return self.rows.column(name).take(as_arrow(self.indices))
+        return take(self.rows.column(name), as_arrow(self.indices))
 
     def events(self) -> pa.RecordBatch:
         """Every column, list after list."""
-        return self.rows.take(as_arrow(self.indices))
+        indices = as_arrow(self.indices)
+        columns = [take(column, indices) for column in self.rows.columns]
+        return pa.record_batch(columns, self.rows.schema.names)
 
     def time_range(self) -> tuple[int, int]:
         """The times of the first and the last event. There must be one."""
@@ -95,7 +97,8 @@ class Lists:
     def compact(self) -> "Lists":
         """The same lists, holding only their own rows, list after list."""
         if self.event_count == len(self.rows) and np.all(self.indices[:-1] < self.indices[1:]):
-            return self
+            columns = list(map(plain, self.rows.columns))
+            return replace(self, rows=pa.record_batch(columns, self.rows.schema.names))
         return replace(self, indices=np.arange(self.event_count), rows=self.events())
 
     def to_arrow(self) -> pa.RecordBatch:

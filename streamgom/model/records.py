@@ -82,7 +82,8 @@ class Block(Protocol):
     def records(self) -> Records:
         """The records, each of which decodes alone, at the positions that `decode` gives them."""
 
-    def decode(self) -> Decoded: ...
+    def decode(self) -> Decoded:
+        """Text may be left in a dictionary or behind views, until `arrays.take` reads it."""
 
 
 class InputFile(Protocol):

@@ -12,7 +12,7 @@ from streamgom.consumers.group import group
 from streamgom.consumers.order import order
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
-from streamgom.model.arrays import as_numpy
+from streamgom.model.arrays import as_numpy, plain
 from streamgom.model.events import BEFORE_ALL, NEVER, TIME
 from streamgom.model.job import Job
 from streamgom.model.records import Decoded, InputFile
@@ -74,12 +74,13 @@ def read_sample(config: Config, job: Job, sources: Sequence[str]) -> Sample:
     for decoded in _decode(files, record_bytes):
         skipped, rejected = skipped + decoded.filtered, rejected + len(decoded.rejects)
         if len(decoded.events):
-            events, event_bytes = events + len(decoded.events), event_bytes + decoded.events.nbytes
+            events += len(decoded.events)
+            event_bytes += sum(plain(column).nbytes for column in decoded.events.columns)
             times = as_numpy(decoded.events.column(TIME))
             first, last = min(first, int(times.min())), max(last, int(times.max()))
             stamps, counts = np.unique(times // MINUTE, return_counts=True)
             minutes.update(dict(zip(stamps.tolist(), counts.tolist(), strict=True)))
-            segment = order(group(decoded.events))
+            segment = order(group(decoded.events)).compact()
             hot.add(segment)
             trial.add(segment)
     if not events:

@@ -162,3 +162,17 @@ def test_ids_follow_the_settings_not_their_spelling():
         return merger.close("end")["id"][0].as_py()
 
     assert id_with() == id_with(gap="1800s") != id_with(gap="5m")
+
+
+def test_the_key_hash_and_the_ids_never_change():
+    """Checkpoints hold the hashes, and stored rows are overwritten by id."""
+    keys = ["a", "abcd", "192.0.2.1", "2001:db8:dd19:14e1:c8ff:ded4:bc6b:d27f"]
+    merger = Merger(sessions_job())
+    merger.add(lists := segment(*[(key, 100) for key in keys]))
+    assert (lists.hashes >> np.uint64(32)).tolist() == [
+        248734913,
+        1451284410,
+        4085125067,
+        4164495211,
+    ]
+    assert rows_of([merger.close("end")], ids=True)[0]["id"] == "8589f0fe3665274690d342ae1fc71223"

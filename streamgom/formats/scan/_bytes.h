@@ -76,6 +76,14 @@ static inline int copy_ascii(uint8_t *to, const uint8_t *from, int64_t size) {
     return !BITS(seen);
 }
 
+/* False may be due to bytes past the end. */
+static inline int is_ascii(const uint8_t *at, int64_t size) {
+    __m128i seen = _mm_setzero_si128();
+    for (const uint8_t *end = at + size; at < end; at += 64)
+        seen |= LOAD(at) | LOAD(at + 16) | LOAD(at + 32) | LOAD(at + 48);
+    return !BITS(seen);
+}
+
 /* Copy, and say whether all was ASCII other than a backslash, colon or comma. */
 static inline int copy_plain_key(uint8_t *to, const uint8_t *from, int64_t size) {
     for (int64_t done = 0; done < size; done += 16) {
@@ -113,6 +121,12 @@ static inline const uint8_t *find_string_stop(const uint8_t *at, const uint8_t *
 static inline int copy_ascii(uint8_t *to, const uint8_t *from, int64_t size) {
     uint8_t seen = 0;
     for (int64_t i = 0; i < size; i++) seen |= to[i] = from[i];
+    return seen < 0x80;
+}
+
+static inline int is_ascii(const uint8_t *at, int64_t size) {
+    uint8_t seen = 0;
+    for (int64_t i = 0; i < size; i++) seen |= at[i];
     return seen < 0x80;
 }
 

@@ -129,11 +129,12 @@ cdef class Scanner:
             column.precision = output.type.precision if column.kind == DECIMAL else 19
             column.scale = output.type.scale if column.kind == DECIMAL else 0
 
-    def read(self, data, const int64_t[::1] starts, const int64_t[::1] ends):
-        """Decode `data[starts[i]:ends[i]]` for each `i`."""
+    def read(self, data, const int64_t[::1] starts, const int64_t[::1] ends, bint views=False):
+        """Decode `data[starts[i]:ends[i]]` for each `i`. With `views`, text stays in `data`."""
         cdef Bytes base = address_of(data)
         cdef int64_t i, size = data.size, count = starts.shape[0]
-        cdef Batch batch = Batch(self, count, min(longest_span(starts, ends, size), LONGEST_RECORD))
+        cdef int64_t longest = min(longest_span(starts, ends, size), LONGEST_RECORD)
+        cdef Batch batch = Batch(self, count, longest, data if views and size <= INT32_MAX else None)
         cdef Row rows[MOST_LAYERS]
         cdef Span text
         with nogil:

@@ -13,10 +13,11 @@ cdef class Batch:
     # For each record: its outcome, and the pattern that matched or the column that failed.
     cdef uint8_t* outcomes
     cdef uint8_t* details
-    cdef object memory, notes
+    cdef object memory, notes, lender
     cdef list buffers
 
-    def __init__(self, Scanner scanner, int64_t records, int64_t longest):
+    def __init__(self, Scanner scanner, int64_t records, int64_t longest, lender=None):
+        """Text is given as views into the buffer `lender`, if there is one."""
         cdef Column* column
         cdef int number
         self.scanner, self.records, self.count = scanner, records, scanner.count
@@ -31,10 +32,14 @@ cdef class Batch:
         self.outcomes = address_of(self.notes)
         self.details = self.outcomes + records
         self.how.zoned = self.details + records
-        self.buffers = []
+        self.buffers, self.lender = [], lender
+        if lender is not None:
+            self.how.base, self.how.size = address_of(lender), lender.size
         for number in range(self.count):
             column = self.columns + number
             column[0] = scanner.columns[number]
+            if column.kind == TEXT and lender is not None:
+                column.kind, column.width = VIEW, 16
             buffers = [pa.allocate_buffer(records // 8 + 1)]
             buffers.append(pa.allocate_buffer((records + 1) * column.width))
             column.validity, column.values = address_of(buffers[0]), address_of(buffers[1])
@@ -42,6 +47,7 @@ cdef class Batch:
             memset(column.values, 0, column.width)
             if column.kind in (KEY, SORTABLE, TEXT):
                 column.capacity = min(records * min(scanner.appetites[number], longest), 1 << 30)
+            if column.kind in (KEY, SORTABLE, TEXT, VIEW):
                 column.capacity += 4096
                 buffers.append(pa.allocate_buffer(column.capacity, resizable=True))
                 column.data, column.data_buffer = address_of(buffers[2]), <void*>buffers[2]
@@ -80,12 +86,15 @@ cdef class Batch:
                 arrays.append(None)
                 continue
             fill_nulls(column, self.rows)
-            if column.data:
+            type = output.type
+            if column.kind == VIEW:
+                type, buffers[2:] = pa.string_view(), [self.lender, buffers[2].slice(0, column.used)]
+            elif column.data:
                 used = (<int32_t*>column.values)[self.rows]
                 self.scanner.appetites[number] = 2 + used * 9 // (8 * self.rows + 1)
                 buffers[2] = buffers[2].slice(0, used)
             if not (self.lenient or column.nullable):
                 buffers[0] = None
-            arrays.append(pa.Array.from_buffers(output.type, self.rows, buffers))
+            arrays.append(pa.Array.from_buffers(type, self.rows, buffers))
         notes = np.frombuffer(self.notes, np.uint8).reshape(3, self.records)
         return arrays, notes[0], notes[1], notes[2, : self.rows].view(bool)

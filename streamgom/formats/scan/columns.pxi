@@ -9,6 +9,8 @@ cpdef enum Kind:
     INTEGER
     FLOAT
     DECIMAL
+    # Text as a `string_view`, left in the record where it needs no change.
+    VIEW
 
 cdef enum:
     MOST_PARTS = 8
@@ -34,6 +36,8 @@ cdef struct Column:
     int64_t filled
     uint8_t* data
     int64_t capacity
+    # How much of `data` the views use.
+    int64_t used
     void* data_buffer
 
 # A key that was found to be spelled as it should be, such as most IPv6 addresses.
@@ -47,6 +51,9 @@ cdef struct Conversion:
     bint joins_time
     uint8_t decimal_mark
     Networks trusted
+    # The records' buffer, which views point into.
+    Bytes base
+    uint64_t size
     # For each row, whether its time named a zone. May be NULL.
     uint8_t* zoned
     # Neighbouring lines often have the same time.
@@ -76,6 +83,8 @@ cdef inline Outcome convert(Conversion* how, Column* column, Row* row, int64_t a
         return write_order(how, column, value, at)
     if value.start == value.end:
         return MISSING
+    if column.kind == VIEW:
+        return write_view(how, column, value, at)
     if column.kind == TEXT:
         return write_text(how, column, value, at)
     return write_number(how, column, value, at)
@@ -86,7 +95,7 @@ cdef inline void fill_nulls(Column* column, int64_t rows) noexcept nogil:
     cdef int64_t at
     for at in range(column.filled, rows):
         column.validity[at >> 3] &= ~(1 << (at & 7))
-        if column.data:
+        if column.width == sizeof(int32_t):
             offsets[at + 1] = offsets[at]
         else:
             memset(column.values + at * column.width, 0, column.width)
@@ -134,6 +143,29 @@ cdef inline Outcome write_text(
     if copy_ascii(to, value.start, size):
         return end_text(column, at, to + size)
     return end_text(column, at, write_utf8(to, value, False, -1))
+
+
+cdef inline Outcome write_view(
+    Conversion* how, Column* column, Span value, int64_t at
+) noexcept nogil:
+    cdef Bytes text = value.start
+    cdef uint64_t size = value.end - text, offset = text - how.base, buffer = 0
+    if offset >= how.size or not is_ascii(text, size):
+        if column.used + 4 * size + PADDING > column.capacity:
+            if not grow(column, column.used + 4 * size + PADDING):
+                how.out_of_memory = True
+                return UNREADABLE
+        text, offset, buffer = column.data + column.used, column.used, 1
+        size = write_utf8(column.data + offset, value, False, -1) - text
+        column.used += size
+    fill_nulls(column, at)
+    # Arrow's layout: the size and four bytes, then eight more bytes or else where they all are.
+    cdef uint64_t* view = <uint64_t*>column.values + 2 * at
+    cdef uint64_t rest = first_bytes(text + 4, max(<int64_t>size - 4, 0))
+    view[0] = size | first_bytes(text, size) << 32
+    view[1] = rest if size <= 12 else buffer | offset << 32
+    column.filled = at + 1
+    return EVENT
 
 
 cdef Outcome write_order(Conversion* how, Column* column, Span value, int64_t at) noexcept nogil:

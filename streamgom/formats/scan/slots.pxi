@@ -7,6 +7,7 @@ cdef extern from "_bytes.h" nogil:
     Bytes find_quote_stop(Bytes at, Bytes end)
     Bytes find_string_stop(Bytes at, Bytes end)
     bint copy_ascii(uint8_t* to, Bytes source, int64_t size)
+    bint is_ascii(Bytes at, int64_t size)
     bint copy_plain_key(uint8_t* to, Bytes source, int64_t size)
     bint same_short(Bytes a, Bytes b, int64_t size)
     int lowest_bit "__builtin_ctzll"(uint64_t bits)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamgom.config.sessions import SessionSettings
 from streamgom.jobs.sessions._split import add_up, last_rows
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, plain, spread, valid_mask
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread, take, valid_mask
 from streamgom.model.events import POSITION, SOURCE, TIME, Int64s, Mask
 
 FIRST_ERROR_STATUS = 400
@@ -82,14 +82,14 @@ def sum_up(
     for chosen, origins in ((as_arrow(firsts), FROM_FIRST), (as_arrow(lasts), FROM_LAST)):
         for name, event_name in origins.items():
             if (origin := name if of_spans else event_name) in present:
-                columns[name] = rows.column(origin).take(chosen)
+                columns[name] = take(rows.column(origin), chosen)
     for name in map(collected_name, range(len(settings.collect))):
         columns[name] = _collect(stretches, rows.column(name), settings.collect_limit)
     if settings.pauses:
         columns["pauses"] = _count_pauses(stretches)
     return pa.record_batch(
         [
-            plain(columns[name]) if name in columns else pa.nulls(len(firsts), type)
+            columns[name] if name in columns else pa.nulls(len(firsts), type)
             for name, type in zip(schema.names, schema.types, strict=True)
         ],
         schema=schema,
@@ -134,8 +134,8 @@ def _collect(stretches: Stretches, column: pa.Array, limit: int) -> pa.Array:
         places, bounds = spread(offsets[places], lengths), offsets_of(lengths)[bounds]
         column = column.values
     lengths = np.diff(bounds).clip(max=limit)
-    values = column.take(as_arrow(places[spread(bounds[:-1], lengths)]))
-    return _lists(offsets_of(lengths), plain(values))
+    values = take(column, as_arrow(places[spread(bounds[:-1], lengths)]))
+    return _lists(offsets_of(lengths), values)
 
 
 def _count_pauses(stretches: Stretches) -> pa.Array:
