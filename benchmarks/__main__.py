@@ -11,6 +11,7 @@ import sys
 
 from benchmarks.harness import Options
 from benchmarks.process import ROOT, BenchmarkError
+from tests.servers.programs import MissingProgramError
 
 #: Each benchmark's function, and what it measures.
 BENCHMARKS = {
@@ -62,7 +63,7 @@ def main() -> None:
     for name in given.names:
         try:
             pkgutil.resolve_name(f"benchmarks.{BENCHMARKS[name][0]}")(options)
-        except BenchmarkError as error:
+        except (BenchmarkError, MissingProgramError) as error:
             print(f"{name}: {error}", file=sys.stderr)
             failed.append(name)
     if failed:
