@@ -65,7 +65,8 @@ def pack_segment(segment: Lists) -> bytes:
         return b""
     lengths = as_arrow(_smallest(np.diff(segment.offsets)))
     keys = pa.record_batch([segment.keys, lengths], [KEY, "length"])
-    events = segment.events()
+    # Not `events()`, which would drop the codes and the fields' metadata.
+    events = segment.rows.take(as_arrow(segment.indices))
     for number, column in enumerate(events.columns):
         if pa.types.is_dictionary(column.type):
             events = events.set_column(number, events.schema.names[number], _prune(column))

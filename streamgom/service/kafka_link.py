@@ -5,16 +5,16 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka.admin import AIOKafkaAdminClient
 
 from streamgom.config import Config
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import UnavailableError
 from streamgom.kafka import groups
-from streamgom.kafka.clients import open_admin, open_consumer, reaching
+from streamgom.kafka.clients import open_admin, open_consumer
 from streamgom.kafka.fetch import fetch, read_range
 from streamgom.kafka.groups import Commit, Membership
-from streamgom.kafka.topics import end_offsets, partitions_of, start_offsets
+from streamgom.kafka.topics import delete_below, end_offsets, partitions_of, start_offsets
 from streamgom.kafka.writer import Message, Writer
 from streamgom.service.link import Assignment, Batch
 
@@ -113,9 +113,7 @@ class KafkaLink(ConsumerRebalanceListener):  # type: ignore[misc]
         return [record.value async for record in records]
 
     async def trim(self, topic: str, offsets: Mapping[int, int]) -> None:
-        cuts = {TopicPartition(topic, n): RecordsToDelete(offset) for n, offset in offsets.items()}
-        async with reaching(self._settings, f"delete records from {topic}"):
-            await self._admin.delete_records(cuts)
+        await delete_below(self._admin, self._settings, topic, offsets)
 
     async def _partitions(self) -> list[TopicPartition]:
         partitions = await partitions_of(self._admin, self._settings, self._topic)

@@ -12,6 +12,7 @@ from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from streamgom.errors import StateError
 from streamgom.jobs import build_job
+from streamgom.kafka.topics import start_offsets
 from streamgom.service.pipeline import start_pipeline
 from tests.servers.commands import run_streamgom, write_config
 from tests.servers.process import free_port, http_get
@@ -103,6 +104,11 @@ def test_k1_every_partition_gets_a_commit_and_open_sessions_are_not_lag(deployme
     deployment.ship([event(f"visitor-{n}", n) for n in range(1600)])
     assert deployment.settle().open_keys > 900
     deployment.until(lambda _: committed(topics.shuffle, topics.reducer_group), "a checkpoint")
+    shuffle, kafka = [TopicPartition(topics.shuffle, n) for n in (0, 1)], deployment.config.kafka
+    deployment.until(
+        lambda _: all(deployment.admin(lambda a: start_offsets(a, kafka, shuffle)).values()),
+        "the shuffle topic to be trimmed",
+    )
 
 
 def test_a_partition_that_is_added_is_picked_up_and_every_codec_is_read(deployment):
