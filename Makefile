@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamgom
-KERNELS := $(shell find streamgom -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+KERNELS := $(shell find streamgom -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
 # $(call need,PROGRAM,WHAT TO INSTALL)
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
