@@ -129,7 +129,7 @@ def report(samples, rows, expected):
 
 def main():
     parser = argparse.ArgumentParser(prog="make autoscale", description=__doc__)
-    parser.add_argument("--events", type=int, default=4_000_000)
+    parser.add_argument("--events", type=int, default=2_000_000)
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.isolated:

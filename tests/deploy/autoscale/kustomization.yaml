@@ -18,4 +18,4 @@ patches:
       - {op: add, path: /spec/triggers/0/metadata/lagThreshold, value: "100000"}
   - target: {kind: ScaledObject, name: streamgom-reducer}
     patch: |
-      - {op: add, path: /spec/triggers/0/metadata/lagThreshold, value: "100"}
+      - {op: add, path: /spec/triggers/0/metadata/lagThreshold, value: "16"}

@@ -24,12 +24,13 @@ class Node:
         for name, pod in list(self._pods.items()):
             draining = name in self._drain_deadlines
             if not pod.running:
-                if not draining or pod.wait() != 0:
+                # One that is deleted while it still loads has nothing to hand over.
+                if not draining or (pod.wait() != 0 and '"started"' in pod.log):
                     raise RuntimeError(f"{name} exited with {pod.wait()}:\n{pod.log[-4000:]}")
                 del self._pods[name]
             elif draining and time.monotonic() > self._drain_deadlines[name]:
                 raise RuntimeError(f"{name} outlasted its grace period:\n{pod.log[-4000:]}")
-            elif not draining and name not in wanted and pod.probe("startupProbe"):
+            elif not draining and name not in wanted:
                 pod.terminate()
                 self._drain_deadlines[name] = time.monotonic() + pod.grace_seconds
 
