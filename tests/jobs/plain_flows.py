@@ -141,7 +141,7 @@ class Flow:
 
     def follow_sequence(self, side, packet, kind):
         syn, seq = "S" in packet.flags, packet.seq % 2**32
-        if side.initial is None:
+        if side.state == "inactive":
             side.number_from((seq - (not syn)) % 2**32)
         elif kind == "H" and seq != side.initial and not side.size:
             side.number_from(seq)
@@ -151,19 +151,18 @@ class Flow:
         side.fin |= kind == "F"
         if side.state == "reset" or ((syn or kind == "R") and abs(stop - side.sent) > 2**20):
             return
-        if payload and stop <= side.sent and side.state != "inactive":
+        if payload and stop <= side.sent:
             self.note_scaled(side, "T")
         side.sent = max(side.sent, stop)
         side.seen.update(range(start, stop))
 
     def follow_ack(self, side, acker, number):
-        if side.initial is None:
+        if side.state == "inactive":
             side.number_from((number - 1) % 2**32)
         acked = side.relative(number)
-        missing = set(range(max(side.acked, 1), acked)) - side.seen
-        side.acked = max(side.acked, acked)
-        for byte in missing:
-            if byte - 1 not in missing and side.healthy and acker.healthy:
+        first, side.acked = max(side.acked, 1), max(side.acked, acked)
+        for hole in {first, *(byte + 1 for byte in side.seen)} - side.seen:
+            if first <= hole < acked and side.healthy and acker.healthy:
                 self.note_scaled(side, "G")
 
     def move(self, side, peer, packet, kind):

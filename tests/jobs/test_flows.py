@@ -132,6 +132,11 @@ def test_bytes_are_counted_through_several_wraps_of_the_sequence_numbers():
     assert flows(HANDSHAKE + acks, "resp_bytes", "history") == [(10 * 2**30, "ShAgg")]
 
 
+def test_a_side_that_is_never_seen_has_no_bytes():
+    packets = [client(0, "S", 1000), client(1, "A", 1001, 5001), client(2, "FA", 1001, 5051)]
+    assert flows(packets, "conn_state", "resp_bytes") == [("SH", 0)]
+
+
 def test_more_holes_than_are_tracked_report_no_gap_once_they_are_filled():
     slots = [*range(1, 20, 2), *range(0, 20, 2)]
     data = [client(1 + n / 100, "A", 1001 + 10 * slot, 5001, 10) for n, slot in enumerate(slots)]

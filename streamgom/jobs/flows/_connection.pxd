@@ -201,7 +201,7 @@ cdef inline void follow_sequence(
     cdef Side* side = &c.sides[role]
     cdef uint32_t flags = segment.payload_and_flags, has_syn = flags & SYN_FLAG != 0
     cdef int64_t payload = 0 if kind == RST else flags >> 8
-    if not side.numbered:
+    if side.state == INACTIVE:
         number_from(side, segment.sequence - 1 + has_syn)
     elif kind == SYN_ACK and segment.sequence != side.initial and not size_of(side):
         number_from(side, segment.sequence)  # a second answer replaces the first
@@ -214,7 +214,7 @@ cdef inline void follow_sequence(
         return
     if stop > side.sent:
         side.sent = stop
-    elif payload and side.state != INACTIVE:
+    elif payload:
         note_scaled(c, role, b"T", &side.tally.retransmissions)
     if stop > start and stop > side.delivered:
         cover(side, start, stop)
@@ -253,7 +253,7 @@ cdef inline void absorb_islands(Side* side) noexcept nogil:
 cdef inline void follow_acknowledgement(Connection* c, int role, uint32_t number) noexcept nogil:
     """`role` is the side whose bytes are acknowledged. Each hole below `number` is a gap."""
     cdef Side* side = &c.sides[role]
-    if not side.numbered:
+    if side.state == INACTIVE:  # as in Zeek, a side has no bytes until it is seen
         number_from(side, number - 1)
     cdef int64_t acknowledged = relative(side, number)
     side.acknowledged = max(side.acknowledged, acknowledged)
