@@ -116,7 +116,7 @@ def _in_bucket(url: str) -> Iterator[tuple[Any, Stored]]:
     for info in sorted(infos, key=lambda info: info.path):
         below = info.path.split("/")[fixed:]
         if info.is_file and not any(map(_is_hidden, below)) and _matches(below, parts[fixed:]):
-            name, opener = f"s3://{info.path}", partial(filesystem.open_input_file, info)
+            name, opener = f"s3://{info.path}", partial(filesystem.open_input_file, info.path)
             yield name, Stored(name, info.size, (info.mtime_ns or 0) / 1e9, opener)
 
 
