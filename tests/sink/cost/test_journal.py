@@ -102,9 +102,9 @@ def test_a_run_records_its_rows_and_query_its_reads_but_no_key(stores):
 def test_a_second_run_stays_with_its_store_until_it_overwrites(stores):
     config = choosing(*stores, reads=[{"kind": "scan", "count": 100}])
     for mode, holder in (("new", "avro"), ("new", "avro"), ("overwrite", "parquet")):
-        run(config, visits(), mode)
+        run(config, visits(600), mode)
         assert [holding.store for holding in known(config)[1]] == [holder]
-        assert by_id(query(config)) == by_id(visits())
+        assert by_id(query(config)) == by_id(visits(600))
 
 
 def test_a_read_that_cannot_be_recorded_is_no_error(tmp_path):
