@@ -90,7 +90,8 @@ def _check_arguments(
         fields: dict[str, Any] = {
             f"argument_{parameter.name}": _as_setting(parameter) for parameter in parameters
         }
-        checked = create_model("Arguments", __base__=Settings, **fields).model_validate(given)
+        model: type[Settings] = create_model("Arguments", __base__=Settings, **fields)
+        checked = model.model_validate(given)
     except ValidationError as error:
         problems = (
             ".".join(map(str, ["job", *found["loc"]]))

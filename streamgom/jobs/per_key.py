@@ -15,7 +15,6 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from streamgom.config.base import micros
 from streamgom.errors import ConfigError, StateError
 from streamgom.jobs.keyed import Key, KeyedJob
-from streamgom.model.arrays import as_arrow, conform
 from streamgom.model.events import NEVER, TIME, Field
 from streamgom.model.job import FORGET, RESULT_COLUMNS, TIMESTAMP, Cause, Job, Step
 from streamgom.model.lists import Lists
@@ -66,7 +65,6 @@ class PerKey(Job):
             Field(f"field_{number}", self._readable(name, kind), name, required=True)
             for number, (name, kind) in enumerate(inputs.items())
         )
-        self._event = pa.schema([(TIME, pa.int64()), *((f.name, f.type) for f in self.fields)])
         self._shown = pa.schema([(TIME, TIMESTAMP), *inputs.items()])
         common = pa.schema([*RESULT_COLUMNS, ("events", pa.int64())])
         own = self._typed("columns", job.columns, taken=set(common.names))
@@ -87,10 +85,8 @@ class PerKey(Job):
             ) from None
 
     def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
-        rows = conform(lists.rows, self._event).take(as_arrow(lists.indices))
-        events = pa.record_batch(
-            [rows.column(0).view(TIMESTAMP), *rows.columns[1:]], schema=self._shown
-        )
+        columns = [lists.column(TIME).view(TIMESTAMP), *(lists.column(f.name) for f in self.fields)]
+        events = pa.record_batch(columns, schema=self._shown)
         times, offsets = lists.numbers(TIME).tolist(), lists.offsets.tolist()
         keys = self._load(lists.keys, state)
         for held, first, stop in zip(keys, offsets, offsets[1:], strict=False):

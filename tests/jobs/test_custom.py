@@ -1,4 +1,5 @@
 import random
+import re
 import sys
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -196,6 +197,18 @@ def test_a_module_in_the_current_folder_is_found_and_its_missing_library_named(
     monkeypatch.setattr(sys, "path", sys.path.copy())
     with pytest.raises(ConfigError, match="needy_job needs no_such_library"):
         job_of(kind="needy_job:Job")
+
+
+def test_the_jobs_in_the_manual_run_from_the_current_folder(tmp_path, monkeypatch):
+    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/writing-a-job.md").read_text())
+    (tmp_path / "from_the_manual.py").write_text("\n".join(blocks))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    events = batch(("p", 0, 200), ("p", 10, 404), ("p", 21, 200))
+    (burst,) = in_pieces(job_of(kind="from_the_manual:Bursts", least=2), events, 3)
+    (count,) = in_pieces(job_of(kind="from_the_manual:Count"), events, 3)
+    assert (burst["end"], burst["events"], burst["errors"]) == (10 * SECOND, 2, 1)
+    assert (count["start"], count["end"], count["events"]) == (0, 21 * SECOND, 3)
 
 
 class Unfinished(KeyedJob):

@@ -9,6 +9,7 @@ from streamgom.config.input import InputSettings
 from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
 from streamgom.formats.packets.fragments import TIMEOUT, Fragment, Reassembly
 from streamgom.formats.packets.framing import Framing
+from streamgom.formats.packets.packet import PACKET
 from streamgom.formats.ranks import rank_of
 from streamgom.formats.stored import Stored
 from streamgom.model.events import BEFORE_ALL
@@ -41,9 +42,9 @@ class Capture:
         with stored.open() as stream:
             framing = Framing(stream, self.name)
             first = next(framing.runs(1), None)
-        head = [] if first is None else first.packets[:1]
-        self.first_time = int(head[0]["time"]) if len(head) else 0
-        rank = rank_of(self.first_time, head[0].tobytes() if len(head) else b"")
+        head = first.packets[0] if first and len(first.packets) else np.zeros(1, PACKET)[0]
+        self.first_time = int(head["time"])
+        rank = rank_of(self.first_time, head.tobytes())
         millisecond_mask = (2**_MILLISECOND_BITS - 1) << _HASH_BITS
         self.rank = rank & ~millisecond_mask | (self.first_time // 1000 % 1000) << _HASH_BITS
         container = "pcapng" if framing.pcapng else "pcap"
@@ -64,7 +65,7 @@ class Capture:
         with self._stored.open() as stream:
             framing = Framing(stream, self.name)
             for run in framing.runs(block_bytes):
-                last_time = int(run.packets["time"].max(initial=last_time))
+                last_time = int(run.packets["time"][-1]) if len(run.packets) else last_time
                 for row, fragment in alone.take(run.packets):
                     joined = joined or self._inherit(fragment.time)
                     if datagram := joined.add(fragment):
@@ -98,7 +99,7 @@ class Capture:
             alone, last_time = Reassembly(self._decoder.by_vlan), BEFORE_ALL
             with self._stored.open() as stream:
                 for run in Framing(stream, self.name).runs(_LOOK_BACK_BLOCK):
-                    last_time = int(run.packets["time"].max(initial=last_time))
+                    last_time = int(run.packets["time"][-1]) if len(run.packets) else last_time
                     alone.take(run.packets)
             self._ending = last_time, alone.unfinished(last_time)
         return self._ending or (self.first_time, [])

@@ -16,7 +16,7 @@ from streamgom.model.records import REJECTS, Decoded, Records
 SEGMENT = pa.field("segment", pa.binary(16))
 LAYOUT = b"pcap"
 
-_LONGEST_KEY = {False: 16, True: 40}  # by whether any address is IPv6
+_LONGEST_KEY = 40
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class PacketDecoder:
     def decode_packets(self, packets: Packets, records: Records, source: int) -> Decoded:
         total = len(packets)
         outcomes = np.empty(total, np.uint8)
-        key_bytes = _LONGEST_KEY[bool(packets["address_length"].max(initial=0) > 4)]
-        offsets, keys = pa.allocate_buffer(4 * total + 4), pa.allocate_buffer(key_bytes * total)
+        offsets, keys = pa.allocate_buffer(4 * total + 4), pa.allocate_buffer(_LONGEST_KEY * total)
         times, places, segments = (pa.allocate_buffer(width * total) for width in (8, 8, 16))
         positions = np.ascontiguousarray(records.positions)
         count = fill_events(

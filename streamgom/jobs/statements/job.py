@@ -22,7 +22,6 @@ from streamgom.model.arrays import (
     as_arrow,
     as_numpy,
     concat,
-    conform,
     offsets_of,
     valid_mask,
 )
@@ -66,10 +65,11 @@ class Statements(Job):
 
     def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
         held, held_counts = _entries_of(state)
-        rows = concat([held, conform(lists.rows, self._entry)])
+        new = [lists.column(name) for name in self._entry.names]
+        rows = concat([held, pa.record_batch(new, schema=self._entry)])
         # Each account's held entries, then its new ones.
         places = np.repeat(lists.offsets[:-1], held_counts)
-        indices = np.insert(lists.indices + len(held), places, np.arange(len(held)))
+        indices = np.insert(np.arange(len(held), len(rows)), places, np.arange(len(held)))
         offsets = lists.offsets + offsets_of(held_counts)
 
         periods = self._calendar.periods(as_numpy(rows.column(TIME))[indices])
