@@ -50,6 +50,8 @@ ring: jdk $(VENV)/.developer ## check the routing of batches on three Cassandra 
 	$(BIN)/pytest -s tests/sink/ring.py
 
 fuzz: $(VENV)/.developer ## fuzz the decoders under AddressSanitizer
+	$(call need,clang,clang (Debian: clang))
+	$(INSTALL) --requirements pyproject.toml --extra fuzz
 	$(BIN)/python -m fuzz $(ARGS)
 
 autoscale: jdk $(VENV)/.developer ## let KEDA scale the manifests, and chart lag and replicas

@@ -14,6 +14,7 @@ POMS = Path(__file__).with_name("jars")
 
 WHERE_FROM = {
     "java": "a JDK 17 (Debian: openjdk-17-jdk-headless)",
+    "javac": "a JDK 17 (Debian: openjdk-17-jdk-headless)",
     "mvn": "Maven (Debian: maven)",
     "go": "Go (conda-forge: go)",
     "openssl": "OpenSSL (Debian: openssl)",
