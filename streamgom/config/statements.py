@@ -27,26 +27,45 @@ def _read_balances(given: object) -> object:
     if not isinstance(given, str | Path):
         return given
     try:
-        lines = Path(given).expanduser().read_text(encoding="utf-8-sig").splitlines()
+        lines = Path(given).expanduser().read_text(encoding="utf-8-sig").splitlines(True)
     except OSError as error:
         raise ValueError(f"{given}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ValueError(f"{given}: not UTF-8 text; save it as CSV in UTF-8") from None
+    try:
+        return _parse_balances(lines)
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{given}: {error}") from None
+
+
+def _parse_balances(lines: list[str]) -> dict[str, Decimal]:
     delimiter = max("\t;,", key=next(filter(str.strip, lines), "").count)
     table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [(table.line_num, [cell.strip() for cell in row]) for row in table if any(row)]
-    if rows and len(rows[0][1]) > 1 and rows[0][1][1][:1].isalpha():
-        del rows[0]  # the header
+    if not rows:
+        raise ValueError("the file is empty")
+    header = [name.lower() for name in rows[0][1]]
+    if len(header) > 1 and header[1][:1].isalpha():
+        del rows[0]
+    else:
+        header = ["account", "balance"]
+    named = [place for place, name in enumerate(header) if "balance" in name]
+    if len(named) != 1 and sum(map(bool, header)) > 2:
+        raise ValueError("exactly one of its columns must have `balance` in its name")
+    place = named[0] if len(named) == 1 else 1
+
     balances: dict[str, Decimal] = {}
-    for line, (account, *cells) in rows:
-        if not (account and cells and _NUMBER.fullmatch(cells[0])) or any(cells[1:]):
+    for line, cells in rows:
+        cells += [""] * (len(header) - len(cells))
+        account, balance = cells[place == 0], cells[place]
+        if not (account and _NUMBER.fullmatch(balance)) or any(cells[len(header) :]):
             raise ValueError(
-                f"{given}, line {line}: expected an account and a balance like -1234.50, "
-                f"found {lines[line - 1][:80]!r}"
+                f"line {line}: expected an account and a balance like -1234.50, "
+                f"found {lines[line - 1].rstrip()[:80]!r}"
             )
         if account in balances:
-            raise ValueError(f"{given}, line {line}: account {account!r} is listed twice")
-        balances[account] = Decimal(cells[0])
+            raise ValueError(f"line {line}: account {account!r} is listed twice")
+        balances[account] = Decimal(balance)
     return balances
 
 

@@ -198,6 +198,8 @@ def test_the_statements_of_a_real_shop_add_up_to_its_total(corpus):
         '\ufeffaccount,balance\r\n\r\n"a", +1.5\r\nb c,-2.00,\r\n,\r\n',
         "Account;Opening balance\na;1.5\nb c;-2",
         "a\t1.5\nb c\t-2\n",
+        "Balance,Account\n1.5,a\n-2,b c\n",
+        "account,limit,balance,note\na,100,1.5,new\nb c,100,-2\n",
     ],
 )
 def test_opening_balances_are_read_however_they_were_saved(tmp_path, text):
@@ -213,6 +215,8 @@ def test_opening_balances_are_read_however_they_were_saved(tmp_path, text):
         ("a,1\nb,1,234.50\n", "line 2: expected an account and a balance"),
         ("a;1,5\n", "line 1: expected an account and a balance"),
         ("a,1\n\na,2\n", "line 3: account 'a' is listed twice"),
+        ("", "the file is empty"),
+        ("account,old,new\na,1,2\n", "must have `balance` in its name"),
         ("a,0.00001\n", "more than 4 decimal places"),
     ],
 )
