@@ -20,7 +20,7 @@ def flows(
     strict: Strict = False,
     run: RunOptions,
 ) -> None:
-    """Turn packet captures into TCP connections, as Zeek describes them.
+    """Turn packet captures into TCP flows, like Zeek.
 
     \b
     Examples:

@@ -25,7 +25,7 @@ def plan(
     ] = "deploy/k8s/base",
     overwrite: Annotated[bool, switch("--overwrite", "Replace an earlier overlay.")] = False,
 ) -> None:
-    """Check a config, and explain the choice of store and the size of the service.
+    """Explain a config's choice of store and sizing.
 
     Values that the config sets always win over proposals.
 

@@ -24,7 +24,7 @@ def statements(
     run: RunOptions,
     records: RecordOptions,
 ) -> None:
-    """Draw up each account's statements, with exact running balances.
+    """Draw up account statements with exact balances.
 
     \b
     Examples:

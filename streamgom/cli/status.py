@@ -12,7 +12,7 @@ def status(
     config: Annotated[Path, Argument(metavar="CONFIG", help="The pipeline's TOML file.")],
     json: Annotated[bool, switch("--json", "Print one JSON object.")] = False,
 ) -> None:
-    """Show a pipeline's lag and watermarks, and what holds its results back.
+    """Show a pipeline's lag and what holds it back.
 
     It also shows open keys, hot keys, and what became of every record. It asks only Kafka, so it
     works from anywhere, and when no worker is running.

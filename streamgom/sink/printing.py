@@ -55,6 +55,9 @@ def print_table(
     if not every_column:
         # A first look is better spent on the job's own columns, and on those that have values.
         last = dict.fromkeys(("id", "end"), 1)
+        # A key that the job repeats in a column is derived, as a flow's hash is from its hosts.
+        twins = [name for name in names if "key" in names and rows[name].equals(rows["key"])]
+        last |= dict.fromkeys(twins if len(twins) > 1 else (), 1)
         last |= {name: 2 for name in names if len(rows) and rows[name].null_count == len(rows)}
         names = sorted(names, key=lambda name: last.get(name, 0))
     cells = {name: _cells(rows[name], name == "key" or every_column) for name in names}
