@@ -125,7 +125,7 @@ def _open_parquet(
         return pq.ParquetFile(connect(), metadata=metadata, read_dictionary=texts, pre_buffer=False)
 
     def batches(names: Sequence[str], rows: int, groups: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        return iter(file().iter_batches(rows, groups, list(names), use_threads=False))
+        yield from file().iter_batches(rows, groups, list(names), use_threads=False)
 
     def load(names: Sequence[str], group: int) -> pa.RecordBatch:
         table = file().read_row_group(group, list(names), use_threads=False)

@@ -44,7 +44,8 @@ class ColumnDecoder:
 
     def decode(self, rows: pa.RecordBatch, positions: Int64s, source: int) -> Decoded:
         outcomes, details = np.zeros(len(rows), np.uint8), np.zeros(len(rows), np.uint8)
-        columns, zoned = {}, np.ones(len(rows), bool)
+        columns: dict[str, pa.Array] = {}
+        zoned = np.ones(len(rows), bool)
         for number, output in enumerate(self._wanted.outputs):
             values, faults, named_zone = self._convert(number, output, rows)
             columns |= {} if values is None else {output.name: values}
@@ -61,7 +62,8 @@ class ColumnDecoder:
         failed, sound = failed[~ruled_out], outcomes == 0
         columns = {name: values.filter(as_arrow(sound)) for name, values in columns.items()}
         events, filtered = self._finisher.events(columns, zoned[sound], positions[sound], source)
-        records = as_csv(rows.take(as_arrow(failed)), self.used, positions[failed])
+        cells = {name: _takeable(rows.column(name)).take(as_arrow(failed)) for name in self.used}
+        records = as_csv(pa.record_batch(cells), self.used, positions[failed])
         rejects = self._finisher.rejects(records, failed, outcomes[failed], details[failed])
         return Decoded(events, rejects, filtered + int(ruled_out.sum()), len(rows))
 
@@ -86,16 +88,11 @@ class ColumnDecoder:
         entries = as_numpy(column.indices).astype(np.int32, copy=False)
         if column.null_count:
             entries = np.where(valid_mask(column), entries, np.int32(len(distinct) - 1))
-        faults = (
-            faults[entries] if faults[:-1].any() or (column.null_count and faults[-1]) else None
-        )
+        any_fault = faults[:-1].any() or (column.null_count and faults[-1])
+        by_row, indices = faults[entries] if any_fault else None, as_arrow(entries)
         if output.kind in _TEXT_KINDS:
-            return (
-                pa.DictionaryArray.from_arrays(as_arrow(entries), values, safe=False),
-                faults,
-                None,
-            )
-        return values.take(as_arrow(entries)), faults, zoned[entries]
+            return pa.DictionaryArray.from_arrays(indices, values, safe=False), by_row, None
+        return values.take(indices), by_row, zoned[entries]
 
 
 def _without_text(column: pa.Array, output: Output) -> _Converted | None:
@@ -114,17 +111,38 @@ def _without_text(column: pa.Array, output: Output) -> _Converted | None:
 def as_text(column: pa.Array) -> pa.Array:
     """Any column as `binary`, empty for null."""
     if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+        column = as_text(column.dictionary).take(column.indices)
     if isinstance(column.type, pa.BaseExtensionType):  # such as UUIDs
-        column = strings([str(value or "") for value in column.to_pylist()])
-    elif pa.types.is_nested(column.type):  # as in JSON, a list stands for its first element
-        column = strings([str(value[0]) if value else "" for value in column.to_pylist()])
+        column = strings(["" if value is None else str(value) for value in column.to_pylist()])
+    elif pa.types.is_nested(column.type):
+        column = strings(list(map(_first_element, column.to_pylist())))
     elif pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), pa.nulls(len(column), column.type), column)
+        column = _floats_as_text(column)
     if "binary" not in str(column.type):
         column = column.cast(pa.string())
     column = column.cast(pa.binary())
     return column.fill_null(_binary("")) if column.null_count else column
+
+
+def _first_element(value: object) -> str:
+    """As in JSON, a list stands for its first element."""
+    while isinstance(value, list):
+        value = value[0] if value else None
+    return "" if value is None else str(value)
+
+
+def _floats_as_text(column: pa.Array) -> pa.Array:
+    """pandas turns a column of ids into floats once one is missing. They keep their digits."""
+    values, valid = as_numpy(column), valid_mask(column)
+    whole = valid & (np.abs(values) < np.float64(2**63)) & (values == np.trunc(values))
+    digits = as_arrow(np.where(whole, values, 0).astype(np.int64), whole)
+    others = as_arrow(values, valid & ~whole & ~np.isnan(values))
+    return pc.coalesce(digits.cast(pa.string()), others.cast(pa.string()))
+
+
+def _takeable(column: pa.Array) -> pa.Array:
+    """Arrow cannot pick rows from the string views that Polars makes."""
+    return as_text(column) if "view" in str(column.type) else column
 
 
 def as_csv(rows: pa.RecordBatch, names: Sequence[str], positions: Int64s) -> Records:

@@ -40,7 +40,7 @@ def describe(decoder: TextDecoder, wanted: Wanted, sample: Records | None) -> tu
             exact = next((name for name in wanted.spellings(source) if name in members), None)
             found |= {source: exact} if exact and source not in found else {}
     if not pattern and not members:
-        return "a known format" if layout.format == "auto" else layout.format, []
+        return "no known format at its start" if layout.format == "auto" else layout.format, []
 
     notes = [_NO_HEADER] if pattern and pattern.title == IIS_TITLE else []
     if lacking := wanted.lacking(list(found)):

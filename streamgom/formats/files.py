@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
+from streamgom.formats.compression import codec_of
 from streamgom.formats.stored import Stored, list_files
 from streamgom.formats.textfile import TextFile
 from streamgom.formats.wanted import Wanted
@@ -26,18 +27,19 @@ _UNREADABLE = {
 def open_files(
     sources: Sequence[Any], settings: InputSettings, fields: Sequence[Field]
 ) -> list[InputFile]:
-    """Paths, globs, folders, `-`, `s3://` addresses and Arrow tables, sorted by rank."""
+    """Paths, globs, folders, `-`, `s3://` addresses, listed files and Arrow tables, sorted by rank."""
     paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
-    tables = [source for source in sources if not isinstance(source, str | os.PathLike)]
+    stored = list_files(paths) + [source for source in sources if isinstance(source, Stored)]
+    tables = [source for source in sources if not isinstance(source, str | os.PathLike | Stored)]
     readers = {f"table {n}": _reader(table) for n, table in enumerate(tables, 1)}
     if settings.format == "pcap":
         from streamgom.formats.packets import open_captures, open_packet_table
 
-        files = [*open_captures(list_files(paths), settings)]
+        files = [*open_captures(stored, settings)]
         files += [open_packet_table(reader, name, settings) for name, reader in readers.items()]
     else:
         wanted = Wanted(settings, fields)
-        files = [_open(stored, wanted) for stored in list_files(paths)]
+        files = [_open(file, wanted) for file in stored]
         if readers:
             from streamgom.formats.columnar import open_stream
 
@@ -59,6 +61,8 @@ def _open(stored: Stored, wanted: Wanted) -> InputFile:
     for magics, advice in _UNREADABLE.items():
         if head.startswith(magics):
             raise InputError(f"{stored.name}: this is {advice}")
+    if codec_of(head):
+        raise InputError(f"{stored.name}: this is compressed twice; unpack it once")
     if head[257:262] == b"ustar":
         raise InputError(f"{stored.name}: this is a tar archive; unpack it first")
     if form == "worldcup98" or (form == "auto" and b"\0" in head):

@@ -119,7 +119,7 @@ def _search(pattern: str, wanted: bool) -> Test:
 
 
 def _as_mask(flags: pa.Array) -> Mask:
-    return as_numpy(flags.cast(pa.uint8())) == 1
+    return as_numpy(flags.cast(pa.uint8())).astype(bool)
 
 
 class _Humans:

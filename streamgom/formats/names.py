@@ -95,9 +95,10 @@ def describe_unnamed(role: str, known: Sequence[str], noun: str) -> str:
     words = _KEY_WORDS if role == "key" else _TIME_WORDS
     likely = next((name for name in known if words.search(name.lower())), None)
     example = f", perhaps --{role} {likely!r}" if likely else ""
-    return (
-        f"say which {noun} is the {role} with --{role}{example}; the {noun}s are {listing(known)}"
-    )
+    advice = f"say which {noun} is the {role} with --{role}{example}"
+    if all(name.isdecimal() for name in known):
+        advice += ", or, if this is a log and no table, describe its lines with --format"
+    return f"{advice}; the {noun}s are {listing(known)}"
 
 
 def listing(names: Sequence[str]) -> str:

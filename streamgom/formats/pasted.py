@@ -57,10 +57,10 @@ def _without_directive(text: str) -> str:
     if not directive and not in_quotes:
         return text
     try:
-        words = shlex.split(text[directive.end() if directive else 0 :].rstrip("; \n"))
+        words = shlex.split(text[directive.end() if directive else 0 :], comments=True)
     except ValueError as error:
         raise ConfigError(f"the format {text!r} is cut short: {str(error).lower()}") from None
-    return "".join(words if "$" in text else words[:1])
+    return "".join(words if "$" in text else words[:1]).removesuffix(";")
 
 
 def _as_variable(field: re.Match[str]) -> str:

@@ -41,6 +41,12 @@ _TEMPLATES = {
         "$type " + _BALANCER + ' $target_group_arn "$trace_id" "$host"',
     ),
     "elb": ("AWS Classic Load Balancer log", _BALANCER),
+    "s3": (
+        "S3 server access log",
+        "$bucket_owner $bucket [$time_local] $client_list $requester $request_id $operation "
+        '$object "$request" $status $error_code $bytes_sent $object_size $total_time '
+        '$turn_around_time "$http_referer" "$http_user_agent"',
+    ),
     "haproxy": (
         "HAProxy log",
         "$client_socket [$accept_date] $frontend $backend/$server $_/$_/$_/$_/$total_time "
@@ -52,12 +58,14 @@ _TEMPLATES = {
         "$hierarchy/$upstream $content_type",
     ),
 }
-#: What container runtimes, syslog and Compose put before a line.
+#: What container runtimes, syslog, Compose, Fluentd and grep put before a line.
 _PREFIXES = (
     "$time_iso8601 $stream $_ $message",
     "<$_>1 $_ $_ $_ $_ $_ - $message",
     "$_ $padding| $message",
+    "$time_iso8601\t$_\t$message",
     "$prefix: $message",
+    "$_:$message",
 )
 
 _IIS_START = "date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip "
@@ -80,7 +88,7 @@ _HEADERLESS = {
 _ACCESS = ("combined", "forwarded", "vhost", "ident")
 #: The patterns that each format tries, in order.
 _FAMILIES = {
-    "auto": (*_ACCESS, "ingress-nginx", "alb", "elb", "haproxy", "squid", *_HEADERLESS),
+    "auto": (*_ACCESS, "ingress-nginx", "alb", "elb", "s3", "haproxy", "squid", *_HEADERLESS),
     "combined": _ACCESS,
     "common": _ACCESS,
     "vhost": ("vhost", "combined", "ident"),
@@ -91,7 +99,8 @@ _FAMILIES = {
 _TEXT = {"reach": Reach.PHRASE, "escape": Escape.BACKSLASHES}
 #: How a variable is read, where that is not as one word.
 _VARIABLES: dict[str, dict[str, Any]] = {
-    "remote_addr": {"reach": Reach.WORDS},
+    "remote_addr": {"reach": Reach.WORDS, "check": Check.HOSTS},
+    "peer": {"check": Check.HOSTS},
     "client_list": {"reach": Reach.WORDS, "check": Check.ADDRESSES},
     "client_socket": {"check": Check.SOCKET},
     "http_x_forwarded_for": {"reach": Reach.WORDS},
@@ -149,10 +158,13 @@ def _built_in(name: str) -> Pattern:
             replace(step, check=checks.get(column, step.check))
             for step, column in zip(pattern.steps, columns.split(), strict=True)
         )
+        # Or a prefix that starts with a time would pass for the date of a line with tabs.
+        steps = (replace(steps[0], blank=ord(" ")), *steps[1:])
         return Pattern(title, steps, columns.split().index(last_needed) + 1)
     title, template = _TEMPLATES[name]
     steps = _steps(template)
-    needed = _through(steps, "status" if name == "squid" else "time", "client")
+    # A time and two more words could begin many a line.
+    needed = _through(steps, "status" if name in ("squid", "elb") else "time", "client")
     return Pattern(title, steps, needed, absolute=name in ("alb", "elb", "haproxy"))
 
 
@@ -221,12 +233,12 @@ def _with_blanks(step: Step, spaces: int) -> Step:
 
 def _with_standard_names(variables: Sequence[str]) -> list[tuple[str, ...]]:
     """Each variable's own name, then the standard name if it is the best variable for one."""
-    names = [() if variable in _HIDDEN else (variable,) for variable in variables]
+    names: list[tuple[str, ...]] = [() if name in _HIDDEN else (name,) for name in variables]
     for field, aliases in ALIASES.items():
         found = find_column(aliases + _OWN_ALIASES.get(field, ()), variables)
         if found is not None and field != "message" and field not in names[found]:
             names[found] = (*names[found], field)
-    return list(names)
+    return names
 
 
 def _through(steps: Sequence[Step], *fields: str) -> int:

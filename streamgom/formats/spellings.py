@@ -32,15 +32,21 @@ def settle_spellings(layout: Layout, wanted: Wanted, look: Look) -> Layout:
         return layout
     if not layout.time_format:
         layout = _settle_time(layout, wanted, sample, look)
-    numbers = [o for o in wanted.outputs if o.kind in (Kind.DECIMAL, Kind.FLOAT) and o.required]
-    if numbers and not layout.decimal:
-        point, comma = layout, replace(layout, decimal=",")
-        # Where commas part the columns, a point is a decimal point unless the values deny it.
-        is_open = layout.is_table and layout.delimiter != ","
+    return layout if layout.decimal else _settle_decimal(layout, wanted, sample, look)
+
+
+def _settle_decimal(layout: Layout, wanted: Wanted, sample: Records, look: Look) -> Layout:
+    comma = replace(layout, decimal=",")
+    # Where commas part the columns, a point is a decimal point unless the values deny it.
+    is_open = layout.is_table and layout.delimiter != ","
+    numbers = [o for o in wanted.outputs if o.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.INTEGER)]
+    if amounts := [o for o in numbers if o.required and o.kind != Kind.INTEGER]:
         advice = "has an unclear decimal mark; pass --decimal . or --decimal ,"
         samples, advice = (look(), advice) if is_open else ([sample], "")
-        layout = _choose(point, comma, numbers, wanted, samples, advice)
-    return layout
+        return _choose(layout, comma, amounts, wanted, samples, advice)
+    # Sizes such as 15.300 show the mark too, but are not worth stopping for.
+    counted = [replace(output, required=True) for output in numbers]
+    return _choose(layout, comma, counted, wanted, [sample], "") if is_open else layout
 
 
 def _settle_time(layout: Layout, wanted: Wanted, sample: Records, look: Look) -> Layout:

@@ -67,6 +67,7 @@ class Check(IntEnum):
     ADDRESSES = 5
     SOCKET = 6
     STREAM_NAME = 7
+    HOSTS = 8
 
 class Kind(IntEnum):
     KEY = 0

@@ -22,6 +22,8 @@ cpdef enum Check:
     # An address and a port, of which only the address is kept.
     SOCKET
     STREAM_NAME
+    # An address, a host name or a list of them, with nothing stuck to its front.
+    HOSTS
 
 cdef struct Step:
     uint64_t slots
@@ -146,6 +148,8 @@ cdef Bytes after_extra_fields(Step* step, Bytes at, Bytes end) noexcept nogil:
 cdef inline bint passes(Check check, Span* value) noexcept nogil:
     cdef Address address
     cdef Bytes at = value.start, end = value.end
+    if check == HOSTS:
+        return find_either(at, end, c':', c'"') == end or has_no_prefix(at, end)
     if check == NUMERAL_OR_DASH:
         return at < end and (is_digit(at[0]) or at[0] == c'-' or at[0] == c'+')
     if check == NUMERAL:
@@ -163,6 +167,20 @@ cdef inline bint passes(Check check, Span* value) noexcept nogil:
         return True
     # With a port it is a virtual host.
     return parse_address(value[0], &address) and address.zone.end == end
+
+
+cdef bint has_no_prefix(Bytes at, Bytes end) noexcept nogil:
+    """Not so `{"log":"192.0.2.1`, nor `access.log:192.0.2.1` and `12:192.0.2.1` from grep."""
+    cdef Bytes colon
+    if find_either(at, end, c'"', c'"') < end:
+        return False
+    end = find_either(at, end, c',', c',')
+    colon = find_either(at, end, c':', c':')
+    if colon == end:
+        return True
+    if find_either(colon + 1, end, c':', c':') < end:
+        return find_either(at, colon, c'.', c'/') == colon
+    return find_either(colon, end, c'.', c'.') == end
 
 
 cdef inline void split_request(Row* row, bint absolute) noexcept nogil:
