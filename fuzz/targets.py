@@ -1,0 +1,188 @@
+"""What is fuzzed. A target takes any bytes, and may raise only what bad input should raise.
+
+The test suite runs the same targets on seeded mutations, without a sanitizer.
+"""
+
+import io
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+
+import orjson
+import pyarrow as pa
+from aiokafka import TopicPartition
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+from streamgom.config.input import InputSettings
+from streamgom.errors import InputError, StateError
+from streamgom.formats.decoders import decoder_for
+from streamgom.formats.files import open_files
+from streamgom.formats.stored import Stored
+from streamgom.kafka._batches import crc32c
+from streamgom.kafka.batches import Fetched
+from streamgom.model.events import EARLIEST, LATEST, Field
+from streamgom.model.stamps import HEADER
+from tests import captures
+from tests.formats import samples
+from tests.formats.reading import WEB, as_records
+
+FIELDS = (*WEB, Field("money", pa.decimal128(30, 4), "bytes"), Field("size", pa.float64(), "bytes"))
+COLUMNS = ("client", "time", "path", "status", "bytes", "user_agent")
+_PASTED = '$time_iso8601|$remote_addr "$request" [$upstream_addr] $http_user_agent $status'
+#: The first byte of an input chooses among these.
+SETTINGS = (
+    InputSettings(),
+    InputSettings(trusted_proxies=("10.0.0.0/8", "fd00::/8"), key=("client", "user_agent")),
+    InputSettings(where=("status < 400", "path ~ a"), order="bytes", timezone="Europe/Paris"),
+    InputSettings(format=_PASTED),
+    InputSettings(columns=COLUMNS),
+    InputSettings(columns=COLUMNS, delimiter=";", decimal=",", time_format="%d/%m/%Y"),
+    InputSettings(columns=COLUMNS, time_format="excel"),
+    InputSettings(format="worldcup98"),
+    InputSettings(format="pcap", by_vlan=True),
+)
+_EVENTS = samples.requests(2)
+_ROWS = (
+    '192.0.2.1,2026-01-15T00:00:00.5+01:00,"/a,""b""",200,"1,234.50",caf\xe9',
+    "::ffff:192.0.2.1;15/01/2026 1:02 PM;/;200;(1.234,5);A",
+    "[2001:db8::5]:80,46037.25,/,200,1e3,A",
+    '2026-01-15T00:00:00Z|192.0.2.1 "GET /a HTTP/1.1" [a:1, b:2] A b 200',
+)
+_WORLD_CUP = struct.pack(">4I4B", 898_000_000, 7, 8, 9, 0, 2, 1, 1)
+
+
+def check(decoded):
+    decoded.events.validate(full=True)
+    decoded.rejects.validate(full=True)
+    assert all(EARLIEST <= time <= LATEST for time in decoded.events["time"].to_pylist())
+    assert all(decoded.events["key"].to_pylist())
+    events = [
+        {name: value for name, value in event.items() if value is not None and name != "position"}
+        for event in decoded.events.to_pylist()
+    ]
+    return events, decoded.rejects["reason"].to_pylist(), decoded.filtered
+
+
+@cache
+def _decoder(number):
+    return decoder_for(None, SETTINGS[number], FIELDS)
+
+
+def records(data):
+    """A record's outcome does not depend on its neighbours."""
+    decoder, record = _decoder(data[0] % len(SETTINGS)), data[1:]
+    events, reasons, filtered = check(decoder.decode(as_records([record]), 0))
+    assert len(events) + len(reasons) + filtered <= 1
+    twice = check(decoder.decode(as_records([record, record]), 0))
+    assert twice == (events * 2, reasons * 2, filtered * 2)
+
+
+def record_seeds():
+    lines = [samples.lines(name, _EVENTS)[0] for name in samples.LINES]
+    lines += [wrap(lines[1]) for wrap in samples.ENVELOPES.values()]
+    seeds = [bytes([number]) + line.encode() for line in lines for number in range(3)]
+    seeds += [bytes([number]) + row.encode() for row in _ROWS for number in range(3, 7)]
+    [capture] = _open(capture_seeds()[0], SETTINGS[8])
+    packets = next(capture.blocks(1 << 20)).records()
+    return [*seeds, b"\7" + _WORLD_CUP, b"\10" + packets.data[: packets.ends[0]].to_pybytes()]
+
+
+def json_record(data):
+    """What orjson reads, the scanner reads alike."""
+    events, reasons, _ = check(_json_decoder().decode(as_records([data]), 0))
+    try:
+        parsed = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return
+    if isinstance(parsed, dict):
+        assert "the record is not valid JSON" not in reasons
+        text = parsed.get("text")
+        if events and isinstance(text, str) and text.strip() == text and text not in ("", "-"):
+            assert events[0].get("text") == text or data.count(b'"text"') != 1
+
+
+@cache
+def _json_decoder():
+    settings = InputSettings(format="json", key=("k",), time="t")
+    return decoder_for(None, settings, [Field("text", pa.string(), "text")])
+
+
+def json_seeds():
+    return [
+        rb'{"k":7,"x":[{"y":null},-1.5e3,true],"t":1768435200,"text":"a\"\u00e9\ud83d\ude00\n"}'
+    ]
+
+
+def _open(content, settings):
+    stored = Stored("input", len(content), 0.0, partial(io.BytesIO, content))
+    return open_files([stored], settings, FIELDS)
+
+
+def _whole_and_in_pieces(settings, data):
+    outcomes = []
+    with suppress(InputError):
+        for block_bytes in (1 << 16, 200):
+            [file] = _open(data, settings)
+            blocks = [check(block.decode()) for block in file.blocks(block_bytes)]
+            outcomes.append([[x for block in blocks for x in block[part]] for part in (0, 1)])
+        assert outcomes[0] == outcomes[1]
+
+
+def file_seeds():
+    header, objects = ",".join(COLUMNS), [orjson.loads(x) for x in samples.lines("caddy", _EVENTS)]
+    texts = [
+        "\n".join(samples.lines("combined", _EVENTS)),
+        "\r\n".join([samples.IIS_FIELDS, *samples.lines("iis", _EVENTS)]),
+        f'A title\n\n{header}\n{_ROWS[0]}\n192.0.2.1,2026-01-15,"a\nb",200,5,A\n',
+        f"{header.replace(',', ';')}\n{_ROWS[1]}\n",
+    ]
+    seeds = [*map(str.encode, texts), orjson.dumps(objects, option=orjson.OPT_INDENT_2)]
+    packed = [pa.compress(seeds[0], codec, asbytes=True) for codec in ("gzip", "zstd")]
+    return [*seeds, *packed, _WORLD_CUP * 3]
+
+
+def capture_seeds():
+    packets = captures.exchange()
+    frames = captures.frames_of(packets)
+    pieces = [(0, captures.ethernet(ip, [7])) for ip in captures.fragments(packets[3], 48)]
+    return [captures.pcap(frames), captures.pcapng(frames), captures.pcap(pieces, order=">")]
+
+
+def kafka_batch(data):
+    """The checksum is made right, or hardly any mutation would get past it."""
+    end = 12 + int.from_bytes(data[8:12])
+    raw = data[:17] + crc32c(data[21:end]).to_bytes(4) + data[21:]
+    with suppress(StateError):
+        found, stamps = Fetched(TopicPartition("input", 0), 0, raw, [(1, 0)]).unpack()
+        assert ((found.starts >= 0) & (found.starts <= found.ends)).all()
+        assert (found.ends <= found.data.size).all()
+        if stamps is not None:
+            stamps.validate(full=True)
+
+
+def kafka_seeds():
+    def batch(codec):
+        builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, 1 << 20)
+        builder.append(0, 0, b"key", b"value" * 30, [("other", None), (HEADER, b"stamp")])
+        builder.append(1, 0, None, None, [])
+        return bytes(builder.build())
+
+    return [batch(0), batch(0) * 2, batch(1), batch(3)]
+
+
+@dataclass(frozen=True)
+class Target:
+    #: Takes one byte or more.
+    run: Callable[[bytes], None]
+    seeds: Callable[[], list[bytes]]
+
+
+TARGETS = {
+    "records": Target(records, record_seeds),
+    "json": Target(json_record, json_seeds),
+    "files": Target(partial(_whole_and_in_pieces, SETTINGS[0]), file_seeds),
+    "captures": Target(partial(_whole_and_in_pieces, SETTINGS[8]), capture_seeds),
+    "kafka": Target(kafka_batch, kafka_seeds),
+}
