@@ -13,6 +13,7 @@ KERNELS = ("formats/scan/_scan", "formats/packets/_dissect", "kafka/_batches")
 #: As in setup.py: with Cython's own checks on, the sanitizer would test another program.
 DIRECTIVES = "boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False"
 FLAGS = ("-O1", "-gline-tables-only", "-fwrapv", "-fsanitize=address,fuzzer-no-link", "-w")
+SOURCE_SUFFIXES = (".pyx", ".pxd", ".pxi", ".h")
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 
 
@@ -31,7 +32,8 @@ def build(folder: Path) -> None:
 
 def _compile(folder: Path, stem: Path) -> None:
     library, code = stem.with_name(stem.name + SUFFIX), stem.with_suffix(".c")
-    sources = [*folder.rglob("*.pxd"), *stem.parent.glob("*.p[xy][ix]"), *stem.parent.glob("*.h")]
+    sources = [*folder.glob("streamgom/model/*.pxd")]
+    sources += [path for path in stem.parent.iterdir() if path.suffix in SOURCE_SUFFIXES]
     if library.exists() and library.stat().st_mtime > max(s.stat().st_mtime for s in sources):
         return
     print(f"building {stem.relative_to(folder)}", file=sys.stderr)

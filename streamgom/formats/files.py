@@ -27,7 +27,7 @@ _UNREADABLE = {
 def open_files(
     sources: Sequence[Any], settings: InputSettings, fields: Sequence[Field]
 ) -> list[InputFile]:
-    """Paths, globs, folders, `-`, `s3://` addresses, listed files and Arrow tables, sorted by rank."""
+    """Paths, globs, folders, `-`, `s3://`, listed files and Arrow tables, sorted by rank."""
     paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     stored = list_files(paths) + [source for source in sources if isinstance(source, Stored)]
     tables = [source for source in sources if not isinstance(source, str | os.PathLike | Stored)]

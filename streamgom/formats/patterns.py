@@ -112,6 +112,7 @@ _VARIABLES: dict[str, dict[str, Any]] = {
     "elapsed": {"check": Check.NUMERAL, "padded": True},
     "padding": {"padded": True},
     "status": {"check": Check.NUMERAL_OR_DASH},
+    "request_processing_time": {"check": Check.NUMERAL_OR_DASH},
     "result_status": {"check": Check.NUMERAL},
     "stream": {"check": Check.STREAM_NAME},
     "request": {**_TEXT, "blanks": 2},

@@ -1,6 +1,6 @@
 """Tables as people save them, and as Python holds them."""
 
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
 from uuid import UUID
 
@@ -107,7 +107,7 @@ def test_a_bad_row_is_rejected_with_its_line_and_spoils_no_other(save):
 TABLE = pa.table(
     {
         "User ID": ["007", "7"],
-        "when": [datetime(2026, 1, 15, 9), datetime(2026, 1, 16, 10, 30)],
+        "when": pa.array([row["time"] for row in ROWS], pa.timestamp("us")),
         "amount": [1234.5, -2.0],
     }
 )
