@@ -200,7 +200,8 @@ cdef inline Outcome read_tcp(const uint8_t* tcp, int64_t size, Packet* packet) n
 
 cdef inline Outcome read_fragment(const uint8_t* data, int64_t size, Packet* packet) noexcept nogil:
     """Keep the fragment's part of the TCP header. The smallest fragments hold half of it."""
-    cdef int64_t wanted = min(TCP_FIXED - <int64_t>packet.fragment_offset, <int64_t>packet.tcp_length)
+    cdef int64_t wanted = TCP_FIXED - <int64_t>packet.fragment_offset
+    wanted = min(wanted, <int64_t>packet.tcp_length)
     if wanted > size:
         return CUT
     if wanted > 0:

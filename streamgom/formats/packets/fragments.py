@@ -7,7 +7,7 @@ packet, with that fragment's time, and the others stay fragments, which count as
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class Reassembly:
         return [fragment for datagram in waiting for fragment in datagram.fragments]
 
     def _fragment(self, packet: np.void) -> Fragment:
-        fields: tuple[Any, ...] = packet.item()[:11]
+        fields = cast(tuple[Any, ...], packet.item())[:11]
         time, source, destination, tcp, length, header, number, start, before_tcp, vlans, last = (
             fields
         )

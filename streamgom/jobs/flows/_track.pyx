@@ -6,8 +6,8 @@ from libc.string cimport memcpy, memset, strchr
 
 from streamgom.formats.packets._segment cimport FROM_HIGHER, Segment
 from streamgom.jobs.flows._connection cimport (
-    CLOSED, HISTORY_SIZE, MOST_ISLANDS, RESET_AFTER_FIN, SYN, SYN_ACK, Connection, Kind, Side, Tally,
-    begins_another, is_over, is_settled, kind_of, note, size_of, take_packet,
+    CLOSED, HISTORY_SIZE, MOST_ISLANDS, RESET_AFTER_FIN, SYN, SYN_ACK, Connection, Kind, Side,
+    Tally, begins_another, is_over, is_settled, kind_of, note, size_of, take_packet,
 )
 from streamgom.model._buffers cimport address_of
 from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
@@ -108,8 +108,8 @@ cdef class Tracker:
                 deadline[owner] = self.deadline(held + owner)
 
     def close(self, connections, int reason):
-        cdef int64_t count = self.key_count, owner
-        cdef const uint8_t* held = <const uint8_t*>address_of(connections, count * sizeof(Connection))
+        cdef int64_t count = self.key_count, size = count * sizeof(Connection), owner
+        cdef const uint8_t* held = <const uint8_t*>address_of(connections, size)
         cdef Connection c
         with nogil:
             for owner in range(count):
