@@ -69,10 +69,10 @@ JOIN_TEXT = {
     "of_events": "min(place) AS first_place, max(place) AS last_place",
     "of_spans": "min(first_place) AS first_place, max(last_place) AS last_place",
     "finish": """
-        SELECT sessions.* EXCLUDE (first_place, last_place), opening.path AS entry_page,
-            closing.path AS exit_page, opening.referrer, opening.user_agent
-        FROM sessions JOIN log AS opening ON opening.place = first_place
-            JOIN log AS closing ON closing.place = last_place""",
+        SELECT opened.* EXCLUDE (last_place), log.path AS exit_page
+        FROM log JOIN (
+            SELECT sessions.* EXCLUDE (first_place), path AS entry_page, referrer, user_agent
+            FROM log JOIN sessions ON place = first_place) AS opened ON place = last_place""",
 }
 
 
@@ -85,7 +85,11 @@ def main(file: Path, folder: Path) -> None:
     query = SESSIONS.format(events=EVENTS[file.suffix], gap=GAP_US, **plan)
     # Bound parameters would make the client import pandas, which is not DuckDB's work.
     copy = f"COPY ({query.replace('$file', _quoted(file))}) TO {_quoted(folder / 'out.parquet')}"
-    duckdb.connect().execute(copy)
+    with duckdb.connect() as connection:
+        # Left alone, the planner builds the joins' hash tables from the events.
+        connection.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+        connection.execute("SET enable_progress_bar = false")
+        connection.execute(copy)
 
 
 def _quoted(path: Path) -> str:
