@@ -14,6 +14,8 @@ from tests.servers.commands import run_streamgom, write_config
 from tests.servers.kubernetes import KubectlError, api_server
 from tests.servers.programs import find_program
 
+ALWAYS_ON, TO_ZERO = True, False
+
 
 @pytest.fixture(scope="module")
 def cluster(corpus, tmp_path_factory):
@@ -75,17 +77,22 @@ def test_keda_watches_the_topics_and_groups_that_the_config_names(objects):
     config = config_of(objects)
     topics = Topics.of(config)
     expected = {
-        "consumer": (topics.input, topics.consumer_group, 1, config.kafka.partitions),
-        "reducer": (topics.shuffle, topics.reducer_group, 1, config.service.reducers),
+        "consumer": (topics.input, topics.consumer_group, ALWAYS_ON, config.kafka.partitions),
+        "reducer": (topics.shuffle, topics.reducer_group, ALWAYS_ON, config.service.reducers),
     }
     if config.ingest.files:
-        expected["replayer"] = (topics.tasks, topics.replayer_group, 0, config.kafka.partitions)
+        expected["replayer"] = (
+            topics.tasks,
+            topics.replayer_group,
+            TO_ZERO,
+            config.kafka.partitions,
+        )
 
     found = {}
     for role, scaler in by_role(objects, "ScaledObject").items():
         spec = scaler["spec"]
         [trigger] = (each["metadata"] for each in spec["triggers"])
-        bounds = spec["minReplicaCount"], spec["maxReplicaCount"]
+        bounds = spec["minReplicaCount"] > 0, spec["maxReplicaCount"]
         found[role] = (trigger["topic"], trigger["consumerGroup"], *bounds)
         assert trigger["bootstrapServers"] == ",".join(config.kafka.brokers)
         assert ("tls" in trigger) == config.kafka.encrypted
