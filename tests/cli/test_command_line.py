@@ -143,9 +143,9 @@ def test_a_terminal_gets_bars_and_colour_unless_told_not_to(log, no_colour):
         os.close(terminal)
         shown = b""
         with (
-            open(screen, "rb", buffering=0) as output,
+            os.fdopen(screen, "rb", buffering=0) as output,
             pytest.raises(OSError, match="Input/output"),
-        ):  # noqa: PTH123
+        ):
             while True:
                 shown += output.read(4096)
     assert b"Reading" in shown
