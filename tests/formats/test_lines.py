@@ -142,6 +142,17 @@ def test_a_pasted_format_that_cannot_work_is_refused(pasted, cause):
         from_topic("x", format=pasted)
 
 
+def test_a_format_of_ones_own_makes_each_variable_a_field(save):
+    path = save(["2026-01-15T00:00:00Z user=ada signed in twice"])
+    result = read(path, format="$time_iso8601 user=$name $rest", key="name")
+    assert result.rows == [{"key": "ada", "time": micros("2026-01-15")}]
+
+
+def test_ingress_nginx_offers_its_own_fields(save):
+    path = save(lines("ingress-nginx"))
+    assert set(read(path, key="proxy_upstream_name").column("key")) == {"shop-web-80"}
+
+
 def test_l3_escapes_and_empty_fields_parse_and_a_cut_line_is_rejected_in_place(save):
     empty = '192.0.2.1 - "" [15/Jan/2026:00:00:00 +0000] "-" 408 - "-" "-"'
     text = [combined(agent=r"Tab 8\" v2"), "192.0.2.1 - - [15/Ja", combined(agent=r"Tab 8\x22 v2")]
