@@ -93,7 +93,10 @@ def _as_table(
     if not rows or not (layout.is_table or (share > 0.6 and not sure)):
         return None
     # With no header that fits, the first whole row gives the columns: for use, or for an error.
-    row = next((row for row in rows if len(row.cells) == width and all(row.cells[:2])), rows[0])
+    # A header is whole without the empty cells that trail every row.
+    used = (n for row in rows if len(row.cells) == width for n, c in enumerate(row.cells, 1) if c)
+    whole = range(max(used, default=width), width + 1)
+    row = next((row for row in rows if len(row.cells) in whole and all(row.cells[:2])), rows[0])
     if any(cell[:1].isdigit() for cell in row.cells):
         return found(delimiter, tuple(str(number + 1) for number in range(width)), row.start)
     return found(delimiter, row.cells, row.stop)

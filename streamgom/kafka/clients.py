@@ -1,6 +1,7 @@
 """Connections to Kafka with safe settings, deadlines, and errors that say what to do."""
 
 import asyncio
+import logging
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -15,6 +16,9 @@ from streamgom.config.base import format_duration
 from streamgom.config.kafka import PASSWORD_VARIABLE, USERNAME_VARIABLE, KafkaSettings
 from streamgom.errors import ConfigError, StreamgomError, UnavailableError
 from streamgom.kafka.tap import tap
+
+# Its failures reach the user as our errors. With no handler, Python would print them too.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 T = TypeVar("T")
 

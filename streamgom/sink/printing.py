@@ -90,6 +90,11 @@ def _cells(column: pa.Array, whole: bool) -> list[str]:
     if pa.types.is_timestamp(column.type):
         texts = pc.replace_substring_regex(texts, r"^(.{10})T(.{8})(\.0+Z?|Z)?$", r"\1 \2")
         texts = pc.replace_substring_regex(texts, r"^(.{10})T(.*?)0*Z?$", r"\1 \2")
+    elif pa.types.is_decimal(column.type):
+        # Zeros that end every value say nothing. Two places stay, as for money.
+        for _ in range(column.type.scale - 2):
+            if pc.all(pc.ends_with(texts, "0")).as_py():
+                texts = pc.utf8_slice_codeunits(texts, 0, -1)
     cells = [visible(cell or "") for cell in texts.to_pylist()]
     if whole:
         return cells

@@ -69,6 +69,13 @@ def test_an_unknown_column_lists_the_columns_and_the_nearest(save):
         read(save(CLEAN))
 
 
+def test_the_header_is_listed_though_every_row_has_more_separators(save):
+    header, *rows = CLEAN.splitlines()
+    path = save("\n".join([header, *(f"{row},," for row in rows)]))
+    with pytest.raises(InputError, match=r"the columns are 'user_id', 'when', 'amount'$"):
+        read(path)
+
+
 def test_bytes_that_are_not_utf8_lose_no_event_and_join_no_keys(save):
     keys = [b"Ren\xe9", b"Ren\xe8", "René".encode(), "Ren\ufffd".encode(), rb"Ren\xe9"]
     path = save(b"k,time\n" + b"".join(key + b",2026-01-15\n" for key in keys))
