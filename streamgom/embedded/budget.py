@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from streamgom.config.base import core_count
 from streamgom.config.run import RunSettings
 
-#: Larger blocks fall out of the processor's cache; smaller ones spend their time in Python.
-BLOCK_BYTES = 8 << 20
+#: A smaller block spends more of its time in Python, and folds into more spans.
+BLOCK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
