@@ -88,4 +88,7 @@ def main() -> None:
     # Imports make objects that never die, and collecting after every 700 adds a tenth to start-up.
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    build_app()(prog_name="streamgom")
+    try:
+        build_app()(prog_name="streamgom")
+    finally:
+        gc.freeze()  # or Python would search every module for cycles on its way out

@@ -13,6 +13,7 @@ from streamgom.embedded.budget import Budget
 from streamgom.embedded.merging import merge_slices, plan_slices
 from streamgom.embedded.reading import FileReport, read_files
 from streamgom.embedded.shelf import Shelf
+from streamgom.embedded.threads import map_ahead, thread_pool
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
@@ -134,8 +135,9 @@ def run_job(
             tickets, slices, shelf, mergers, budget, lambda: watcher.merged(1 / len(slices.ends))
         ):
             write(rows)
-    for merger in mergers:
-        write(merger.close("end"))
+    with thread_pool(budget.threads, "close") as pool:
+        for rows in map_ahead(pool, lambda merger: merger.close("end"), mergers, budget.threads):
+            write(rows)
     return Summary.of(reports, results)
 
 
