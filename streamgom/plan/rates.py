@@ -1,9 +1,13 @@
-"""What one core does in a second. Sizing rests on these figures and on no others."""
+"""What one core does in a second. Sizing rests on these figures and on no others.
+
+The benchmarks measure a consumer and a sessions reducer together (about 200,000 events), and
+Cassandra's rows. How that sum divides, and the other figures, are estimates.
+"""
 
 #: Records that a consumer fetches, decodes, groups and sends on.
 CONSUMER_RECORDS = 300_000
 #: Events that a reducer merges and passes through each job. A user's job is taken to be Python.
-REDUCER_EVENTS = {"sessions": 1_000_000, "flows": 500_000, "statements": 500_000}
+REDUCER_EVENTS = {"sessions": 700_000, "flows": 500_000, "statements": 500_000}
 CUSTOM_REDUCER_EVENTS = 100_000
 #: Results that a reducer writes to each kind of destination.
-SINK_RESULTS = {"parquet": 500_000, "avro": 50_000, "cassandra": 20_000, "kafka": 100_000}
+SINK_RESULTS = {"parquet": 500_000, "avro": 50_000, "cassandra": 25_000, "kafka": 100_000}
