@@ -9,6 +9,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+from aiokafka.errors import GroupCoordinatorNotAvailableError
 from croniter import croniter
 
 from streamgom.config import parse_config
@@ -94,7 +95,10 @@ def test_40_tasks_run_by_four_with_one_killed_and_the_leader_too_give_the_same(d
     replayers = [deployment.serve("--role", "replayer") for _ in range(4)]
 
     async def all_have_joined(admin):
-        [answer] = await admin.describe_consumer_groups([deployment.topics.replayer_group])
+        try:
+            [answer] = await admin.describe_consumer_groups([deployment.topics.replayer_group])
+        except GroupCoordinatorNotAvailableError:  # a new broker has yet to make its offsets topic
+            return False
         [(_, _, state, _, _, members, *_)] = answer.groups
         return state == "Stable" and len(members) == 4
 
