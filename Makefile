@@ -2,10 +2,15 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+# Many tests wait for servers and timers, so two cores have room for more than two.
+WORKERS ?= 3
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamgom
 KERNELS := $(shell find streamgom -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+
+# uv installs no bytecode. With this set, as in many images, every process would compile its imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 # $(call need,PROGRAM,WHAT TO INSTALL)
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
@@ -26,7 +31,7 @@ demo: $(VENV)/.installed ## turn a generated log into sessions and a report, wit
 test: $(VENV)/.developer ## run every test, or ARGS="tests/merge -x"
 	@command -v java >/dev/null && command -v mvn >/dev/null || \
 	  echo "Tests on local Kafka and Cassandra will skip: install a JDK 17 and Maven." >&2
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.developer ## check style, types and the layering of imports
 	$(BIN)/ruff check .

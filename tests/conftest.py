@@ -7,41 +7,58 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import xdist
 
 from tests.servers.commands import streamgom_process
-from tests.servers.shared import shared_cassandra, shared_kafka, shared_s3
+from tests.servers.shared import Commons, shared_cassandra, shared_kafka, shared_s3
 
 # No test may ask a cloud's metadata service for a region or for credentials.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+SERVERS = {"kafka", "cassandra", "s3_server"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test skips")
 
 
+def pytest_collection_modifyitems(items):
+    """Files that use a server go first: they are the slow ones, and should not be left to last."""
+    slow = {item.path for item in items if SERVERS & set(item.fixturenames)}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 def pytest_sessionfinish(session):
-    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
-        reporter.write_line("\n--no-skips: the skips listed below fail this run", red=True)
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    config = session.config
+    if config.getoption("--no-skips") and not xdist.is_xdist_worker(session):
+        reporter = config.pluginmanager.get_plugin("terminalreporter")
+        if reporter.stats.get("skipped"):
+            reporter.write_line("\n--no-skips: the skips listed below fail this run", red=True)
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory):
-    with shared_kafka(tmp_path_factory.mktemp("kafka")) as server:
-        yield server
+def commons(request, tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    commons = Commons(folder.parent if xdist.is_xdist_worker(request) else folder)
+    # Closing waits for the other workers, which must not count against the last test's time-out.
+    request.config.add_cleanup(commons.close)
+    return commons
 
 
 @pytest.fixture(scope="session")
-def cassandra(tmp_path_factory):
-    with shared_cassandra(tmp_path_factory.mktemp("cassandra")) as server:
-        yield server
+def kafka(commons):
+    return commons.address_of(shared_kafka)
 
 
 @pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
-    with shared_s3(tmp_path_factory.mktemp("s3")) as server:
-        yield server
+def cassandra(commons):
+    return commons.address_of(shared_cassandra)
+
+
+@pytest.fixture(scope="session")
+def s3_server(commons):
+    return commons.address_of(shared_s3)
 
 
 @pytest.fixture

@@ -16,7 +16,17 @@ from tests.servers.waiting import PATIENCE_SECONDS, wait_until
 LOOPBACK = "127.0.0.1"
 
 # Below the ephemeral range, so no outgoing connection takes a port while its server restarts.
-_unused_ports = iter(random.Random().sample(range(20_000, 32_000), 12_000))
+_PORTS = range(20_000, 32_000)
+
+
+def _own_ports():
+    """Each of pytest's workers has its share, since a port is chosen well before it is bound."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = _PORTS[worker :: int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))]
+    return random.Random().sample(ports, len(ports))
+
+
+_unused_ports = iter(_own_ports())
 
 
 def free_port(*preferred):
