@@ -4,7 +4,6 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 
 import numpy as np
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 
 from streamgom.config.input import Condition, InputSettings
 from streamgom.errors import ConfigError
-from streamgom.formats.times import to_utc
+from streamgom.formats.times import read_time
 from streamgom.model.arrays import as_numpy, strings, valid_mask
 from streamgom.model.events import TIME, Field, Mask
 
@@ -78,29 +77,13 @@ def _condition(name: str, condition: Condition, settings: InputSettings) -> Filt
         return Filter(text, _search(value, sign == "~"), sign == "!~")
     compare = _ORDERINGS[sign]
     if source in ("time", settings.time):
-        moment = _moment(value, settings)
+        if (moment := read_time(value, settings.time_format, settings.timezone)) is None:
+            raise ConfigError(f"where: {value!r} is not a time; write one like 2026-01-31T09:00")
         return Filter(None, lambda times: compare(as_numpy(times), moment), False)
     if _NUMBER.fullmatch(value):
         number = Field(name, pa.float64(), source)
         return Filter(number, lambda values: compare(as_numpy(values), float(value)), False)
     return Filter(text, partial(_compare, _TEXT_ORDERINGS[sign], value), False)
-
-
-def _moment(text: str, settings: InputSettings) -> float:
-    if _NUMBER.fullmatch(text):
-        return float(text) * 1_000_000
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ConfigError(
-            f"where: {text!r} is not a time; write one like 2026-01-31T09:00"
-        ) from None
-    since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
-    micros = since // timedelta(microseconds=1)
-    if settings.timezone:
-        zoned = np.array([moment.tzinfo is not None])
-        return int(to_utc(np.array([micros]), zoned, settings.timezone)[0])
-    return micros
 
 
 def _compare(function: str, value: str, values: pa.Array) -> Mask:
@@ -126,6 +109,7 @@ class _Humans:
     """The list of crawlers is slow to search and agents repeat, so verdicts are remembered."""
 
     def __init__(self) -> None:
+        #: By the agent's hash, as an agent may be as long as a line.
         self._verdicts: dict[int, bool] = {}
 
     def __call__(self, agents: pa.Array) -> Mask:

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.formats.scan._scan import Epoch
-from streamgom.formats.scan.program import TimeRule
-from streamgom.model.arrays import as_arrow, as_numpy
-from streamgom.model.events import EARLIEST, LATEST, Int64s, Mask
+from streamgom.formats.scan._scan import Epoch, Kind, Outcome, Scanner
+from streamgom.formats.scan.program import Output, Program, TimeRule
+from streamgom.model.arrays import as_arrow, as_numpy, strings
+from streamgom.model.events import EARLIEST, LATEST, TIME, Int64s, Mask
 
 DAY_FIRST = "%d/%m/%Y"
 MONTH_FIRST = "%m/%d/%Y"
@@ -52,6 +52,21 @@ def time_rule(time_format: str | None) -> TimeRule:
     ).rstrip("%")
     # Whatever the pattern leaves off its end may still be there.
     return TimeRule(Epoch.NO_EPOCH, (pattern + ("%+" if re.search("%[HI]", pattern) else "%*"),))
+
+
+def read_time(text: str, time_format: str | None, timezone: str | None) -> int | None:
+    """One time, written in `time_format` or in any form that needs none."""
+    outputs = (Output(TIME, TIME, Kind.INSTANT, pa.int64(), (0,), required=True, nullable=False),)
+    cells = {0: strings([text]).view(pa.binary())}
+    # 20260105 is a date rather than a second in 1970.
+    usual = "iso" if re.fullmatch(r"(19|20)\d{6}", text) else None
+    for rule in map(time_rule, (time_format or usual, usual)):
+        scanner = Scanner(Program(outputs, rule, joins_time=False, decimal_mark=".", trusted=b""))
+        (times,), outcomes, _, zoned = scanner.read_cells(cells, 1)
+        if outcomes[0] == Outcome.EVENT:
+            read = as_numpy(times)
+            return int((to_utc(read, zoned, timezone) if timezone else read)[0])
+    return None
 
 
 def to_utc(times: Int64s, zoned: Mask, timezone: str) -> Int64s:

@@ -118,6 +118,13 @@ def test_a_hashed_key_is_the_hmac_of_its_one_spelling(monkeypatch):
         ({"where": ["method = POST"]}, ""),
         ({"where": ["referrer = -"]}, "abc"),
         ({"where": ["time >= 2026-01-16"]}, "c"),
+        ({"where": ["time >= 20260116"]}, "c"),
+        ({"where": ["time >= 20260116000000"]}, "c"),
+        ({"where": ["time >= 1768521600"]}, "c"),
+        ({"where": ["time >= 1768521600000"]}, "c"),
+        ({"where": ["time < 16/Jan/2026:01:00:00 +0100"]}, "ab"),
+        ({"where": ["time >= 2026-01-16T01:00"], "timezone": "Europe/Paris"}, "c"),
+        ({"where": ["time >= 16/01/2026"], "time_format": "%d/%m/%Y"}, "c"),
     ],
 )
 def test_filtered_records_are_counted(save, settings, kept):
@@ -125,6 +132,12 @@ def test_filtered_records_are_counted(save, settings, kept):
     path = save([combined("a", path="/shop?a.js"), combined("b", path="/shop/a.CSS?v=1"), crawler])
     result = read(path, **settings)
     assert (result.column("key"), result.filtered) == (list(kept), 3 - len(kept))
+
+
+@pytest.mark.parametrize("value", ["yesterday", "01/02/2026", "20261301", "1e400"])
+def test_a_condition_on_something_that_is_no_clear_time_is_refused(value):
+    with pytest.raises(ConfigError, match="is not a time"):
+        from_topic(combined(), where=[f"time > {value}"])
 
 
 def test_a_filter_or_key_on_an_unknown_field_names_the_nearest(save):
