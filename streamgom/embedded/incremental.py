@@ -30,6 +30,7 @@ from streamgom.merge.wire import frame, unframe
 from streamgom.model.arrays import concat
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.job import Job
+from streamgom.model.times import DAY
 from streamgom.replay.catalog import Catalog, Known, Unread
 from streamgom.replay.sources import Opener, Source, stop_at
 from streamgom.sink.base import Description
@@ -37,7 +38,7 @@ from streamgom.sink.cost.output import open_configured_output
 from streamgom.sink.output import Output
 
 #: How far back a later run may bring events, for a job with no time-out of its own.
-DAY = 86_400_000_000
+DEFAULT_MARGIN = DAY
 #: Their number is fixed by the first run, which may be much smaller than later ones.
 LEAST_MERGERS = 2
 
@@ -128,7 +129,8 @@ class _Run:
             refuse_unreadable(self.reports)
 
         # Keeping a whole time-out unmerged lets a later run take whatever could still join it.
-        margin = lateness + (DAY if self.job.idle_timeout is None else self.job.idle_timeout)
+        timeout = self.job.idle_timeout
+        margin = lateness + (DEFAULT_MARGIN if timeout is None else timeout)
         watermark = max(self.state.watermark, self._clock() - margin)
         mergers = self._merge(watermark)
         kept = State(catalog.entries, watermark, [merger.snapshot() for merger in mergers])

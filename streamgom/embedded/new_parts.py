@@ -8,8 +8,8 @@ from streamgom.errors import StateError
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import TIME
 from streamgom.model.records import Block, Decoded, Records
+from streamgom.model.times import show_time
 from streamgom.replay.catalog import Unread
-from streamgom.replay.survey import show_time
 
 
 class NewPart:

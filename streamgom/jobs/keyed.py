@@ -3,17 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import deepcopy
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
 from streamgom.config.base import micros
 from streamgom.errors import ConfigError
+from streamgom.model.times import as_time
 
 State = TypeVar("State")
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class KeyedJob(ABC, Generic[State]):
@@ -92,7 +91,7 @@ class Key(Generic[State]):
     def _micros(self, time: datetime) -> int:
         if not isinstance(time, datetime) or time.tzinfo is None:
             raise self._misuse(f"expected a datetime with a time zone, not {time!r}")
-        return micros(time - _EPOCH)
+        return as_time(time)
 
     def _misuse(self, problem: str) -> ConfigError:
         return ConfigError(f"{type(self._job).__name__}, key {self.name!r}: {problem}")

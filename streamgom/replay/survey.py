@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from itertools import compress
 
 import numpy as np
@@ -15,6 +14,7 @@ from streamgom.errors import InputError, StateError, StreamgomError
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import BEFORE_ALL, TIME, Int64s
 from streamgom.model.records import Block
+from streamgom.model.times import show_time
 from streamgom.replay.catalog import Catalog, Known, Unread, digest
 from streamgom.replay.sources import Source
 from streamgom.replay.waves import Addition, Piece, Scanned, Span, period_of
@@ -23,11 +23,6 @@ from streamgom.replay.waves import Addition, Piece, Scanned, Span, period_of
 BLOCK_BYTES = 2 << 20
 SAMPLES_PER_BLOCK = 32
 _NO_TIMES = np.empty(0, np.int64)
-
-
-def show_time(time: int) -> str:
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time)
-    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 @dataclass

@@ -11,9 +11,9 @@ import pyarrow as pa
 from streamgom.config.base import micros
 from streamgom.model.arrays import as_arrow, strings
 from streamgom.model.events import Int64s
+from streamgom.model.times import DAY
 
-_DAY = 86_400_000_000
-_EPOCH = date(1970, 1, 1).toordinal()
+_ORDINAL_OF_1970 = date(1970, 1, 1).toordinal()
 _FIRST_MONDAY = 4
 
 
@@ -23,7 +23,7 @@ class Calendar:
 
     def periods(self, times: Int64s) -> Int64s:
         """The period of each time. Only the days that occur cost a look-up in the zone."""
-        days = times // _DAY
+        days = times // DAY
         days = np.unique(days[np.flatnonzero(np.diff(days, prepend=days[:1] - 1))])
         # No zone is a whole day from UTC.
         nearby = np.unique(self._first_day(np.concatenate([days - 1, days, days + 1])))
@@ -59,5 +59,5 @@ class Calendar:
 @lru_cache(maxsize=1 << 16)
 def _midnight(day: int, zone: ZoneInfo) -> int:
     """The day's first moment, also where the clocks skip or repeat midnight."""
-    within_range = min(max(_EPOCH + day, 1), date.max.toordinal())
-    return day * _DAY - micros(zone.utcoffset(datetime.fromordinal(within_range)) or timedelta())
+    within_range = min(max(_ORDINAL_OF_1970 + day, 1), date.max.toordinal())
+    return day * DAY - micros(zone.utcoffset(datetime.fromordinal(within_range)) or timedelta())
