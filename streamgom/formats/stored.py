@@ -126,9 +126,8 @@ def _matches(names: Sequence[str], wildcards: Sequence[str]) -> bool:
         return True
     if wildcards[0] == "**":
         return any(_matches(names[n:], wildcards[1:]) for n in range(len(names)))
-    return (
-        bool(names) and fnmatchcase(names[0], wildcards[0]) and _matches(names[1:], wildcards[1:])
-    )
+    fits = bool(names) and (names[0] == wildcards[0] or fnmatchcase(names[0], wildcards[0]))
+    return fits and _matches(names[1:], wildcards[1:])
 
 
 def _describe_absence(pattern: str) -> str:

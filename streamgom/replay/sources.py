@@ -58,16 +58,14 @@ class Opener:
         """The files that are not empty, by rank. One that cannot be read goes to `on_error`."""
         opened: dict[str, tuple[Stored, InputFile]] = {}
         refuse_pipes(files)
-        for stored in files:
+        for stored in (file for file in files if file.size):
             try:
-                for file in (
-                    open_files([stored.name], self.settings, self.fields) if stored.size else []
-                ):
-                    opened[stored.name] = stored, file
+                [file] = open_files([stored], self.settings, self.fields)
+                opened[stored.name] = stored, file
             except InputError as error:
                 on_error(stored, error)
         if self.together and len(opened) > 1:
-            captures = list(opened)
+            captures = [stored for stored, _ in opened.values()]
             for file in open_files(captures, self.settings, self.fields):
                 opened[file.name] = opened[file.name][0], file
         # Of two copies, the plain one is the cheaper to read.

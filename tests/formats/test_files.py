@@ -134,11 +134,11 @@ def test_a_rotated_set_is_in_time_order_however_it_is_named(save, tmp_path):
 def test_s3_takes_objects_folders_and_globs(s3, unique):
     store = s3.filesystem()
     store.create_dir(unique)
-    for name, form in [("logs/2026/a.gz", "gzip"), ("logs/b.parquet", "parquet")]:
+    for name, form in [("logs/2026/a.gz", "gzip"), ("logs/b[1].parquet", "parquet")]:
         with store.open_output_stream(f"{unique}/{name}", compression=None) as stream:
             stream.write(FORMS[form])
     for pattern, copies in [
-        ("logs/b.parquet", 1),
+        ("logs/b[1].parquet", 1),
         ("logs/", 2),
         ("logs/*/*.gz", 1),
         ("**/*.gz", 1),

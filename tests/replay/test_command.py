@@ -208,7 +208,7 @@ def test_a_bucket_is_replayed_once_whatever_its_objects_are_called(
     deployment, tmp_path, s3, unique
 ):
     bucket, text = s3.bucket(unique), lines(range(100))
-    upload([write(tmp_path / "a.log", text.rstrip())], s3, bucket)
+    upload([write(tmp_path / "a[1].log", text.rstrip())], s3, bucket)
     assert send(deployment, bucket) == 100
     upload([write(tmp_path / "b.gz", text + line(100))], s3, bucket)
     assert [send(deployment, f"{bucket}/*"), send(deployment, tmp_path / "b.gz")] == [1, 0]
