@@ -6,7 +6,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["streamgom"]):
-    import streamgom.formats.packets
+    import streamgom.formats.packets.captures
     from fuzz.targets import TARGETS
 
 assert Path(streamgom.__file__).is_relative_to(Path.cwd()), "these kernels have no sanitizer"

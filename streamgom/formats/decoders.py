@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from streamgom.config.input import InputSettings
-from streamgom.formats.layout import Layout
+from streamgom.formats.layout import PACKETS, Layout
 from streamgom.formats.text import TextDecoder
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Field
@@ -13,10 +13,10 @@ from streamgom.model.records import Decoder
 
 def decoder_for(layout: bytes | None, settings: InputSettings, fields: Sequence[Field]) -> Decoder:
     """`layout` is a block's, or `None` for ordinary records, each of which shows its own format."""
-    if settings.format == "pcap" if layout is None else layout.startswith(b"pcap"):
-        from streamgom.formats.packets import packet_decoder
+    if layout == PACKETS or (layout is None and settings.format == "pcap"):
+        from streamgom.formats.packets.decoder import PacketDecoder
 
-        return packet_decoder(settings)
+        return PacketDecoder(settings.by_vlan)
     known = Layout.of(settings) if layout is None else Layout.from_bytes(layout)
     if known.format == "worldcup98":
         from streamgom.formats.worldcup import WorldCupDecoder

@@ -33,10 +33,11 @@ def open_files(
     tables = [source for source in sources if not isinstance(source, str | os.PathLike | Stored)]
     readers = {f"table {n}": _reader(table) for n, table in enumerate(tables, 1)}
     if settings.format == "pcap":
-        from streamgom.formats.packets import open_captures, open_packet_table
+        from streamgom.formats.packets.captures import open_captures
+        from streamgom.formats.packets.tables import PacketTable
 
         files = [*open_captures(stored, settings)]
-        files += [open_packet_table(reader, name, settings) for name, reader in readers.items()]
+        files += [PacketTable(reader, name, settings) for name, reader in readers.items()]
     else:
         wanted = Wanted(settings, fields)
         files = [_open(file, wanted) for file in stored]

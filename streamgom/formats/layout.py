@@ -9,6 +9,8 @@ from streamgom.errors import StateError
 
 VERSION = 1
 TABLE_DELIMITERS = {"csv": ",", "tsv": "\t"}
+#: The whole layout of a capture's records, each of which carries its own version.
+PACKETS = b"pcap"
 
 
 @dataclass(frozen=True)

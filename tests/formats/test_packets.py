@@ -12,7 +12,9 @@ import pytest
 
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
-from streamgom.formats.packets import open_captures, open_packet_table, packet_decoder
+from streamgom.formats.decoders import decoder_for
+from streamgom.formats.packets.captures import open_captures
+from streamgom.formats.packets.tables import PacketTable
 from streamgom.formats.stored import Stored
 from streamgom.model.records import Records
 from tests import captures
@@ -80,7 +82,8 @@ class Read:
         for file in files if not isinstance(files[0], bytes) else opened(*files)[only]:
             for part in file.blocks(block_bytes, start):
                 decoded = part.decode()
-                assert packet_decoder(SETTINGS).decode(part.records(), file.rank) == decoded
+                decoder = decoder_for(part.layout, SETTINGS, ())
+                assert decoder.decode(part.records(), file.rank) == decoded
                 columns = decoded.events.select(["time", "key", "segment"]).to_pydict()
                 self.events += zip(*columns.values(), strict=True)
                 self.positions += decoded.events.column("position").to_pylist()
@@ -291,7 +294,7 @@ def test_records_of_version_1_are_read_and_others_rejected():
     stored = (Path(captures.__file__).parent / "stored/packet-record-v1/records.bin").read_bytes()
     values = [stored[at : at + 80] for at in range(0, len(stored), 80)]
     foreign = [b"{}\n", values[0][:-1] + b"\2"]
-    decoded = packet_decoder(SETTINGS).decode(records_of(foreign + values), 0)
+    decoded = decoder_for(None, SETTINGS, ()).decode(records_of(foreign + values), 0)
     columns = decoded.events.select(["time", "key", "segment"]).to_pydict()
     assert list(zip(*columns.values(), strict=True)) == expected(PACKETS)
     assert decoded.rejects.column("record").to_pylist() == foreign
@@ -311,8 +314,16 @@ def table_of(packets, *changes):
 def test_a_table_of_header_fields_gives_the_events_of_the_capture():
     bad = {"src_ip": "host"}, {"dst_ip": "::1"}, {"src_port": 65536}, {"seq": None}, {"time": None}
     reader = table_of(PACKETS, *bad).to_reader(5)
-    read = Read(open_packet_table(reader, "table", SETTINGS), block_bytes=200)
+    read = Read(PacketTable(reader, "table", SETTINGS), block_bytes=200)
     assert (read.events, read.positions) == (expected(PACKETS), list(range(16)))
     assert len(read.reasons) == len(bad)
     with pytest.raises(InputError, match="lacks seq"):
-        open_packet_table(table_of(V4).drop_columns("seq").to_reader(), "table", SETTINGS)
+        PacketTable(table_of(V4).drop_columns("seq").to_reader(), "table", SETTINGS)
+
+
+@pytest.mark.parametrize(("name", "value"), [("src_ip", b"\xc0\0\2\1"), ("seq", "one")])
+def test_a_table_with_a_column_of_the_wrong_type_is_refused_by_its_name(name, value):
+    table = table_of(V4)
+    table = table.drop_columns(name).append_column(name, [[value] * len(table)])
+    with pytest.raises(InputError, match=f"{name!r} must hold"):
+        PacketTable(table.to_reader(), "table", SETTINGS)

@@ -10,15 +10,12 @@ from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
 from streamgom.formats.packets.fragments import TIMEOUT, Fragment, Reassembly
 from streamgom.formats.packets.framing import Framing
 from streamgom.formats.packets.packet import PACKET
-from streamgom.formats.ranks import rank_of
+from streamgom.formats.ranks import fine_rank_of
 from streamgom.formats.stored import Stored
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.records import InputFile
 
 _LOOK_BACK_BLOCK = 4 << 20
-#: The low bits of a rank hold a hash. Its upper ten give way to the millisecond, because a busy
-#: link rotates several files in one second.
-_HASH_BITS, _MILLISECOND_BITS = 17, 10
 
 
 def open_captures(stored: Sequence[Stored], settings: InputSettings) -> list[InputFile]:
@@ -44,9 +41,7 @@ class Capture:
             first = next(framing.runs(1), None)
         head = first.packets[0] if first and len(first.packets) else np.zeros(1, PACKET)[0]
         self.first_time = int(head["time"])
-        rank = rank_of(self.first_time, head.tobytes())
-        millisecond_mask = (2**_MILLISECOND_BITS - 1) << _HASH_BITS
-        self.rank = rank & ~millisecond_mask | (self.first_time // 1000 % 1000) << _HASH_BITS
+        self.rank = fine_rank_of(self.first_time, head.tobytes())
         container = "pcapng" if framing.pcapng else "pcap"
         self.description = f"{container}, keyed by TCP connection{' and VLAN' if by_vlan else ''}"
 

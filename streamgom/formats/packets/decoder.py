@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from streamgom.formats.layout import PACKETS
 from streamgom.formats.packets._dissect import fill_events
 from streamgom.formats.packets.packet import PACKET, REASONS, Outcome, Packets
 from streamgom.model.arrays import as_arrow, null_batch, offsets_of, spread, strings
@@ -14,7 +15,6 @@ from streamgom.model.records import REJECTS, Decoded, Records
 
 #: The events' one field; _segment.pxd has its layout.
 SEGMENT = pa.field("segment", pa.binary(16))
-LAYOUT = b"pcap"
 
 _LONGEST_KEY = 40
 
@@ -64,7 +64,7 @@ class PacketBlock:
     stored_bytes: int
     decoder: PacketDecoder
     rank: int
-    layout: bytes = LAYOUT
+    layout: bytes = PACKETS
 
     def records(self) -> Records:
         bounds = np.arange(0, self.packets.nbytes + 1, PACKET.itemsize)

@@ -7,7 +7,7 @@ packet, with that fragment's time, and the others stay fragments, which count as
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ MOST_DATAGRAMS = 65_536
 
 
 class Fragment(NamedTuple):
+    #: What all fragments of one datagram have in common.
     datagram: bytes
     time: int
     start: int
@@ -93,11 +94,15 @@ class Reassembly:
         return [fragment for datagram in waiting for fragment in datagram.fragments]
 
     def _fragment(self, packet: np.void) -> Fragment:
-        fields = cast(tuple[Any, ...], packet.item())[:11]
-        time, source, destination, tcp, length, header, number, start, before_tcp, vlans, last = (
-            fields
+        naming = ("source", "destination", "fragment_id", *(("vlans",) if self._by_vlan else ()))
+        start, before_tcp = int(packet["fragment_offset"]), int(packet["before_tcp"])
+        return Fragment(
+            datagram=b"".join(packet[name].tobytes() for name in naming),
+            time=int(packet["time"]),
+            start=start,
+            stop=start + before_tcp + int(packet["tcp_length"]),
+            last=bool(packet["last_fragment"]),
+            tcp=packet["tcp"].tobytes(),
+            ip_header=int(packet["ip_length"]),
+            before_tcp=before_tcp,
         )
-        names = [source.tobytes(), destination.tobytes(), number.to_bytes(4)]
-        datagram = b"".join([*names, vlans.tobytes()] if self._by_vlan else names)
-        stop = start + before_tcp + length
-        return Fragment(datagram, time, start, stop, last, tcp.tobytes(), header, before_tcp)

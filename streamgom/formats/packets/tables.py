@@ -15,7 +15,6 @@ from streamgom.formats.packets.packet import PACKET, VERSION, Outcome, Packets
 from streamgom.formats.ranks import rank_of
 from streamgom.model.arrays import as_numpy, valid_mask
 from streamgom.model.events import Int64s, Mask
-from streamgom.model.records import InputFile
 
 _ADDRESSES = {"src_ip": "source", "dst_ip": "destination"}
 #: Columns of whole numbers, and their widths in bits.
@@ -29,13 +28,7 @@ _TCP_HEADER = np.dtype(
 )
 
 
-def open_packet_table(
-    reader: pa.RecordBatchReader, name: str, settings: InputSettings
-) -> InputFile:
-    return _PacketTable(reader, name, settings)
-
-
-class _PacketTable:
+class PacketTable:
     size = None
     description = "a table of packets, keyed by TCP connection"
     warnings = ()
@@ -71,11 +64,11 @@ class _PacketTable:
     def _packets(self, batch: pa.RecordBatch) -> Packets:
         packets = np.zeros(len(batch), PACKET)
         packets["version"] = VERSION
-        sound = _fill_addresses(packets, batch)
+        sound = self._fill_addresses(packets, batch)
         numbers: dict[str, Int64s] = {}
         for name, bits in (_REQUIRED | _OPTIONAL).items():
             if name in batch.schema.names:
-                column = self._integers(batch, name)
+                column = self._column(batch, name, pa.int64(), "whole numbers")
                 numbers[name] = np.where(valid_mask(column), as_numpy(column), -1)
                 sound &= (numbers[name] >> bits == 0) | (~valid_mask(column) & (name in _OPTIONAL))
         absent = np.full(len(batch), -1)
@@ -99,25 +92,25 @@ class _PacketTable:
         packets["outcome"][~valid_mask(times)] = Outcome.BAD_TIME
         return packets
 
-    def _integers(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+    def _fill_addresses(self, packets: Packets, batch: pa.RecordBatch) -> Mask:
+        """Returns where both are addresses, and of one family."""
+        lengths = []
+        for name, target in _ADDRESSES.items():
+            texts = self._column(batch, name, pa.string(), "addresses as text")
+            coded = pc.dictionary_encode(texts, null_encoding="encode")
+            packed, rows = list(map(_pack, coded.dictionary.to_pylist())), as_numpy(coded.indices)
+            padded = b"".join(address.ljust(16, b"\0") for address in packed)
+            packets[target] = np.frombuffer(padded, np.uint8).reshape(-1, 16)[rows]
+            lengths.append(np.array([len(address) for address in packed])[rows])
+        packets["address_length"] = lengths[0]
+        sound: Mask = (lengths[0] == lengths[1]) & (lengths[0] > 0)
+        return sound
+
+    def _column(self, batch: pa.RecordBatch, name: str, kind: pa.DataType, what: str) -> pa.Array:
         try:
-            return batch.column(name).cast(pa.int64())
+            return batch.column(name).cast(kind)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise InputError(f"{self.name}: {name!r} must hold whole numbers: {error}") from None
-
-
-def _fill_addresses(packets: Packets, batch: pa.RecordBatch) -> Mask:
-    """Returns where both are addresses, and of one family."""
-    lengths = []
-    for name, target in _ADDRESSES.items():
-        coded = pc.dictionary_encode(batch.column(name).cast(pa.string()), null_encoding="encode")
-        packed = [_pack(text) for text in coded.dictionary.to_pylist()]
-        table = np.frombuffer(b"".join(address.ljust(16, b"\0") for address in packed), np.uint8)
-        packets[target] = table.reshape(-1, 16)[as_numpy(coded.indices)]
-        lengths.append(np.array([len(address) for address in packed])[as_numpy(coded.indices)])
-    packets["address_length"] = lengths[0]
-    sound: Mask = (lengths[0] == lengths[1]) & (lengths[0] > 0)
-    return sound
+            raise InputError(f"{self.name}: {name!r} must hold {what}: {error}") from None
 
 
 def _pack(text: str | None) -> bytes:
