@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 #: Best first. JSON must spell a name exactly; a table's columns may differ in case and spacing.
 _SPELLINGS = {
@@ -48,6 +49,8 @@ _KEY_WORDS = re.compile(r"user|visitor|customer|account|uuid|session|device|host
 _TIME_WORDS = re.compile(r"time|date|stamp|when|^ts$|_at$")
 
 
+# Compiling the line formats compares the same few names thousands of times.
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A name without what people vary freely: `User ID` and `user_id` are the same."""
     return re.sub(r"[\W_]+", "", name.casefold())
