@@ -6,11 +6,9 @@ session settings, the faster JSON library, and rows that are already Python obje
 
 import logging
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
 
 import orjson
 import pyarrow as pa
@@ -18,7 +16,7 @@ from cassandra.concurrent import execute_concurrent_with_args
 
 import streamgom
 from benchmarks import results
-from benchmarks.harness import Options
+from benchmarks.harness import Options, scratch
 from benchmarks.process import BenchmarkError
 from examples import traffic
 from examples.visits import generate
@@ -44,11 +42,11 @@ class Warnings(logging.Handler):
 def run(options: Options) -> None:
     if options.prepare:
         return
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "access.log")
+    with scratch() as folder:
+        log = folder / "access.log"
         traffic.write(log, generate(options.events or EVENTS))
         rows = streamgom.sessions(log)
-        with Cassandra(Path(folder, "cassandra"), jvm=()) as server:
+        with Cassandra(folder / "cassandra", jvm=()) as server:
             measured = measure(rows, server.url("writes"), options.runs)
     width = rows.nbytes // len(rows)
     title = f"{len(rows):,} sessions of {width} bytes into one Cassandra node, the client's cost"

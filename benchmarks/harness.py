@@ -12,8 +12,9 @@ import psutil
 
 from benchmarks import results
 from benchmarks.process import BenchmarkError, Command, Watched, cpu_seconds
+from tests.servers import programs
 
-CACHE = Path.home() / ".cache" / "streamgom" / "bench"
+CACHE = programs.CACHE / "bench"
 STREAMGOM = Path(sys.executable).with_name("streamgom")
 _POLL_SECONDS = 0.1
 

@@ -68,15 +68,14 @@ def head_of(source: Source) -> list[Mark]:
     head: list[Mark] = []
     for block in source.file.blocks(_PEEK_BYTES, 0, source.growing):
         records = block.records()
-        head += [
-            Mark.of(records, row) for row in range(min(len(records), HEAD_RECORDS - len(head)))
-        ]
+        wanted = min(len(records), HEAD_RECORDS - len(head))
+        head += [Mark.of(records, row) for row in range(wanted)]
         if len(head) == HEAD_RECORDS:
             break
     return head
 
 
-@dataclass
+@dataclass(eq=False)
 class Unread:
     """The part of a file that is new, from `start` on. It may be empty."""
 
@@ -113,9 +112,8 @@ class Unread:
 
     def as_read(self) -> Known:
         """The file's entry once `blocks` is exhausted."""
-        before = (
-            (self.known.last, self.known.last_rejected) if self.known else (self.head[0], False)
-        )
+        known = self.known
+        before = (known.last, known.last_rejected) if known else (self.head[0], False)
         (last, rejected), stop = self._last or before, self._stop
         head = tuple(mark.digest for mark in self.head if mark.position < stop)
         signature = None if self.waiting else signature_of(self.source.stored)
@@ -149,18 +147,13 @@ class Catalog:
         waiting = [unread for unread in self._read(sources, read, on_error) if unread.waiting]
         overtaken = [unread for unread in waiting if unread.waits_with_event_before(horizon())]
         self._read([replace(unread.source, growing=False) for unread in overtaken], read, on_error)
-        return [unread for unread in waiting if not any(unread is other for other in overtaken)]
+        return [unread for unread in waiting if unread not in overtaken]
 
     def recognises(self, source: Source) -> bool:
         head = head_of(source)
         return bool(head and self._candidates(head))
 
-    def _read(
-        self,
-        sources: Sequence[Source],
-        read: Reader,
-        on_error: OnError,
-    ) -> list[Unread]:
+    def _read(self, sources: Sequence[Source], read: Reader, on_error: OnError) -> list[Unread]:
         alike: dict[int, list[tuple[Source, list[Mark]]]] = defaultdict(list)
         for source in sources:
             try:

@@ -31,7 +31,7 @@ from streamgom.replay.survey import Survey
 from streamgom.replay.watch import Watch
 from streamgom.replay.waves import Task, Wave, deal, period_of
 
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 30
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 30.0
 
 
 class Observer(Protocol):
@@ -155,12 +155,12 @@ class Dispatch:
     async def run(self, wave: Wave, task: Task, how: Attempt) -> StreamgomError | None:
         """Run the task with retries, and note the outcome. Gives the error that it ended with."""
         error: StreamgomError | None = None
+        pause = FIRST_RETRY_SECONDS
         for retry in range(self.config.ingest.retries + 1):
             if error is not None:
                 how.on_retry(task, error)
-                await asyncio.sleep(
-                    min(FIRST_RETRY_SECONDS * 2 ** (retry - 1), LONGEST_RETRY_SECONDS)
-                )
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
             try:
                 await self._attempt(wave, task, how, how.fresh and not retry)
             except (InputError, UnavailableError) as failure:
@@ -175,9 +175,8 @@ class Dispatch:
     async def _attempt(self, wave: Wave, task: Task, how: Attempt, fresh: bool) -> None:
         topic, mark = self.topics.input, (wave.id, HOLD_SEQUENCE)
         if not fresh:
-            mark = await last_mark(
-                self.admin, self.config.kafka, TopicPartition(topic, task.partition)
-            )
+            partition = TopicPartition(topic, task.partition)
+            mark = await last_mark(self.admin, self.config.kafka, partition)
         order = TimeOrder(how.memory, self.config.run.spill)
         reader = TaskReader(wave, task, self.opener, self.log.files, order)
         await Sending(wave, task, reader, how.writer, topic, mark, how.on_progress, how.pace).run()

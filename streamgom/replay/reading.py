@@ -62,10 +62,9 @@ class TaskReader:
         unread_from = np.append(np.minimum.accumulate(earliest[::-1])[::-1], NEVER)
         reached = piece.spans[0].start
         for block in self._locate(piece).file.blocks(self._wave.block_bytes, reached):
-            first, begun = (
-                np.searchsorted(stops, reached, "right"),
-                np.searchsorted(starts, block.stop),
-            )
+            # The spans from `first` up to `begun` overlap the block.
+            first = np.searchsorted(stops, reached, "right")
+            begun = np.searchsorted(starts, block.stop)
             run = None
             if first < begun:
                 records = block.records()

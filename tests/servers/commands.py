@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import tomli_w
+
 from tests.servers.process import Process
 from tests.servers.waiting import PATIENCE_SECONDS
 
@@ -35,14 +37,6 @@ def streamgom_process(*arguments, log_path, **options):
 
 def write_config(path, **sections):
     """Write TOML: `write_config(path, name="web", kafka={"brokers": ...})`."""
-    path.write_text("".join(_assignments(sections, prefix="")))
+    with_paths_as_text = json.loads(json.dumps(sections, default=str))
+    path.write_text(tomli_w.dumps(with_paths_as_text), encoding="utf-8")
     return path
-
-
-def _assignments(table, prefix):
-    for key, value in table.items():
-        name = prefix + json.dumps(key)
-        if isinstance(value, dict):
-            yield from _assignments(value, f"{name}.")
-        else:
-            yield f"{name} = {json.dumps(value, default=str, ensure_ascii=False)}\n"
