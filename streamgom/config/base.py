@@ -1,9 +1,10 @@
-"""What every section of the config shares: strict keys, durations and sizes."""
+"""What every section of the config shares: strict keys, durations, sizes and secrets."""
 
 import difflib
 import os
 import re
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
@@ -14,6 +15,8 @@ from pydantic import (
     PlainSerializer,
     model_validator,
 )
+
+from streamgom.errors import ConfigError
 
 UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 LONGEST_DURATION = timedelta(days=36_500)
@@ -64,6 +67,18 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def read_secret(file: Path | None, setting: str, variable: str) -> str:
+    """The text of the `file` that `setting` names, or else of the environment variable, or ""."""
+    if file is None:
+        return os.environ.get(variable, "")
+    try:
+        return file.expanduser().read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except OSError as error:
+        raise ConfigError(f"{setting}: {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{setting}: {file}: not UTF-8 text; save it as that") from None
+
+
 def _listed(value: object) -> object:
     return (value,) if isinstance(value, str) else value
 
@@ -85,12 +100,8 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_split_on_commas)]
 class Settings(BaseModel):
     """A config section. A field's description is its entry in the reference."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        defer_build=True,
-        hide_input_in_errors=True,
-    )
+    # With `defer_build`, a section would be built twice: inside its parent, and for its default.
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     @model_validator(mode="before")
     @classmethod

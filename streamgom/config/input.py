@@ -3,7 +3,6 @@
 import codecs
 import hmac
 import ipaddress
-import os
 import re
 import zoneinfo
 from datetime import timedelta
@@ -12,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from streamgom.config.base import Duration, Names, Settings, Strings, suggest
+from streamgom.config.base import Duration, Names, Settings, Strings, read_secret, suggest
 from streamgom.errors import ConfigError
 
 FORMATS = (
@@ -151,15 +150,10 @@ class InputSettings(Settings):
 
     def key_secret(self) -> bytes | None:
         """The secret for hashing keys, or `None` if they stay as they are."""
-        if self.key_secret_file:
-            try:
-                secret = self.key_secret_file.read_bytes().strip()
-            except OSError as error:
-                raise ConfigError(f"{self.key_secret_file}: {error.strerror}") from None
-        elif self.hash_keys:
-            secret = os.fsencode(os.environ.get(SECRET_VARIABLE, "")).strip()
-        else:
+        if not (self.key_secret_file or self.hash_keys):
             return None
+        text = read_secret(self.key_secret_file, "input.key_secret_file", SECRET_VARIABLE)
+        secret = text.encode(errors="surrogateescape").strip()
         if len(secret) < SHORTEST_SECRET:
             raise ConfigError(
                 f"hashing keys needs a secret of at least {SHORTEST_SECRET} characters in "

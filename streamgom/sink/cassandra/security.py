@@ -7,6 +7,7 @@ from typing import Any
 
 from cassandra.auth import PlainTextAuthProvider
 
+from streamgom.config.base import read_secret
 from streamgom.config.sink import CassandraSettings
 from streamgom.errors import ConfigError
 
@@ -27,13 +28,7 @@ def secure(settings: CassandraSettings, hosts: list[str]) -> dict[str, Any]:
 
 def _login(settings: CassandraSettings) -> Any:
     username = settings.username or os.environ.get(USERNAME)
-    password = os.environ.get(PASSWORD)
-    if settings.password_file:
-        try:
-            password = settings.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-        except (OSError, UnicodeDecodeError) as error:
-            cause = getattr(error, "strerror", "not text in UTF-8")
-            raise ConfigError(f"sink.cassandra.password_file: {cause}") from None
+    password = read_secret(settings.password_file, "sink.cassandra.password_file", PASSWORD)
     if username and not password:
         raise ConfigError(
             f"the Cassandra user {username!r} has no password; "
