@@ -17,6 +17,7 @@ COMMANDS = (
     *("sessions", "flows", "statements", "run", "report", "query", "export"),
     *("init", "plan", "serve", "replay", "status", "schema"),
 )
+HELP_FLAGS = ("-h", "--help")
 #: What a shell reports for a program that a signal stopped.
 EXIT_INTERRUPTED = 128 + signal.SIGINT
 EXIT_PIPE_CLOSED = 128 + signal.SIGPIPE
@@ -67,28 +68,34 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-def build_app() -> typer.Typer:
+def build_app(first_argument: str = "") -> typer.Typer:
+    """Setting up flags is slow, so it leaves out those that the first argument rules out."""
     # Plain help needs no Rich, whose import alone would double the time that `--help` takes.
     app = typer.Typer(
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        context_settings={"help_option_names": HELP_FLAGS, "max_content_width": 100},
     )
     app.callback(invoke_without_command=True)(overview)
-    for name in COMMANDS:
-        module = importlib.import_module(f"streamgom.cli.{name}")
-        app.command(name)(_guarded(getattr(module, name)))
+    for name in [first_argument] if first_argument in COMMANDS else COMMANDS:
+        command = getattr(importlib.import_module(f"streamgom.cli.{name}"), name)
+        if first_argument in HELP_FLAGS:
+            app.command(name, help=command.__doc__)(lambda: None)
+        else:
+            app.command(name)(_guarded(command))
     return app
 
 
 def main() -> None:
     # NumPy would start a spinning thread on every core, for linear algebra that nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pydantic would read the metadata of every installed package, in search of plug-ins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     # Imports make objects that never die, and collecting after every 700 adds a tenth to start-up.
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        build_app()(prog_name="streamgom")
+        build_app(*sys.argv[1:2])(prog_name="streamgom")
     finally:
         gc.freeze()  # or Python would search every module for cycles on its way out

@@ -1,24 +1,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
-from streamgom.cli.options import switch, text
-from streamgom.cli.query import Since, Source, Until
+from streamgom.cli.options import DEST_HELP, Overwrite, Since, Source, Until, text
 
 
 def export(
     source: Source,
-    to: Annotated[
-        list[str],
-        text("DEST", "A folder or s3:// address (after avro: for Avro), or cassandra://HOST/NAME."),
-    ],
+    to: Annotated[list[str], text("DEST", DEST_HELP)],
     since: Since = None,
     until: Until = None,
-    rate: Annotated[
-        float | None, Option(metavar="N", help="Read at most N results a second.")
-    ] = None,
-    overwrite: Annotated[bool, switch("--overwrite", "Replace what DEST holds.")] = False,
+    rate: Annotated[float | None, text("N", "Read at most N results a second.")] = None,
+    overwrite: Overwrite = False,
     config: Annotated[
         Path | None, text("FILE", "Take [sink] and [workload] from this config.")
     ] = None,

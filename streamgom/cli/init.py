@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -55,4 +56,5 @@ def init(
             file.write(content)
     except OSError as error:
         raise ConfigError(f"{output}: {error.strerror}; name another with --output") from None
-    tell("\n".join([*notes, f"Wrote {output}. Next: streamgom run {output} {sample}"]))
+    command = shlex.join(["streamgom", "run", str(output), sample])
+    tell("\n".join([*notes, f"Wrote {output}. Next: {command}"]))

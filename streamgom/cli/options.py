@@ -1,19 +1,14 @@
-"""Flags that several commands share. Each sets the config key of the same name."""
+"""Arguments and flags that several commands share."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, get_args
 
 from typer import Argument, Option
 
-Files = Annotated[
-    list[str],
-    Argument(metavar="FILE", help="Files, folders, globs, s3:// addresses, or - for stdin."),
-]
-Strict = Annotated[bool, Option("--strict", help="Stop at the first rejected record.")]
+DEST_HELP = "A folder or s3:// address (after avro: for Avro), or cassandra://HOST/NAME."
 
 
 def text(metavar: str, help: str) -> Any:
@@ -24,8 +19,25 @@ def switch(name: str, help: str) -> Any:
     return Option(name, help=help)
 
 
-@dataclass(frozen=True)
-class RecordOptions:
+ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="The config file (.toml).")]
+Files = Annotated[
+    list[str],
+    Argument(metavar="FILE", help="Files, folders, globs, s3:// addresses, or - for stdin."),
+]
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE", help="A folder, s3:// or cassandra:// address, or a config (.toml)."
+    ),
+]
+Key = Annotated[str | None, text("KEY", "Only this visitor, flow or account.")]
+Since = Annotated[str | None, text("TIME", "Only results that start then or later.")]
+Until = Annotated[str | None, text("TIME", "Only results that start before then.")]
+Overwrite = Annotated[bool, switch("--overwrite", "Replace what earlier runs wrote to DEST.")]
+Strict = Annotated[bool, switch("--strict", "Stop at the first rejected record.")]
+
+
+class RecordOptions(NamedTuple):
     """How lines and rows become events."""
 
     key: Annotated[
@@ -54,8 +66,7 @@ class RecordOptions:
     strict: Strict = False
 
 
-@dataclass(frozen=True)
-class VisitorOptions:
+class VisitorOptions(NamedTuple):
     """Who counts as a visitor in a web log."""
 
     trusted_proxies: Annotated[
@@ -67,15 +78,11 @@ class VisitorOptions:
     ] = False
 
 
-@dataclass(frozen=True)
-class RunOptions:
+class RunOptions(NamedTuple):
     """Where a run's results go, and what it may use."""
 
-    to: Annotated[
-        list[str] | None,
-        text("DEST", "A folder or s3:// address (after avro: for Avro), or cassandra://HOST/NAME."),
-    ] = None
-    overwrite: Annotated[bool, switch("--overwrite", "Replace what DEST holds.")] = False
+    to: Annotated[list[str] | None, text("DEST", DEST_HELP)] = None
+    overwrite: Overwrite = False
     incremental: Annotated[
         bool, switch("--incremental", "Add only what is new since the last such run to DEST.")
     ] = False
@@ -85,12 +92,15 @@ class RunOptions:
     spill: Annotated[Path | None, text("FOLDER", "Where to spill.")] = None
 
 
+Group = RecordOptions | VisitorOptions | RunOptions
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a parameter whose type is one of the groups above stand for all of its flags."""
     parameters: list[inspect.Parameter] = []
     groups: dict[str, Any] = {}
     for parameter in inspect.signature(command).parameters.values():
-        if is_dataclass(parameter.annotation):
+        if parameter.annotation in get_args(Group):
             groups[parameter.name] = parameter.annotation
             parameters += inspect.signature(groups[parameter.name]).parameters.values()
         else:
@@ -99,7 +109,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def flat(**given: Any) -> None:
         for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+            given[name] = group(*map(given.pop, group._fields))
         command(**given)
 
     keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
@@ -108,10 +118,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return flat
 
 
-def given(*groups: object, **flags: object) -> dict[str, object]:
-    """The flags that the user set, so that the config's defaults apply to the rest."""
+def given(*groups: Group, **flags: object) -> dict[str, object]:
+    """The flags that the user set, as the config keys of the same names."""
     for group in groups:
-        flags |= vars(group)
+        flags |= group._asdict()
     return {
         name: value for name, value in flags.items() if value is not None and value is not False
     }

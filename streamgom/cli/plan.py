@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from streamgom.cli.options import switch, text
+from streamgom.cli.options import ConfigFile, switch, text
 
 
 def plan(
-    config: Annotated[Path, Argument(metavar="CONFIG", help="The config file.")],
+    config: ConfigFile,
     samples: Annotated[
         list[str] | None,
         Argument(metavar="[SAMPLE]...", help="Input files from a busy day.", show_default=False),

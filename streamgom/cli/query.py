@@ -1,23 +1,14 @@
 import sys
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from streamgom.cli.options import switch, text
-
-Source = Annotated[
-    str,
-    Argument(
-        metavar="SOURCE", help="A folder, s3:// or cassandra:// address, or a config (.toml)."
-    ),
-]
-Since = Annotated[str | None, text("TIME", "Only results that start then or later.")]
-Until = Annotated[str | None, text("TIME", "Only results that start before then.")]
+from streamgom.cli.options import Key, Since, Source, Until, switch, text
 
 
 def query(
     source: Source,
-    key: Annotated[str | None, text("KEY", "Only this visitor, flow or account.")] = None,
+    key: Key = None,
     since: Since = None,
     until: Until = None,
     host: Annotated[str | None, text("ADDRESS", "Only flows to or from this host.")] = None,

@@ -1,15 +1,12 @@
-"""`streamgom replay`."""
-
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from streamgom.cli.options import switch
+from streamgom.cli.options import ConfigFile, switch, text
 
 
 def replay(
-    config: Annotated[Path, Argument(metavar="CONFIG", help="The pipeline's TOML file.")],
+    config: ConfigFile,
     files: Annotated[
         list[str] | None, Argument(metavar="FILE", help="Files, folders, globs or s3:// addresses.")
     ] = None,
@@ -19,10 +16,7 @@ def replay(
     follow: Annotated[
         bool, switch("--follow", "Keep sending what is added, through rotations, until Ctrl-C.")
     ] = False,
-    speed: Annotated[
-        float | None,
-        Option(metavar="N", help="Keep the log's own pace, N times as fast.", show_default=False),
-    ] = None,
+    speed: Annotated[float | None, text("N", "Keep the log's own pace, N times as fast.")] = None,
     abandon: Annotated[
         bool, switch("--abandon", "First give up what an unfinished replay has not sent.")
     ] = False,

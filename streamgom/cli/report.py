@@ -1,22 +1,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from streamgom.cli.options import text
+from streamgom.cli.options import Key, Since, Source, Until
 
 
 def report(
-    source: Annotated[
-        str,
-        Argument(
-            metavar="SOURCE", help="A folder, s3:// or cassandra:// address, or a config (.toml)."
-        ),
-    ],
+    source: Source,
     to: Annotated[Path, Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
-    key: Annotated[str | None, text("KEY", "Only this visitor, flow or account.")] = None,
-    since: Annotated[str | None, text("TIME", "Only results that start then or later.")] = None,
-    until: Annotated[str | None, text("TIME", "Only results that start before then.")] = None,
+    key: Key = None,
+    since: Since = None,
+    until: Until = None,
 ) -> None:
     """Write one self-contained HTML page about stored results.
 

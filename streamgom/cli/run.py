@@ -1,14 +1,9 @@
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
-
-from streamgom.cli.options import Files, RunOptions, with_groups
+from streamgom.cli.options import ConfigFile, Files, RunOptions, with_groups
 
 
 @with_groups
 def run(
-    config: Annotated[Path, Argument(metavar="CONFIG", help="The config file.")],
+    config: ConfigFile,
     files: Files,
     options: RunOptions,
 ) -> None:

@@ -1,12 +1,7 @@
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
+from streamgom.cli.options import ConfigFile
 
 
-def schema(
-    config: Annotated[Path, Argument(metavar="CONFIG", help="The pipeline's config (.toml).")],
-) -> None:
+def schema(config: ConfigFile) -> None:
     """Print the CQL that creates a config's keyspace and tables.
 
     It is for sites where streamgom may not change schemas, and connects to nothing.
@@ -17,8 +12,8 @@ def schema(
     """
     from streamgom.config import load_config
     from streamgom.jobs import build_job
-    from streamgom.sink.base import Description
     from streamgom.sink.cassandra.tables import script
+    from streamgom.sink.description import Description
 
     loaded = load_config(config)
     print(script(Description.of(build_job(loaded.job), loaded.input), loaded.sink), end="")

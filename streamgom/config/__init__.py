@@ -1,6 +1,5 @@
 """The config file: one section a module, checked as a whole before anything starts."""
 
-import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -86,6 +85,8 @@ def parse_config(sections: Mapping[str, Any], origin: str = "") -> Config:
 
 
 def load_config(path: str | PathLike[str]) -> Config:
+    import tomllib
+
     try:
         sections = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +87,7 @@ def read_stores(stores: Sequence[Store], selection: Selection) -> Iterator[pa.Re
     shown = list(needed if selection.columns is None else selection.columns)
     streams = [store.read(description, selection) for store in filled]
     found = (
-        replace(part, rows=selection.filter(part.rows, description).select(needed))
+        Found(selection.filter(part.rows, description).select(needed), part.floor)
         for part in heapq.merge(*streams, key=lambda part: part.floor)
     )
     batches = _in_order(found, selection.limit) if selection.ordered else (p.rows for p in found)

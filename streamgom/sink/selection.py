@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +22,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Time = datetime | date | str
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """Rows from a store. No row that it gives later starts before `floor`."""
 
     rows: pa.RecordBatch
