@@ -2,8 +2,9 @@
 
 import io
 import sys
-from collections.abc import Callable
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from streamgom.errors import InputError
 
@@ -56,10 +57,18 @@ def codec_of(head: bytes) -> Callable[[], Any] | None:
     return next((codec for magic, codec in _CODECS.items() if head.startswith(magic)), None)
 
 
+@contextmanager
+def naming_failures(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None
+
+
 class Decompressed(io.RawIOBase):
     """A stream's content, compressed or not. An archive that is cut off gives what it holds."""
 
-    def __init__(self, source: BinaryIO, name: str, warn: Callable[[str], None]) -> None:
+    def __init__(self, source: io.BufferedIOBase, name: str, warn: Callable[[str], None]) -> None:
         self._source, self._name, self._warn = source, name, warn
         #: Bytes of the source read so far.
         self.consumed = 0
@@ -79,9 +88,13 @@ class Decompressed(io.RawIOBase):
         view = memoryview(buffer).cast("B")
         if self._codec:
             content = self._decompress(min(len(view), 4 * _CHUNK_BYTES)) if len(view) else b""
+        elif self._pending:
+            content, self._pending = self._pending[: len(view)], self._pending[len(view) :]
         else:
-            content = self._pending[: len(view)] or self._read(min(len(view), 4 * _CHUNK_BYTES))
-            self._pending = self._pending[len(view) :]
+            with naming_failures(self._name):
+                count = self._source.readinto(view)
+            self.consumed += count
+            return count
         view[: len(content)] = content
         return len(content)
 
@@ -90,10 +103,8 @@ class Decompressed(io.RawIOBase):
         super().close()
 
     def _read(self, size: int) -> bytes:
-        try:
+        with naming_failures(self._name):
             chunk = self._source.read(size)
-        except OSError as error:
-            raise InputError(f"{self._name}: {error.strerror or error}") from None
         self.consumed += len(chunk)
         return chunk
 

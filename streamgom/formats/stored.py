@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from streamgom.errors import InputError
-from streamgom.formats.compression import Decompressed
+from streamgom.formats.compression import Decompressed, naming_failures
 from streamgom.formats.names import nearest
 from streamgom.formats.s3 import s3_filesystem
 
@@ -31,17 +31,15 @@ class Stored:
     #: Seconds since 1970.
     modified: float
     #: The bytes as stored.
-    open_raw: Callable[[], BinaryIO]
+    open_raw: Callable[[], io.BufferedIOBase]
     #: Set for a regular local file.
     path: Path | None = None
     warnings: list[str] = field(default_factory=list, compare=False)
 
     def open(self) -> "io.BufferedReader[Decompressed]":
         """The decompressed bytes. Their `raw` tells how much of the file has been read."""
-        try:
+        with naming_failures(self.name):
             return io.BufferedReader(Decompressed(self.open_raw(), self.name, self.warn))
-        except OSError as error:
-            raise InputError(f"{self.name}: {error.strerror or error}") from None
 
     def warn(self, warning: str) -> None:
         if (warning := f"{self.name}: {warning}") not in self.warnings:
@@ -76,12 +74,16 @@ def _local(pattern: str) -> Iterator[tuple[Any, Stored]]:
                 continue
             except OSError as error:
                 raise InputError(f"{file}: {error.strerror}") from None
-            opener = cast(Callable[[], BinaryIO], partial(file.open, "rb"))
+            opener = partial(_open_local, file)
             identity = (status.st_dev, status.st_ino)
             if stat.S_ISREG(status.st_mode):
                 yield identity, Stored(str(file), status.st_size, status.st_mtime, opener, file)
             elif not is_folder:
                 yield identity, _piped(str(file), opener)
+
+
+def _open_local(file: Path) -> io.BufferedReader:
+    return file.open("rb")
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -143,7 +145,7 @@ def _describe_absence(pattern: str) -> str:
 
 def _piped(name: str, connect: Callable[[], BinaryIO]) -> Stored:
     pipe = _Pipe(connect)
-    return Stored(name, None, 0.0, lambda: cast(BinaryIO, _PipeReader(pipe)))
+    return Stored(name, None, 0.0, partial(_PipeReader, pipe))
 
 
 class _Pipe:
@@ -170,14 +172,14 @@ class _Pipe:
         return chunk
 
 
-class _PipeReader:
+class _PipeReader(io.BufferedIOBase):
+    """Closing it leaves the pipe open for the next reader."""
+
     def __init__(self, pipe: _Pipe) -> None:
         self._pipe, self._position = pipe, 0
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int | None = -1, /) -> bytes:
+        assert size is not None and size >= 0, "a pipe is read in pieces"
         chunk = self._pipe.read(self._position, size)
         self._position += len(chunk)
         return chunk
-
-    def close(self) -> None:
-        """The pipe stays open for the next reader."""
