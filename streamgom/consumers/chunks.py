@@ -12,12 +12,13 @@ from streamgom.consumers.drift import step_ahead
 from streamgom.consumers.group import group
 from streamgom.consumers.order import cut, order
 from streamgom.consumers.progress import Progress
-from streamgom.consumers.replayed import Stamped
+from streamgom.consumers.replayed import Stamped, take_rows
 from streamgom.formats.decoders import decoder_for
+from streamgom.formats.text import TextDecoder
 from streamgom.merge import wire
+from streamgom.merge.bodies import pack_bodies
 from streamgom.merge.letters import Letter
-from streamgom.merge.packing import narrow, pack_segment
-from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.arrays import as_numpy
 from streamgom.model.events import POSITION, TIME, Field, Int64s
 from streamgom.model.records import Account, Decoded, Records
 from streamgom.model.stamps import parse_stamps
@@ -62,7 +63,7 @@ class Segmenter:
             outcome.progress = replace(
                 outcome.progress, resting=progress.resting and not chunk.records
             )
-            decoded = self._decoder_of(None).decode(chunk.records, chunk.partition)
+            decoded = self._decode(None, chunk.records, chunk.partition)
             self._send(outcome, chunk, self._judge(outcome, chunk, decoded))
             return outcome
 
@@ -73,10 +74,17 @@ class Segmenter:
             stop = chunk.stop if end is None else end + 1
             if stop > outcome.progress.offset:
                 outcome.progress = part.follow_waves(outcome.progress)
-                events = self._judge(outcome, chunk, part.decode(chunk.partition, self._decoder_of))
+                events = self._judge(outcome, chunk, part.decode(chunk.partition, self._decode))
                 events = part.place(events) if len(events) else events
                 self._send(outcome, replace(chunk, stop=stop), events, end=end is not None)
         return outcome
+
+    def _decode(self, layout: bytes | None, records: Records, partition: int) -> Decoded:
+        """Text stays in the records where it can: only its distinct values are copied later."""
+        decoder = self._decoder_of(layout)
+        if isinstance(decoder, TextDecoder):
+            return decoder.decode(records, partition, views=True)
+        return decoder.decode(records, partition)
 
     def _judge(self, outcome: Outcome, chunk: Chunk, decoded: Decoded) -> pa.RecordBatch:
         """Run the clock, account for every record, and give the events that are on time."""
@@ -89,7 +97,7 @@ class Segmenter:
             clock, late = clock.after(as_numpy(events.column(TIME)), self._lateness)
             if late.any():
                 outcome.letters += self._late(chunk, as_numpy(events.column(POSITION))[late])
-                events = events.filter(as_arrow(~late))
+                events = take_rows(events, np.flatnonzero(~late))
         late_count = len(decoded.events) - len(events)
         account = Account(len(events), decoded.filtered, late_count, len(decoded.rejects))
         progress = outcome.progress
@@ -111,9 +119,9 @@ class Segmenter:
         progress, bodies = outcome.progress, [b""] * self._settings.reducers
         if len(events):
             segment = order(group(events))
-            bodies = [pack_segment(share) for share in cut(narrow(segment), len(bodies))]
+            bodies, size = pack_bodies(segment, list(map(len, cut(segment, len(bodies)))))
             budget = self._settings.memory // chunk.partitions
-            ahead = step_ahead(progress.ahead, progress.clock.time, segment.nbytes, budget)
+            ahead = step_ahead(progress.ahead, progress.clock.time, size, budget)
             progress = replace(progress, ahead=ahead, hot=progress.hot.after(segment))
         header = wire.Segment(
             chunk.partition,

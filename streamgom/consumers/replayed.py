@@ -7,11 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.consumers.progress import Progress
-from streamgom.merge.packing import OFFSET
-from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch
+from streamgom.merge.bodies import OFFSET
+from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
-from streamgom.model.records import REJECTS, Decoded, Decoder, Records
+from streamgom.model.records import REJECTS, Decoded, Records
 from streamgom.model.stamps import Kind, Stamps
+
+
+def take_rows(events: pa.RecordBatch, rows: Int64s) -> pa.RecordBatch:
+    """With plain text. Arrow's own `take` does not know views."""
+    chosen = as_arrow(rows)
+    return pa.record_batch([take(column, chosen) for column in events.columns], events.schema.names)
 
 
 @dataclass(frozen=True)
@@ -46,20 +52,23 @@ class Stamped:
             progress = replace(progress, resting=int(kinds[-1]) in (Kind.RELEASE, Kind.END))
         return progress
 
-    def decode(self, partition: int, decoder_of: Callable[[bytes | None], Decoder]) -> Decoded:
+    def decode(
+        self, partition: int, decode: Callable[[bytes | None, Records, int], Decoded]
+    ) -> Decoded:
         """Events in the order of their offsets, which are their positions until `place`."""
         kinds, codes = self.stamps.kinds[self.rows], self.stamps.layout_codes[self.rows]
         parts = [
-            decoder_of(self.stamps.layouts[code]).decode(self._only(codes == code), partition)
+            decode(self.stamps.layouts[code], self._only(codes == code), partition)
             for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()
         ]
         if (kinds == Kind.PLAIN).any():
-            parts.append(decoder_of(None).decode(self._only(kinds == Kind.PLAIN), partition))
+            parts.append(decode(None, self._only(kinds == Kind.PLAIN), partition))
         rejects = concat([self._damaged(), *(part.rejects for part in parts)])
         batches = [part.events for part in parts if len(part.events)]
-        events = concat(batches) if batches else null_batch(pa.schema([]))
+        events = batches[0] if batches else null_batch(pa.schema([]))
         if len(batches) > 1:
-            events = events.take(as_arrow(np.argsort(as_numpy(events.column(POSITION)))))
+            events = concat([take_rows(batch, np.arange(len(batch))) for batch in batches])
+            events = take_rows(events, np.argsort(as_numpy(events.column(POSITION))))
         return Decoded(events, rejects, sum(part.filtered for part in parts), len(self.rows))
 
     def place(self, events: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,7 +1,8 @@
 """Kafka's record batches (message format 2), unpacked into buffers and packed from them."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import lz4.frame
 import numpy as np
@@ -27,9 +28,11 @@ _BATCH = np.dtype(
         for name in ("start", "stop", "base", "next", "magic", "attributes", "producer", "count")
     ]
 )
+_Batches = npt.NDArray[np.void]
 _CODEC_BITS, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
 _LZ4 = 3
-_LARGEST_GUESS = 64 << 20
+#: A fetch may be a hundred times its size once decompressed, so that is done this much at a time.
+PIECE_BYTES = 16 << 20
 _DECOMPRESSORS: dict[int, Callable[[bytes], bytes]] = {
     0: lambda body: body,
     1: codec.gzip_decode,
@@ -37,6 +40,15 @@ _DECOMPRESSORS: dict[int, Callable[[bytes], bytes]] = {
     _LZ4: lz4.frame.decompress,
     4: codec.zstd_decode,
 }
+
+
+class Piece(NamedTuple):
+    """A partition's committed records below the offset `stop`. A null value is an empty record."""
+
+    stop: int
+    records: Records
+    #: Present if any record has one.
+    stamps: pa.Array | None
 
 
 class Fetched:
@@ -53,14 +65,11 @@ class Fetched:
         self.nbytes = len(raw)
         self._raw = raw
         self._aborted = aborted
-        self._batches = _batches.index(raw).view(_BATCH).ravel()
+        self._batches = self._unread = _batches.index(raw).view(_BATCH).ravel()
         self.next_offset = int(self._batches["next"].max(initial=start))
 
-    def unpack(self) -> tuple[Records, pa.Array | None]:
-        """The committed values at their offsets, and their stamps if any has one. Thread-safe.
-
-        A null value is an empty record.
-        """
+    def pieces(self) -> Iterator[Piece]:
+        """At least one, each of whole batches. The last stops at `next_offset`."""
         batches = self._batches
         if len(batches) == 0 or (batches["magic"] != 2).any():
             raise self._damaged("are not in the message format of Kafka 0.11 and later")
@@ -68,8 +77,16 @@ class Fetched:
             self._raw, _column(batches, "start"), _column(batches, "stop")
         ):
             raise self._damaged("fail their checksum")
-        batches = batches[self._committed() & (batches["count"] > 0)]
-        data, starts, stops = self._decompress(batches)
+        self._unread = batches[self._committed() & (batches["count"] > 0)]
+        # No name here may hold a piece, or its memory would be kept until the next is asked for.
+        yield self._next_piece()
+        while len(self._unread):
+            yield self._next_piece()
+
+    def _next_piece(self) -> Piece:
+        data, starts, stops = self._decompress(self._unread)
+        batches, self._unread = self._unread[: len(starts)], self._unread[len(starts) :]
+        stop = int(self._unread["base"][0]) if len(self._unread) else self.next_offset
         try:
             value_starts, value_ends, offsets, stamp_offsets, stamped, stamp_bytes = _batches.split(
                 memoryview(data).cast("B"),
@@ -84,11 +101,10 @@ class Fetched:
             raise self._damaged(f"are malformed ({error})") from None
         records = Records(data, value_starts, value_ends, offsets)
         if not stamped.any():
-            return records, None
-        buffers = [np.packbits(stamped, bitorder="little"), stamp_offsets, stamp_bytes]
-        return records, pa.Array.from_buffers(
-            pa.binary(), len(records), [pa.py_buffer(buffer) for buffer in buffers]
-        )
+            return Piece(stop, records, None)
+        parts = [np.packbits(stamped, bitorder="little"), stamp_offsets, stamp_bytes]
+        stamps = pa.Array.from_buffers(pa.binary(), len(records), list(map(pa.py_buffer, parts)))
+        return Piece(stop, records, stamps)
 
     def _committed(self) -> Mask:
         """Which batches hold data that was not rolled back."""
@@ -102,7 +118,8 @@ class Fetched:
             kept &= ~(own & (np.cumsum(own & control) == 0))
         return kept
 
-    def _decompress(self, batches: npt.NDArray[np.void]) -> tuple[pa.Buffer, Int64s, Int64s]:
+    def _decompress(self, batches: _Batches) -> tuple[pa.Buffer, Int64s, Int64s]:
+        """The records of as many of the first batches as make a piece."""
         codecs = batches["attributes"] & _CODEC_BITS
         starts, stops = _column(batches, "start"), _column(batches, "stop")
         if not codecs.any():
@@ -121,12 +138,14 @@ class Fetched:
                 raise self._damaged(f"cannot be decompressed ({error!r})") from None
             end = bounds[-1] + len(body)
             if end > data.size:
-                foreseen = end * self.nbytes // stop
-                data.resize(min(foreseen * 5 // 4, 2 * end + _LARGEST_GUESS))
+                foreseen = end * int(stops[-1] - starts[0]) // int(stop - starts[0])
+                data.resize(min(foreseen * 5 // 4, PIECE_BYTES) + len(body) * 2)
                 view = memoryview(data).cast("B")
             if body:
                 view[bounds[-1] : end] = body
             bounds.append(end)
+            if end >= PIECE_BYTES:
+                break
         return data.slice(0, bounds[-1]), np.array(bounds[:-1]), np.array(bounds[1:])
 
     def _damaged(self, fault: str) -> StateError:
@@ -136,7 +155,7 @@ class Fetched:
         )
 
 
-def _column(batches: npt.NDArray[np.void], name: str) -> Int64s:
+def _column(batches: _Batches, name: str) -> Int64s:
     return np.ascontiguousarray(batches[name])
 
 

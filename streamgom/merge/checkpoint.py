@@ -48,12 +48,18 @@ class Blob:
 class Checkpoint:
     #: The reducer's small state, as JSON values.
     facts: dict[str, Any]
-    #: Open keys and pending events.
+    #: Open keys, and the pending events that have been unpacked.
     merger: Blob
+    #: The other pending events.
+    waiting: Blob
     #: Segments that are incomplete, or wait behind an end mark.
     inbox: Blob
     #: The rows that are in no file yet, by sink.
     outboxes: dict[str, list[Blob]]
+
+    @property
+    def state(self) -> list[Blob]:
+        return [self.merger, self.waiting, self.inbox]
 
     @property
     def rows(self) -> list[Blob]:
@@ -62,8 +68,7 @@ class Checkpoint:
     def head(self) -> Blob:
         """Every other blob must have been stored."""
         places = {
-            "merger": self.merger.place,
-            "inbox": self.inbox.place,
+            "state": [blob.place for blob in self.state],
             "outboxes": {
                 sink: [blob.place for blob in blobs] for sink, blobs in self.outboxes.items()
             },
@@ -74,12 +79,12 @@ class Checkpoint:
     def from_head(cls, head: Blob, where: str) -> "Checkpoint":
         """Its blobs have places, and no data until they are filled."""
         fields, _ = unframe(head.data, where)
-        merger, inbox = (Blob(b"", Place(**fields[name])) for name in ("merger", "inbox"))
+        merger, waiting, inbox = (Blob(b"", Place(**place)) for place in fields["state"])
         outboxes = {
             sink: [Blob(b"", Place(**place)) for place in places]
             for sink, places in fields["outboxes"].items()
         }
-        return cls(fields["facts"], merger, inbox, outboxes)
+        return cls(fields["facts"], merger, waiting, inbox, outboxes)
 
 
 def span(blobs: Iterable[Blob]) -> range:

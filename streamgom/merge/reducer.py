@@ -14,16 +14,18 @@ import orjson
 import pyarrow as pa
 
 from streamgom.merge import wire
+from streamgom.merge.bodies import OFFSET, Summary, Window, offsets_in, unpack_bodies
 from streamgom.merge.checkpoint import Blob, Checkpoint
 from streamgom.merge.frontier import Feed, Frontier
 from streamgom.merge.inbox import Inbox
 from streamgom.merge.letters import Letter
 from streamgom.merge.merger import Merger
 from streamgom.merge.outbox import Outbox
-from streamgom.merge.packing import OFFSET, pack, unpack, unpack_segment
+from streamgom.merge.packing import pack, unpack
+from streamgom.merge.waiting import Waiting
 from streamgom.merge.wire import Bytes, Message, Report, Roll, Segment, Switch
 from streamgom.model.arrays import as_arrow, as_numpy
-from streamgom.model.events import BEFORE_ALL, KEY, POSITION, TIME
+from streamgom.model.events import BEFORE_ALL, KEY, NEVER, TIME
 from streamgom.model.job import Cause, Job
 from streamgom.model.lists import Lists
 from streamgom.sink.cost.placement import Placement
@@ -87,11 +89,20 @@ class Reducer:
             sink: Outbox(setup.file_rows, setup.file_bytes) for sink in sorted(setup.batched)
         }
         self._inbox = Inbox(self.frontier)
+        self._waiting = Waiting()
         self._output = Output()
         #: The merger's latest snapshot, while that is still true.
         self._saved: Blob | None = None
         #: The earliest event whose key's open result may have changed since it was last shown.
         self._unshown: int | None = BEFORE_ALL
+
+    @property
+    def pending_events(self) -> int:
+        return self._waiting.events + self.merger.pending_events
+
+    @property
+    def nbytes(self) -> int:
+        return self._waiting.nbytes + self.merger.nbytes
 
     def read(self, records: Iterable[tuple[int, Bytes]]) -> Output:
         """Apply a run of `(offset, record)`. How runs are cut changes no row and no file."""
@@ -131,7 +142,8 @@ class Reducer:
             "outboxes": {sink: facts for sink, (facts, _) in outboxes.items()},
         }
         rows = {sink: blobs for sink, (_, blobs) in outboxes.items()}
-        return Checkpoint(facts, self._saved, Blob(self._inbox.snapshot()), rows)
+        waiting, inbox = Blob(self._waiting.snapshot()), Blob(self._inbox.snapshot())
+        return Checkpoint(facts, self._saved, waiting, inbox, rows)
 
     @classmethod
     def restore(cls, setup: Setup, number: int, checkpoint: Checkpoint) -> "Reducer":
@@ -143,6 +155,7 @@ class Reducer:
         parts = unpack(checkpoint.merger.data)
         reducer.merger = Merger.restore(setup.job, parts, reducer.frontier.watermark)
         reducer._saved = checkpoint.merger
+        reducer._waiting.restore(checkpoint.waiting.data)
         reducer._inbox = Inbox(reducer.frontier)
         reducer._inbox.restore(checkpoint.inbox.data)
         stored = facts["outboxes"].keys()
@@ -178,28 +191,29 @@ class Reducer:
     def _merge_accepted(self) -> None:
         while segment := self._inbox.take():
             if len(segment.body):
-                events = self._admit(segment)
-                self.merger.add(events)
-                self.tally.unclosed += events.event_count
+                count = self._admit(segment)
+                self.tally.unclosed += count
                 for outbox in self.outboxes.values():
-                    outbox.unlooked += events.event_count
-                self._saved = None
+                    outbox.unlooked += count
             self.frontier.pass_over(segment)
 
-    def _admit(self, segment: Segment) -> Lists:
-        """The segment's events, without those that came before or that come too late."""
-        events = unpack_segment(segment.body)
-        replayed = OFFSET in events.rows.schema.names
-        offsets = as_numpy(events.rows.column(OFFSET if replayed else POSITION))
-        if replayed:
-            events = replace(events, rows=events.rows.drop_columns(OFFSET))
+    def _admit(self, segment: Segment) -> int:
+        """Take the events that neither came before nor come too late, and say how many."""
+        summary = Summary.of(segment.body)
+        if summary.lowest_offset >= segment.start and summary.earliest >= self.frontier.watermark:
+            self._waiting.add(segment.body)
+            return summary.events
+        [events], _ = unpack_bodies([Window(segment.body)])
+        offsets, events = offsets_in(events.rows), _without_offsets(events)
         # Rows lie list after list, so a mask of rows is a mask of events.
         new = offsets >= segment.start
         late = new & (as_numpy(events.rows.column(TIME)) < self.frontier.watermark)
         if late.any():
             self._refuse(events.filter(late), segment.partition, offsets[late].tolist())
-        admitted = new & ~late
-        return events if admitted.all() else events.filter(admitted)
+        admitted = events.filter(new & ~late)
+        self.merger.add(admitted)
+        self._saved = None
+        return admitted.event_count
 
     def _refuse(self, late: Lists, partition: int, offsets: list[int]) -> None:
         owners = np.repeat(np.arange(len(late)), np.diff(late.offsets))
@@ -217,13 +231,19 @@ class Reducer:
         """Catch the merger up with the watermark. Each call has a fixed cost, so it is put off."""
         before = self.merger.watermark
         if self.frontier.watermark > before:
+            self._unpack_until(self.frontier.watermark)
             self._emit(self.merger.advance(self.frontier.watermark))
             self._unshown = before if self._unshown is None else self._unshown
+
+    def _unpack_until(self, watermark: int) -> None:
+        for segment in self._waiting.take(watermark):
+            self.merger.add(_without_offsets(segment))
 
     def _close(self, cause: Cause) -> None:
         self._release()
         if self.tally.unclosed:
             self.tally.unclosed = 0
+            self._unpack_until(NEVER)
             self._emit(self.merger.close(cause))
         for sink in self.outboxes:
             self._cut(sink, everything=True)
@@ -262,6 +282,11 @@ class Reducer:
         stem = f"{self.setup.prefix}-{self.number}-{self.offset:012}"
         earlier = sum(put.sink == sink and put.name.startswith(stem) for put in self._output.puts)
         self._output.puts.append(Put(sink, f"{stem}-{earlier}", rows))
+
+
+def _without_offsets(events: Lists) -> Lists:
+    replayed = OFFSET in events.rows.schema.names
+    return replace(events, rows=events.rows.drop_columns(OFFSET)) if replayed else events
 
 
 def _spell(value: object) -> str:

@@ -40,7 +40,7 @@ class Standing:
             slowest,
             None if slowest is None else frontier.activity(slowest),
             merger.open_keys,
-            merger.pending_events,
+            reducer.pending_events,
             tally.results,
             max((outbox.rows for outbox in reducer.outboxes.values()), default=0),
             tally.late,

@@ -30,7 +30,7 @@ class Checkpoints:
     async def store(self, checkpoint: Checkpoint) -> Place:
         """Store the blobs that are new, and then the head. Gives the head's place."""
         await self._write(self._rows, checkpoint.rows)
-        await self._write(self._state, [checkpoint.merger, checkpoint.inbox])
+        await self._write(self._state, checkpoint.state)
         [head] = await self._write(self._state, [checkpoint.head()])
         self._note(checkpoint, head)
         # The merger has the same state in a better form.
@@ -41,13 +41,13 @@ class Checkpoints:
         head = Blob(b"", place)
         await self._read(self._state, [head])
         checkpoint = Checkpoint.from_head(head, self._topic)
-        await self._read(self._state, [checkpoint.merger, checkpoint.inbox])
+        await self._read(self._state, checkpoint.state)
         await self._read(self._rows, checkpoint.rows)
         self._note(checkpoint, place)
         return checkpoint
 
     def _note(self, checkpoint: Checkpoint, head: Place) -> None:
-        state, rows = [checkpoint.merger, checkpoint.inbox], span(checkpoint.rows)
+        state, rows = checkpoint.state, span(checkpoint.rows)
         self._rows_end = max(self._rows_end, rows.stop)
         self.needed = {
             self._state: span(state).start,

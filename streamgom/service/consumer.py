@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from streamgom.config.base import micros
@@ -11,6 +11,7 @@ from streamgom.consumers.drift import Drift
 from streamgom.consumers.progress import Progress
 from streamgom.consumers.silence import Silence
 from streamgom.errors import StateError
+from streamgom.kafka.batches import Piece
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
 from streamgom.merge import wire
@@ -79,17 +80,19 @@ class ConsumerWorker(Worker):
         await asyncio.gather(*(self._consume(n, batch) for n, batch in batches.items()))
 
     async def _consume(self, partition: int, batch: Batch) -> None:
-        mine = self._mine[partition]
-        outcome = await self._context.compute(self._segment, partition, mine.progress, batch)
-        await self._send(self._topics.shuffle, [Message(*record) for record in outcome.shuffle])
-        await self._bury(outcome.letters)
-        _count(outcome, mine.progress.account)
-        # Only now, with all of it stored, may a commit pass this chunk.
-        mine.progress = outcome.progress
+        mine, pieces = self._mine[partition], batch.pieces()
+        while mine.progress.offset < batch.next_offset:
+            outcome = await self._context.compute(self._segment, partition, mine.progress, pieces)
+            await self._send(self._topics.shuffle, [Message(*record) for record in outcome.shuffle])
+            await self._bury(outcome.letters)
+            _count(outcome, mine.progress.account)
+            # Only now, with all of it stored, may a commit pass this chunk.
+            mine.progress = outcome.progress
         mine.silence.end()
 
-    def _segment(self, partition: int, progress: Progress, batch: Batch) -> Outcome:
-        chunk = Chunk(partition, len(self._everyone), batch.next_offset, *batch.unpack())
+    def _segment(self, partition: int, progress: Progress, pieces: Iterator[Piece]) -> Outcome:
+        """A piece is decompressed here and gone afterwards, so a thread holds one at most."""
+        chunk = Chunk(partition, len(self._everyone), *next(pieces))
         return self._segmenter.process(progress, chunk)
 
     async def _survey(self, assignment: Assignment) -> list[int]:

@@ -3,15 +3,13 @@
 Any call may raise `UnavailableError`, after which what it asked for may or may not have happened.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import pyarrow as pa
-
+from streamgom.kafka.batches import Piece
 from streamgom.kafka.groups import Commit, Membership
 from streamgom.kafka.writer import Message
-from streamgom.model.records import Records
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +26,8 @@ class Batch(Protocol):
     @property
     def next_offset(self) -> int: ...
 
-    def unpack(self) -> tuple[Records, pa.Array | None]:
-        """The records and their stamps. It is slow, and thread-safe."""
+    def pieces(self) -> Iterator[Piece]:
+        """The last stops at `next_offset`. Making each is slow, and may be done on any thread."""
 
 
 class Link(Protocol):

@@ -245,19 +245,19 @@ class ReducerWorker(Worker):
 
 
 def _records(batch: Batch) -> Iterator[tuple[int, memoryview]]:
-    records, _ = batch.unpack()
-    data = memoryview(records.data)
-    places = (column.tolist() for column in (records.positions, records.starts, records.ends))
-    for offset, start, end in zip(*places, strict=True):
-        yield offset, data[start:end]
+    for _, records, _ in batch.pieces():
+        data = memoryview(records.data)
+        places = (column.tolist() for column in (records.positions, records.starts, records.ends))
+        for offset, start, end in zip(*places, strict=True):
+            yield offset, data[start:end]
 
 
 def _gauge(shard: _Shard, end: int) -> None:
     reducer, number = shard.reducer, shard.reducer.number
     metrics.SHUFFLE_LAG.labels(number).set(max(0, end - reducer.offset))
     metrics.OPEN_KEYS.labels(number).set(reducer.merger.open_keys)
-    metrics.PENDING_EVENTS.labels(number).set(reducer.merger.pending_events)
-    metrics.STATE_BYTES.labels(number).set(reducer.merger.nbytes)
+    metrics.PENDING_EVENTS.labels(number).set(reducer.pending_events)
+    metrics.STATE_BYTES.labels(number).set(reducer.nbytes)
     metrics.CHECKPOINT_BYTES.labels(number).set(shard.checkpoints.latest_bytes)
     if reducer.frontier.watermark != BEFORE_ALL:
         metrics.WATERMARK.labels(number).set(reducer.frontier.watermark / 1e6)

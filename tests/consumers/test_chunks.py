@@ -15,7 +15,7 @@ SEGMENTER = Segmenter(parse_config({"input": JSON_INPUT}), ())
 
 def process(progress, *records):
     batch = Batch(dict(enumerate(records, progress.offset)), progress.offset + len(records))
-    return SEGMENTER.process(progress, Chunk(0, 1, batch.next_offset, *batch.unpack()))
+    return SEGMENTER.process(progress, Chunk(0, 1, *batch.whole()))
 
 
 def event(key, second):

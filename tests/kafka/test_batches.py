@@ -14,14 +14,17 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from streamgom.errors import StateError
 from streamgom.kafka import _batches
-from streamgom.kafka.batches import Fetched, pack
+from streamgom.kafka.batches import PIECE_BYTES, Fetched, pack
 from streamgom.model.stamps import Kind, data_stamps, stamp
 
 PARTITION = TopicPartition("log", 3)
 
 
 def rows_of(fetched):
-    records, stamps = fetched.unpack()
+    return [row for piece in fetched.pieces() for row in _rows_of(*piece[1:])]
+
+
+def _rows_of(records, stamps):
     data = records.data.to_pybytes()
     values = [data[start:end] for start, end in zip(records.starts, records.ends, strict=True)]
     stamps = [None] * len(values) if stamps is None else stamps.to_pylist()
@@ -75,11 +78,23 @@ def test_a_cut_off_last_batch_is_left_for_the_next_fetch():
         assert (rows_of(fetched), fetched.next_offset) == ([(1, b"b", b"stamp")], 2)
 
 
+def test_a_fetch_that_is_huge_when_decompressed_comes_in_bounded_pieces():
+    value, count = b"x" * (PIECE_BYTES // 20), 50
+    batch = built([value], codec=3)
+    # Every other offset is a gap, as after compaction.
+    raw = b"".join(struct.pack(">q", 2 * n) + batch[8:] for n in range(count))
+    pieces = list(Fetched(PARTITION, 0, raw, []).pieces())
+    assert [piece.stop for piece in pieces] == [40, 80, 99]
+    assert all(piece.records.data.size < PIECE_BYTES + len(value) for piece in pieces)
+    rows = [row for piece in pieces for row in _rows_of(*piece[1:])]
+    assert rows == [(2 * n, value, b"stamp") for n in range(count)]
+
+
 def test_a_flipped_bit_fails_the_checksum():
     raw = bytearray(built([b"value"]))
     raw[-9] ^= 1
     with pytest.raises(StateError, match=r"log partition 3.*checksum"):
-        Fetched(PARTITION, 0, bytes(raw), []).unpack()
+        rows_of(Fetched(PARTITION, 0, bytes(raw), []))
 
 
 @pytest.mark.parametrize("codec", range(5))
@@ -93,7 +108,7 @@ def test_damage_under_a_valid_checksum_is_refused_or_stays_in_bounds(codec):
             raw[rng.randrange(57, len(raw))] = rng.choice([0, 1, 0x7F, 0x80, 0xFF])
         struct.pack_into(">I", raw, 17, _batches.crc32c(bytes(raw[21:])))
         try:
-            records, _ = Fetched(PARTITION, 0, bytes(raw), []).unpack()
+            [(_, records, _)] = Fetched(PARTITION, 0, bytes(raw), []).pieces()
         except StateError:
             refused += 1
         else:
@@ -105,4 +120,4 @@ def test_the_old_message_format_is_named():
     builder = LegacyRecordBatchBuilder(1, 0, 1 << 20)
     builder.append(0, 1000, None, b"an old record " * 10)
     with pytest.raises(StateError, match="message format"):
-        Fetched(PARTITION, 0, bytes(builder.build()), []).unpack()
+        rows_of(Fetched(PARTITION, 0, bytes(builder.build()), []))

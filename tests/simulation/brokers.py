@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.errors import UnavailableError
+from streamgom.kafka.batches import Piece
 from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Membership
 from streamgom.model.arrays import offsets_of
@@ -38,13 +39,23 @@ class Batch:
     records: dict
     next_offset: int
 
-    def unpack(self):
-        values = [value for value, _ in self.records.values()]
-        stamps = [stamp for _, stamp in self.records.values()]
+    def pieces(self):
+        """Two, where there are enough records."""
+        offsets = list(self.records)
+        if len(offsets) >= 8:
+            first, offsets = offsets[:5], offsets[5:]
+            yield self._piece(first, offsets[0])
+        yield self._piece(offsets, self.next_offset)
+
+    def whole(self):
+        return self._piece(list(self.records), self.next_offset)
+
+    def _piece(self, offsets, stop):
+        values, stamps = ([self.records[offset][n] for offset in offsets] for n in (0, 1))
         bounds = offsets_of(np.array([len(value) for value in values], np.int64))
-        data, offsets = pa.py_buffer(b"".join(values)), np.array(list(self.records), np.int64)
-        records = Records(data, bounds[:-1], bounds[1:], offsets)
-        return records, pa.array(stamps, pa.binary()) if any(stamps) else None
+        data = pa.py_buffer(b"".join(values))
+        records = Records(data, bounds[:-1], bounds[1:], np.array(offsets, np.int64))
+        return Piece(stop, records, pa.array(stamps, pa.binary()) if any(stamps) else None)
 
 
 class Group:

@@ -33,7 +33,7 @@ def read_input(world):
     for partition, log in enumerate(world.input):
         records, places, layout = _first_copies(log)
         decoder = decoder_for(layout, world.config.input, world.job.fields)
-        decoded = decoder.decode(Batch(records, 0).unpack()[0], partition)
+        decoded = decoder.decode(Batch(records, 0).whole().records, partition)
         expected.filtered += decoded.filtered
         expected.schemas.append(decoded.events.schema)
         for offset in decoded.rejects["position"].to_pylist():

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from streamgom.merge.inbox import Inbox
-from streamgom.merge.merger import Merger
 from streamgom.merge.outbox import Outbox
+from streamgom.merge.waiting import Waiting
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.reducer import ReducerWorker
 from tests.simulation.storm import run_seed
@@ -39,7 +39,7 @@ def commit_input_before_sending(patch):
         mine = self._mine[partition]
         before, mine.progress = (
             mine.progress,
-            self._segment(partition, mine.progress, batch).progress,
+            self._segment(partition, mine.progress, batch.pieces()).progress,
         )
         await self._commit(self._adopted)
         mine.progress = before
@@ -60,10 +60,7 @@ def commit_checkpoint_before_the_sinks(patch):
 
 
 def leave_pending_events_out_of_checkpoints(patch):
-    snapshot = Merger.snapshot
-    patch.setattr(
-        Merger, "snapshot", lambda self: {n: b for n, b in snapshot(self).items() if n != "pending"}
-    )
+    patch.setattr(Waiting, "restore", lambda self, snapshot: None)
 
 
 def leave_unpublished_rows_out_of_checkpoints(patch):
