@@ -150,6 +150,11 @@ class Store(ABC):
     def delete(self, name: str) -> None:
         """Remove a note, if it is there."""
 
+    def holds_a_run(self) -> bool:
+        """Whether runs on files left results or a state here."""
+        run = Run.last(self)
+        return run is not None and (run.span is not None or run.generation > 0)
+
     def close(self) -> None:  # noqa: B027
         """Release connections."""
 

@@ -270,10 +270,12 @@ def test_a_dropped_table_starts_afresh_and_someone_elses_is_never_touched(
     new_table, cql, keyspace, unique
 ):
     put(new_table, "a", many(3))
+    with pytest.raises(StateError, match=r"a service's destination.*DROP TABLE"):
+        run(new_table, many(1), mode="overwrite")
     cql.execute(f"DROP TABLE {keyspace}.{unique}")
     with pytest.raises(InputError):
         query(new_table)
-    put(new_table, "a", many(1), replace(SESSIONS, settings={}))
+    run(new_table, many(1), mode="overwrite", description=replace(SESSIONS, settings={}))
     assert len(query(new_table)) == 1
     cql.execute(f"CREATE TABLE {keyspace}.{unique}x (token_text text PRIMARY KEY)")
     cql.execute(f"INSERT INTO {keyspace}.{unique}x (token_text) VALUES ('mine')")

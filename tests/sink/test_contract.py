@@ -1,7 +1,7 @@
 """What every store must do. To add one, add its address to `destination`."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -14,7 +14,7 @@ from streamgom.sink.destinations import open_sink, open_store
 from streamgom.sink.exporting import export
 from streamgom.sink.output import open_output
 from streamgom.sink.querying import query
-from streamgom.sink.reading import describe
+from streamgom.sink.reading import description_of
 from tests.sink.results import (
     DAY,
     FLOWS,
@@ -41,6 +41,11 @@ def destination(request, tmp_path, unique):
     if request.param == "cassandra":
         return request.getfixturevalue("new_table")
     return f"{request.param}:{tmp_path / 'out'}"
+
+
+def describe(destination):
+    with open_store(destination, SETTINGS) as store:
+        return description_of([store])
 
 
 def incremental(destination, mode="append"):
@@ -141,6 +146,26 @@ def test_s5_overwriting_from_fewer_events_leaves_exactly_the_new_rows(destinatio
     run(destination, [result("a", events=2)], input_id="b", mode="overwrite", description=shorter)
     assert by_id(query(destination)) == by_id(table([result("a", events=2)]))
     assert describe(destination) == shorter
+
+
+def test_overwriting_never_takes_a_services_rows(destination):
+    live = many(4, first=600)
+    put(destination, "r0-1", live)
+    with suppress(StateError):
+        run(destination, [], mode="overwrite")
+    assert by_id(query(destination)) == by_id(table(live))
+
+
+def test_it_knows_whether_runs_left_results(destination):
+    def holds_a_run():
+        with open_store(destination, SETTINGS) as store:
+            return store.holds_a_run()
+
+    run(destination, many(3))
+    assert holds_a_run()
+    run(destination, [], mode="overwrite")
+    put(destination, "r0-1", many(1))
+    assert not holds_a_run()
 
 
 def test_a_run_that_fails_changes_nothing(destination):

@@ -18,6 +18,8 @@ from streamgom.sink.description import changes, pack, refuse_differences, unpack
 from streamgom.sink.layout import Tuner
 from streamgom.sink.selection import Found, Selection
 
+#: A row does not tell who wrote it, so these notes say that a service has, or a run with no state.
+BY_SERVICE, BY_PLAIN_RUN = "by-service", "by-plain-run"
 _NOTE_PART_BYTES = 1 << 20
 
 
@@ -94,6 +96,7 @@ class Keyspace(Store):
 
     def sink(self, description: Description, layout: Tuner | None = None) -> CassandraSink:
         self.prepare(description)
+        self.save(BY_SERVICE, pack({}))
         return self.writer()
 
     def writer(self) -> CassandraSink:
@@ -161,6 +164,9 @@ class Keyspace(Store):
         if self._notes_exist():
             cql = f"DELETE FROM {self.tables.notes} WHERE owner = ? AND name = ?"
             self.connection.run(cql, self._table, name)
+
+    def holds_a_run(self) -> bool:
+        return self.load(BY_PLAIN_RUN) is not None or super().holds_a_run()
 
     def close(self) -> None:
         self.connection.close()

@@ -7,8 +7,10 @@ from contextlib import ExitStack, closing
 
 import pyarrow as pa
 
+from streamgom.errors import StateError
 from streamgom.sink.base import Description, Mode, Run, Staging
-from streamgom.sink.cassandra.keyspace import Keyspace
+from streamgom.sink.cassandra.keyspace import BY_PLAIN_RUN, BY_SERVICE, Keyspace
+from streamgom.sink.description import pack
 from streamgom.sink.lease import Lease
 from streamgom.sink.spool import Spool
 
@@ -18,9 +20,10 @@ class KeyspaceStaging(Staging):
         self._keyspace, self._description = keyspace, description
         self._replacing = mode == "overwrite"
         self._lookups = keyspace.create(description, self._replacing)
+        self._spare_the_service()
         self.rejected_at = f"the table {keyspace.tables.keyspace}.{keyspace.tables.rejected.name}"
         self._kept: tuple[Run, bytes] | None = None
-        self._has_rejects = False
+        self._has_rows = self._has_rejects = False
         self._lease: Lease | None = None
         with ExitStack() as stack:
             # Plain runs only add rows, which any number of them may do at once.
@@ -35,6 +38,7 @@ class KeyspaceStaging(Staging):
             self._cleanup = stack.pop_all()
 
     def write(self, rows: pa.RecordBatch) -> None:
+        self._has_rows = True
         self._final.add(rows)
 
     def reject(self, rows: pa.RecordBatch) -> None:
@@ -42,6 +46,7 @@ class KeyspaceStaging(Staging):
         self._rejected.add(rows)
 
     def finish(self, run: Run, state: bytes | None, open_rows: pa.RecordBatch | None) -> None:
+        self._spare_the_service()
         if self._has_rejects:
             self._keyspace.migrator.ensure([self._keyspace.tables.rejected])
         if open_rows is not None:
@@ -55,7 +60,10 @@ class KeyspaceStaging(Staging):
         if self._replacing:
             keyspace.delete(Run.NOTE)
             keyspace.migrator.empty(keyspace.tables)
+            keyspace.delete(BY_PLAIN_RUN)
         keyspace.claim(self._description, self._lookups, self._replacing)
+        if self._has_rows and not self._kept:
+            keyspace.save(BY_PLAIN_RUN, pack({}))
         sink = keyspace.writer()
         for rows in self._final.drain():
             sink.put("run", rows)
@@ -68,6 +76,14 @@ class KeyspaceStaging(Staging):
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _spare_the_service(self) -> None:
+        if self._replacing and self._keyspace.load(BY_SERVICE) is not None:
+            raise StateError(
+                f"{self._keyspace.address} is a service's destination, and --overwrite would "
+                "delete its results too; name another keyspace or table, or to start again stop "
+                f"the service and run DROP TABLE {self._keyspace.tables.main}"
+            )
 
     def _keep_state(self, lease: Lease) -> None:
         lease.check()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from streamgom.config import Config
-from streamgom.sink.base import Description, Mode, Run
+from streamgom.sink.base import Description, Mode
 from streamgom.sink.cost.candidates import candidates, check_workload
 from streamgom.sink.destinations import open_store
 from streamgom.sink.output import Output, open_output
@@ -76,5 +76,4 @@ def _open_chosen(
 
 def _holds_a_run(destination: str, config: Config, job: str) -> bool:
     with open_store(destination, config.sink, job) as store:
-        run = Run.last(store) if store.describe() else None
-    return run is not None and (run.span is not None or run.generation > 0)
+        return store.describe() is not None and store.holds_a_run()

@@ -107,6 +107,15 @@ def test_a_second_run_stays_with_its_store_until_it_overwrites(stores):
         assert by_id(query(config)) == by_id(visits(600))
 
 
+def test_a_second_run_stays_with_cassandra_though_files_now_cost_less(stores, new_table):
+    reads = [{"kind": "lookup", "count": 0.001}, {"kind": "scan", "count": 100}]
+    config = choosing(stores[0], new_table, reads=reads)
+    for mode, holder in (("new", "cassandra"), ("new", "cassandra"), ("overwrite", "parquet")):
+        run(config, visits(600), mode)
+        assert [holding.store for holding in known(config)[1]] == [holder]
+        assert by_id(query(config)) == by_id(visits(600))
+
+
 def test_a_read_that_cannot_be_recorded_is_no_error(tmp_path):
     (tmp_path / "file").write_text("kept")
     record_read(choosing(tmp_path / "file/out", f"avro:{tmp_path}/rows"), Selection())
