@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.config import Config
+from streamgom.config.base import micros
 from streamgom.consumers.group import group
 from streamgom.consumers.order import order
 from streamgom.errors import InputError
@@ -109,7 +110,10 @@ def read_sample(config: Config, job: Job, sources: Sequence[str]) -> Sample:
     if len(outcome.rows):
         shape = Shape.of(pa.table(outcome.rows), config.sink)
         streamed = "kafka" in config.model_fields_set
-        statistics = Statistics(outcome.results, first, last, outcome.keys, shape, streamed)
+        # However short the sample, its rate stands for a whole period, as it does in the sizing.
+        period = micros(config.workload.period)
+        rows = outcome.results * period / 1e6 / seconds
+        statistics = Statistics(rows, first, first + period, outcome.keys, shape, streamed)
     return Sample(traffic, statistics, files, events, rejected)
 
 

@@ -26,10 +26,16 @@ def test_rates_results_and_open_keys_are_those_of_the_sample(tmp_path):
     found = sample(tmp_path, np.arange(36_000) // 5, np.arange(36_000) // 10)
     traffic = found.traffic
     assert (traffic.peak_events, traffic.mean_events) == pytest.approx((10, 10), rel=0.01)
-    assert (traffic.results, found.statistics.rows) == (0.2, 7200)
+    assert traffic.results == 0.2
     assert traffic.open_keys == pytest.approx(120, rel=0.05)
     assert traffic.record_bytes == pytest.approx(31, abs=1.5)
     assert traffic.hot_keys == ()
+
+
+@pytest.mark.parametrize("seconds", [100, 200_000])
+def test_storage_is_planned_at_the_samples_rate_however_short_it_is(tmp_path, seconds):
+    statistics = sample(tmp_path, range(1001), np.arange(1001) * seconds // 1000).statistics
+    assert statistics.dataset(CONFIG, seconds).rows == pytest.approx(1001)
 
 
 def test_the_peak_is_the_busiest_minute_and_a_stray_stamp_changes_no_rate(tmp_path):
