@@ -1,5 +1,6 @@
 """The `streamgom` program: its commands, and how their failures reach the user."""
 
+import errno
 import functools
 import gc
 import importlib
@@ -7,11 +8,13 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from streamgom.errors import StreamgomError
+from streamgom.cli.terminal import tell
+from streamgom.errors import StreamgomError, UnavailableError
 
 COMMANDS = (
     *("sessions", "flows", "statements", "run", "report", "query", "export"),
@@ -54,8 +57,6 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             command(**arguments)
             sys.stdout.flush()
         except StreamgomError as error:
-            from streamgom.cli.terminal import tell
-
             tell(str(error), "error")
             raise typer.Exit(error.exit_code) from None
         except KeyboardInterrupt:
@@ -64,6 +65,12 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             os._exit(EXIT_INTERRUPTED)
         except BrokenPipeError:
             os._exit(EXIT_PIPE_CLOSED)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            tell(f"cannot write {error.filename or 'the output'}: {error.strerror}", "error")
+            # Python would try once more to flush stdout, and complain.
+            os._exit(UnavailableError.exit_code)
 
     return guarded
 
@@ -94,6 +101,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     # Imports make objects that never die, and collecting after every 700 adds a tenth to start-up.
     gc.set_threshold(200_000)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115 (it is None after `2>&-`)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         build_app(*sys.argv[1:2])(prog_name="streamgom")

@@ -36,15 +36,17 @@ def init(
     from streamgom.formats.files import open_files
     from streamgom.jobs import build_job
     from streamgom.model.text import visible
+    from streamgom.sink.address import parse_address
 
     chosen = {
         "name": name,
-        "kafka": {"brokers": "localhost:9092", "topic": f"{name}-input"},
         "input": given(records, visitors),
         "job": given(kind=job, amount=amount),
         "sink": {"to": to},
     }
     config = parse_flags(chosen)
+    parse_address(to)
+    chosen["kafka"] = {"brokers": "localhost:9092", "topic": f"{name}-input"}
     files = open_files([sample], config.input, build_job(config.job).fields)
     notes = [visible(f"{file.name} is read as {file.description}.") for file in files[:1]]
     content = commented_config(chosen, [*notes, "A setting behind one # shows its default."])

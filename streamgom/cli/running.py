@@ -64,17 +64,22 @@ def parse_flags(sections: Mapping[str, object]) -> Config:
     try:
         return parse_config(sections)
     except ConfigError as error:
-        named = re.sub(
-            r"^\w+\.(\w+)[\w.]*:|^\w+: |`(\w+)`",
-            lambda match: _flag(match[1]) + ":" if match[1] else _flag(match[2]),
-            str(error),
-            flags=re.MULTILINE,
-        )
-        raise ConfigError(named) from None
+        raise ConfigError("\n".join(map(_in_flags, str(error).split("\n")))) from None
 
 
-def _flag(key: str | None) -> str:
-    return "--" + key.replace("_", "-") if key else ""
+def _in_flags(problem: str) -> str:
+    """`job.max_duration: ...` as `--max-duration: ...`, and the keys that a section names too."""
+    place, _, cause = problem.partition(": ")
+    section, *keys = place.split(".")
+    if section not in Config.model_fields:
+        return problem
+    if keys or section == "name":
+        return f"{_flag(keys[0] if keys else section)}: {cause}"
+    return re.sub(r"`(\w+)`", lambda key: _flag(key[1]), cause)
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
 
 
 def _print_first(rows: pa.RecordBatch) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
 
-from streamgom.config.base import Settings, suggest
+from streamgom.config.base import Settings, Size, suggest
 from streamgom.config.custom import CustomJobSettings
 from streamgom.config.flows import FlowSettings
 from streamgom.config.ingest import IngestSettings
@@ -102,5 +102,15 @@ def _describe(problem: Mapping[str, Any], origin: str) -> str:
     location = [str(part) for part in problem["loc"]]
     if location[:1] == ["job"]:
         del location[1:2]  # pydantic puts the union's tag here
-    parts = [origin, ".".join(location), problem["msg"].removeprefix("Value error, ")]
-    return ": ".join(part for part in parts if part)
+    return ": ".join(filter(None, [origin, ".".join(location), _cause(problem)]))
+
+
+def _cause(problem: Mapping[str, Any]) -> str:
+    """In plainer words, where Pydantic's do not say what to write."""
+    if problem["type"] in ("byte_size", "byte_size_unit"):
+        return f"{problem['input']!r} is not a size; write one like 512MiB or 2GB"
+    if problem["type"] == "string_pattern_mismatch":
+        return "write a short name of letters, digits, dots, dashes and underscores"
+    if isinstance(least := problem.get("ctx", {}).get("ge"), Size):
+        return f"it must be at least {least.human_readable()}; a number with no unit is bytes"
+    return str(problem["msg"]).removeprefix("Value error, ").replace("Input should", "it must")

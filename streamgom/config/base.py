@@ -1,9 +1,11 @@
-"""What every section of the config shares: strict keys, durations, sizes and secrets."""
+"""What every section of the config shares: strict keys, durations, sizes, zones and secrets."""
 
 import difflib
 import os
 import re
+import zoneinfo
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -60,6 +62,18 @@ def format_duration(duration: timedelta) -> str:
 
 def micros(duration: timedelta) -> int:
     return duration // timedelta(microseconds=1)
+
+
+@cache
+def find_zone(given: str, alternative: str = "") -> str:
+    """The proper name of a zone, such as `America/New_York` for `america/new york`."""
+    zones = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
+    wanted = given.strip().lower().replace(" ", "_")
+    if wanted not in zones:
+        alike = [zone for name, zone in zones.items() if name.endswith(f"/{wanted}")]
+        example = min(alike, default="Europe/Paris")
+        raise ValueError(f"unknown time zone {given!r}; write one like {example}{alternative}")
+    return zones[wanted]
 
 
 def core_count() -> int:

@@ -19,7 +19,7 @@ class IngestSettings(Settings):
     )
     task_max_size: Size = Field(
         Size(10**9),
-        ge=1000,
+        ge=Size(1000),
         description="About the most that one task sends, in uncompressed bytes. "
         "Smaller tasks reread more of a compressed file.",
     )

@@ -4,14 +4,21 @@ import codecs
 import hmac
 import ipaddress
 import re
-import zoneinfo
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from streamgom.config.base import Duration, Names, Settings, Strings, read_secret, suggest
+from streamgom.config.base import (
+    Duration,
+    Names,
+    Settings,
+    Strings,
+    find_zone,
+    read_secret,
+    suggest,
+)
 from streamgom.errors import ConfigError
 
 FORMATS = (
@@ -207,13 +214,7 @@ class InputSettings(Settings):
             return None
         if fixed := _FIXED_ZONE.fullmatch(given.upper()):
             return f"{fixed[1]}{fixed[2]:0>2}:{fixed[3] or '00'}"
-        zones = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
-        wanted = given.strip().lower().replace(" ", "_")
-        if wanted not in zones:
-            alike = [zone for name, zone in zones.items() if name.endswith(f"/{wanted}")]
-            example = min(alike, default="Europe/Paris")
-            raise ValueError(f"unknown time zone {given!r}; write one like {example} or +02:00")
-        return zones[wanted]
+        return find_zone(given, " or +02:00")
 
     @field_validator("delimiter")
     @classmethod
@@ -222,7 +223,7 @@ class InputSettings(Settings):
             return None
         character = _DELIMITER_NAMES.get(given.lower(), given)
         if len(character) != 1 or not character.isascii() or character in '"\r\n':
-            raise ValueError(f"{given!r} is not a delimiter; give one ASCII character, or `tab`")
+            raise ValueError(f"{given!r} is not a delimiter; give one ASCII character, or 'tab'")
         return character
 
     @field_validator("encoding")

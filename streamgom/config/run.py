@@ -10,7 +10,7 @@ from streamgom.config.base import Settings, Size
 class RunSettings(Settings):
     memory: Size = Field(
         Size(512 << 20),
-        ge=1 << 20,
+        ge=Size(1 << 20),
         description="The budget for events in memory, beside open keys. The rest spills to disk.",
     )
     threads: int | None = Field(

@@ -61,7 +61,7 @@ class CassandraSettings(Settings):
     )
     max_row_size: Size = Field(
         Size(4 << 20),
-        ge=1024,
+        ge=Size(1024),
         description="A result with more JSON than this keeps its lists in child rows. It must be "
         "under half of the server's `commitlog_segment_size`.",
     )
@@ -117,7 +117,7 @@ class SinkSettings(Settings):
     )
     file_size: Size = Field(
         Size(128_000_000),
-        ge=1024,
+        ge=Size(1024),
         le=1 << 30,
         description="A file is cut when its rows take this much before compression. They wait in "
         "memory until then.",
@@ -137,7 +137,7 @@ class SinkSettings(Settings):
     )
     page_size: Size | None = Field(
         None,
-        ge=1024,
+        ge=Size(1024),
         le=1 << 30,
         description="The size of a Parquet page. The default is the cost model's choice, or 1 MiB.",
     )

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from streamgom.config.base import Names, Settings
+from streamgom.config.base import Names, Settings, find_zone
 
 #: Digits of an amount, decimal places included. A balance has 38, so 10^8 of the largest fit.
 AMOUNT_DIGITS = 30
@@ -115,11 +114,7 @@ class StatementSettings(Settings):
     @field_validator("timezone")
     @classmethod
     def _know_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"unknown time zone {name!r}; write one like Europe/London") from None
-        return name
+        return find_zone(name)
 
     @field_validator("collect")
     @classmethod

@@ -11,13 +11,14 @@ from rich.text import Text
 from streamgom.config.base import format_duration
 from streamgom.model.events import EARLIEST, LATEST
 from streamgom.model.text import visible
+from streamgom.model.times import show_time
 from streamgom.plan.planner import Plan
 from streamgom.plan.sizing import Setting, Sizing
 from streamgom.plan.storage import Storage
 from streamgom.plan.units import binary, figure, seconds
 from streamgom.sink.cost.choice import Estimate
 from streamgom.sink.cost.work import Read
-from streamgom.sink.selection import format_time
+from streamgom.sink.printing import rendered
 
 WIDTH = 110
 
@@ -26,9 +27,7 @@ Parts = Iterator[RenderableType]
 
 def explain(plan: Plan, console: Console) -> str:
     """In the console's width and colours."""
-    with console.capture() as captured:
-        console.print(Group(*_parts(plan)), width=min(console.width, WIDTH))
-    return "\n".join(line.rstrip() for line in captured.get().splitlines())
+    return rendered(Group(*_parts(plan)), console, min(console.width, WIDTH))
 
 
 def _parts(plan: Plan) -> Parts:
@@ -74,7 +73,7 @@ def _storage(plan: Plan) -> Parts:
         yield _line("No destination is set. The service needs `to` or `choose` under [sink].")
     for holding in storage.holdings:
         times = (min(max(time, EARLIEST), LATEST) for time in (holding.since, holding.until))
-        since, until = (format_time(time).replace(".000000", "") for time in times)
+        since, until = map(show_time, times)
         yield _line(f"{holding.store} holds results that start from {since} to {until}.")
     if (demand := storage.knowledge.demand(plan.config)) is None:
         yield _line("No statistics are recorded yet. Give a sample to see what each store costs.")

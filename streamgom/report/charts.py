@@ -8,8 +8,9 @@ from typing import Any
 import pygal
 from markupsafe import Markup
 
+from streamgom.model.times import DAY
 from streamgom.report import wording
-from streamgom.report.tallies import DAY, MINUTE, Histogram, Timeline
+from streamgom.report.tallies import MINUTE, Histogram, Timeline
 
 WIDE, HALF = 1080, 520
 #: About how many labels fit under a chart of full width.
@@ -86,7 +87,7 @@ def bars(
 
 
 def _only_drawing(root: Any) -> Any:
-    """Drop the inline script and style, and what only pygal's own script would read."""
+    """Drop pygal's script and style, which are under the LGPL, and what only they would read."""
     root.attrib.pop("id")
     root.attrib["role"] = "img"
     for parent in list(root.iter()):

@@ -11,6 +11,7 @@ import pyarrow as pa
 from streamgom.errors import ConfigError, UnavailableError
 from streamgom.model.arrays import concat
 from streamgom.model.text import visible
+from streamgom.model.times import show_time
 from streamgom.report import wording
 from streamgom.report.flows import FlowsOverview
 from streamgom.report.overview import CustomOverview, Overview
@@ -18,7 +19,7 @@ from streamgom.report.sessions import SessionsOverview
 from streamgom.report.statements import StatementsOverview
 from streamgom.sink.base import Description
 from streamgom.sink.reading import Source, description_of, open_source, read_stores
-from streamgom.sink.selection import Selection, format_time
+from streamgom.sink.selection import Selection
 
 BATCH_BYTES, MOST_GATHERED = 16 << 20, 1000
 OVERVIEWS: dict[str, type[Overview]] = {
@@ -106,5 +107,5 @@ def _settings_shown(
     shown = {name: description.settings.get(name) for name in names} | {"key": selection.key}
     for name in ("since", "until"):
         if (time := getattr(selection, name)) != getattr(Selection, name):
-            shown[name] = format_time(time).replace(".000000", "")
+            shown[name] = show_time(time, "auto")
     return {name.replace("_", " "): wording.shown(value) for name, value in shown.items() if value}

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import Int64s
+from streamgom.model.times import DAY
 
 SECOND = 1_000_000
-MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
+MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
 
 
 class Ranking:

@@ -1,10 +1,11 @@
 """Numbers, sizes and times as a reader wants them."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from streamgom.model.events import EARLIEST
 from streamgom.model.text import visible
-from streamgom.report.tallies import DAY, HOUR, MINUTE, SECOND
+from streamgom.model.times import DAY, as_datetime
+from streamgom.report.tallies import HOUR, MINUTE, SECOND
 
 LONGEST_SHOWN = 240
 
@@ -32,7 +33,7 @@ def length(micros: float) -> str:
 
 
 def moment(micros: int) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=max(micros, EARLIEST))
+    return as_datetime(max(micros, EARLIEST))
 
 
 def span(bounds: tuple[int, int]) -> str:

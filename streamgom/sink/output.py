@@ -15,6 +15,8 @@ from streamgom.sink.destinations import open_sink, open_store
 from streamgom.sink.layout import Tuner
 from streamgom.sink.spool import SinkStaging
 
+_FILE_SUFFIXES = {".avro", ".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv"}
+
 
 class Output:
     """Nothing given to it is visible before its context ends without an error."""
@@ -84,6 +86,7 @@ def open_output(
 ) -> Iterator[Output]:
     """`input_id` tells a repeat of an earlier run from another run; `None` never repeats."""
     refuse_repeats(destinations)
+    _refuse_file_names(destinations)
     with ExitStack() as stack:
         stored: list[tuple[Store, Staging]] = []
         topics: list[Staging] = []
@@ -110,6 +113,17 @@ def refuse_repeats(destinations: Sequence[str | Path]) -> None:
                 raise ConfigError(
                     f"{inner[:-1]} is, or is inside, {outer[:-1]}; give each a place of its own"
                 )
+
+
+def _refuse_file_names(destinations: Sequence[str | Path]) -> None:
+    """`--to out.csv` would make a folder of that name, with Parquet files in it."""
+    for address in map(parse_address, destinations):
+        suffix = Path(address.name).suffix.lower()
+        if not address.hosts and suffix in _FILE_SUFFIXES - {f".{address.kind}"}:
+            raise ConfigError(
+                f"{address}: a destination is a folder of Parquet files, or of Avro files after "
+                "avro:; name a folder. `streamgom query FOLDER` then prints --csv or --json"
+            )
 
 
 def _resume(stored: list[tuple[Store, Staging]]) -> tuple[int, bytes | None]:

@@ -10,7 +10,7 @@ from streamgom.model.text import visible
 from streamgom.sink import payload, plain
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import Console, RenderableType
 
 _WIDEST_CELL = 48
 _GAP = 2
@@ -51,15 +51,7 @@ def print_table(
     from rich.text import Text
 
     rows = plain.one_batch(rows)
-    names = rows.schema.names
-    if not every_column:
-        # A first look is better spent on the job's own columns, and on those that have values.
-        last = dict.fromkeys(("id", "end"), 1)
-        # A key that the job repeats in a column is derived, as a flow's hash is from its hosts.
-        twins = [name for name in names if "key" in names and rows[name].equals(rows["key"])]
-        last |= dict.fromkeys(twins if len(twins) > 1 else (), 1)
-        last |= {name: 2 for name in names if len(rows) and rows[name].null_count == len(rows)}
-        names = sorted(names, key=lambda name: last.get(name, 0))
+    names = rows.schema.names if every_column else _by_interest(rows)
     cells = {name: _cells(rows[name], name == "key" or every_column) for name in names}
     shown: list[str] = []
     room = console.width + _GAP
@@ -81,8 +73,25 @@ def print_table(
         )
     for row in zip(*(cells[name] for name in shown), strict=True):
         table.add_row(*map(Text, row))
-    console.print(table)
+    print(rendered(table, console), file=console.file)
     return [name for name in rows.schema.names if name not in shown]
+
+
+def rendered(part: "RenderableType", console: "Console", width: int | None = None) -> str:
+    """Left to print by itself, Rich pads each line, and exits with 1 when a pipe closes."""
+    with console.capture() as captured:
+        console.print(part, width=width)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def _by_interest(rows: pa.RecordBatch) -> list[str]:
+    """A first look is better spent on the job's own columns, and on those that have values."""
+    names, last = rows.schema.names, dict.fromkeys(("id", "end"), 1)
+    # A key that the job repeats in a column is derived, as a flow's hash is from its hosts.
+    twins = [name for name in names if "key" in names and rows[name].equals(rows["key"])]
+    last |= dict.fromkeys(twins if len(twins) > 1 else (), 1)
+    last |= {name: 2 for name in names if len(rows) and rows[name].null_count == len(rows)}
+    return sorted(names, key=lambda name: last.get(name, 0))
 
 
 def _cells(column: pa.Array, whole: bool) -> list[str]:

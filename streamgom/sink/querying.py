@@ -7,9 +7,10 @@ from typing import TextIO
 import pyarrow as pa
 
 from streamgom.model.arrays import as_numpy, concat
+from streamgom.model.times import show_time
 from streamgom.sink import printing
-from streamgom.sink.reading import Source, config_of, select
-from streamgom.sink.selection import Selection, Time, format_time
+from streamgom.sink.reading import Source, config_of, read
+from streamgom.sink.selection import Selection, Time
 
 TABLE_ROWS = 50
 #: For a table that goes to a pipe, where nothing should be cut or folded.
@@ -44,7 +45,7 @@ def query(
         limit=limit,
         after=after,
     )
-    rows = pa.Table.from_batches(list(select(source, selection)))
+    rows = pa.Table.from_batches(read(source, selection))
     _count(source, selection)
     return rows
 
@@ -83,10 +84,10 @@ class _Page:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         room = self._most
-        for found in select(self._source, self._selection):
+        for found in read(self._source, self._selection):
             rows = found[:room]
             if len(rows) and self._selection.limit:
-                start = format_time(int(as_numpy(rows["start"])[-1]))
+                start = show_time(int(as_numpy(rows["start"])[-1]), "microseconds")
                 self.cursor = f"{start},{rows['id'][-1].as_py()}"
             yield rows.select(self._shown) if self._shown else rows
             if len(rows) < len(found):

@@ -1,6 +1,7 @@
 """Reads results back, from an address or from whichever stores a config names."""
 
 import heapq
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,42 +19,18 @@ from streamgom.sink.address import parse_address
 from streamgom.sink.base import Description, Store
 from streamgom.sink.description import refuse_differences
 from streamgom.sink.destinations import open_store
-from streamgom.sink.selection import Found, Selection, Time
+from streamgom.sink.selection import Found, Selection
 
 #: An address, a config, or the path of a config's `.toml` file.
 Source = str | Path | Config
+EVERYTHING = Selection()
 _ORDER = [("start", "ascending"), ("id", "ascending")]
 
 
-def read(
-    source: Source,
-    *,
-    key: str | None = None,
-    since: Time | None = None,
-    until: Time | None = None,
-    host: str | None = None,
-    port: int | None = None,
-    columns: Sequence[str] | None = None,
-    limit: int | None = None,
-    settings: SinkSettings | None = None,
-) -> Iterator[pa.RecordBatch]:
+def read(source: Source, selection: Selection = EVERYTHING) -> Iterator[pa.RecordBatch]:
     """The selected results, a batch at a time. If nothing matches, there is one empty batch."""
-    selection = Selection.of(
-        key=key, since=since, until=until, host=host, port=port, columns=columns, limit=limit
-    )
-    return select(source, selection, settings)
-
-
-def select(
-    source: Source, selection: Selection, settings: SinkSettings | None = None
-) -> Iterator[pa.RecordBatch]:
-    with open_source(source, selection, settings) as stores:
+    with open_source(source, selection) as stores:
         yield from read_stores(stores, selection)
-
-
-def describe(source: Source, settings: SinkSettings | None = None) -> Description:
-    with open_source(source, Selection(), settings) as stores:
-        return description_of(stores)
 
 
 def config_of(source: Source) -> Config | None:
@@ -72,6 +49,11 @@ def open_source(
     if config := config_of(source):
         settings, addresses = config.sink, _addresses(config.sink, selection)
         job = config.job.kind if config.job.kind in BUILT_IN_JOBS else None
+    elif os.path.isfile(addresses[0]):  # noqa: PTH113 (`Path` raises for a long address)
+        raise ConfigError(
+            f"{source} is a file, and results are in a folder; name the one that a run was given "
+            "as --to, or make one by `streamgom sessions FILE --to FOLDER`"
+        )
     with ExitStack() as stack:
         settings = settings or SinkSettings()
         yield [stack.enter_context(open_store(address, settings, job)) for address in addresses]
@@ -101,6 +83,8 @@ def read_stores(stores: Sequence[Store], selection: Selection) -> Iterator[pa.Re
 
 def _addresses(settings: SinkSettings, selection: Selection) -> list[str]:
     if settings.choose:
+        # The cost model's record of periods cannot rule one out: it lacks open results, and those
+        # that came by `to` or `export`.
         return list(settings.choose)
     # Each of `to` has every row, so ask the one that answers soonest.
     looks_up = selection.key is not None or (

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.config.base import micros, parse_duration, suggest
+from streamgom.config.base import parse_duration, suggest
 from streamgom.errors import ConfigError
 from streamgom.model.arrays import as_arrow, as_numpy, strings
 from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.times import as_time
 from streamgom.sink.description import Description
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Time = datetime | date | str
 
 
@@ -127,12 +127,7 @@ def parse_time(value: Time, name: str) -> int:
         ) from None
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day, tzinfo=UTC)
-    return micros((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH)
-
-
-def format_time(time: int) -> str:
-    moment = EPOCH + timedelta(microseconds=time)
-    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return as_time(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 def text(value: str) -> pa.Scalar:

@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.dataset as ds
 import pytest
@@ -31,7 +32,9 @@ def log(tmp_path, monkeypatch):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(
+        build_app(), list(map(str, arguments)), prog_name="streamgom", catch_exceptions=False
+    )
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -40,25 +43,29 @@ def test_every_help_has_examples(command):
 
 
 def imported_by(*arguments):
-    run = subprocess.run(
-        [sys.executable, "-X", "importtime", *PROGRAM[1:], *arguments],
-        capture_output=True,
-        text=True,
-        check=True,
+    program = (
+        "import atexit, sys; from streamgom.cli.app import main;"
+        "atexit.register(lambda: print(*sys.modules)); main()"
     )
-    return {row.rpartition("|")[2].strip().partition(".")[0] for row in run.stderr.splitlines()}
+    printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+    return set(printed.splitlines()[-1].split())
 
 
-def test_help_loads_no_heavy_library():
+def test_help_lists_every_command_and_loads_no_heavy_library():
+    assert run_streamgom("--help").stdout.split() == invoke("--help").stdout.split()
     loaded = imported_by("--help")
     assert "typer" in loaded
     assert not loaded & {"pyarrow", "numpy", "pydantic", "rich"}
 
 
-def test_a_run_to_parquet_loads_no_client_and_no_pandas(log):
-    loaded = imported_by("sessions", str(log), "--to", "out")
-    assert "pyarrow" in loaded
-    assert not loaded & {"pandas", "aiokafka", "cassandra", "faust", "fastavro", "jinja2"}
+def test_a_run_from_a_log_to_parquet_loads_only_what_it_uses(log):
+    loaded = imported_by("sessions", log, "--to", "out")
+    assert "pyarrow.parquet" in loaded
+    libraries = "aiokafka asyncio cassandra fastavro faust jinja2 pandas rich tomllib"
+    parts = "numpy.ma numpy.random pyarrow.acero pyarrow.csv pyarrow.dataset pyarrow.json"
+    own = "cli.query formats.packets jobs.flows kafka plan report sink.cost.choice sink.payload"
+    assert not loaded & {*libraries.split(), *parts.split()}
+    assert not loaded & {f"streamgom.{name}" for name in own.split()}
 
 
 def test_json_is_all_that_stdout_holds(log):
@@ -88,6 +95,11 @@ def test_a_log_cannot_drive_the_terminal(log):
         (["sessions", "access.log", "--memory", "lots"], 2, "--memory"),
         (["sessions", "access.log", "--overwrite"], 2, "add --to"),
         (["statements", "access.log"], 2, "give either --amount, or --debit and --credit"),
+        (["sessions", "access.log", "--where", "`status`"], 2, "--where: '`status`' is not"),
+        (["sessions", "access.log", "--to", "out.csv"], 2, "a destination is a folder"),
+        (["init", "access.log", "--name", "my site"], 2, "--name: write a short name"),
+        (["init", "access.log", "--to", "ftp://x"], 2, "not a destination"),
+        (["report", "access.log"], 2, "streamgom sessions FILE --to FOLDER"),
         (["run", "missing.toml", "access.log"], 2, "streamgom init"),
         (["sessions", "missing.log"], 3, "missing.log"),
         (["sessions", "access.log", "--strict"], 3, "access.log:3"),
@@ -123,15 +135,26 @@ def test_an_interrupted_run_leaves_no_output(log, stop):
     assert [path for path in log.parent.glob("out/**/*") if path.is_file()] == []
 
 
-def test_a_closed_pipe_ends_a_run_quietly(log):
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_pipe_ends_a_run_quietly(log, flags):
     reader, writer = os.pipe()
     os.close(reader)
-    run = subprocess.run(
-        [*PROGRAM, "sessions", log, "--json"], stdout=writer, stderr=subprocess.PIPE
-    )
+    run = subprocess.run([*PROGRAM, "sessions", log, *flags], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert run.returncode == 141
     assert b"Traceback" not in run.stderr
+
+
+def test_a_full_disk_under_stdout_is_one_message(log):
+    with Path("/dev/full").open("w") as full:
+        run = subprocess.run([*PROGRAM, "sessions", log], stdout=full, stderr=subprocess.PIPE)
+    assert run.returncode == 5
+    assert run.stderr.endswith(b"error: cannot write the output: No space left on device\n")
+
+
+def test_a_run_needs_no_stderr(log):
+    command = ["sh", "-c", '"$@" 2>&-', "sh", *PROGRAM, "sessions", log, "--json"]
+    assert json.loads(subprocess.check_output(command))["results"] == 2
 
 
 @pytest.mark.parametrize("no_colour", ["", "1"])

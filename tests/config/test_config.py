@@ -45,7 +45,9 @@ def test_every_problem_is_listed_with_its_place_and_fix(tmp_path):
         ({"job": {"kind": "session"}}, "did you mean 'sessions'"),
         ({"sinks": {}}, "did you mean 'sink'"),
         ({"job": {"kind": "flows"}, "input": {"format": "json"}}, "reads the format pcap"),
-        ({"name": "my/pipeline"}, "name"),
+        ({"name": "my/pipeline"}, "name: write a short name of letters"),
+        ({"sink": {"file_size": "big"}}, "'big' is not a size; write one like 512MiB"),
+        ({"run": {"memory": 512}}, "at least 1.0MiB; a number with no unit is bytes"),
     ],
 )
 def test_mistakes_are_named(sections, message):
@@ -57,6 +59,25 @@ def test_a_config_saved_on_windows_is_read(tmp_path):
     path = tmp_path / "web.toml"
     path.write_bytes(b'\xef\xbb\xbfname = "web"\r\n[job]\r\ngap = "5m"\r\n')
     assert load_config(path).job.gap == timedelta(minutes=5)
+
+
+def test_a_zone_is_found_alike_for_input_and_statements():
+    zone = {"timezone": "america/new york"}
+    config = parse_config({"input": zone, "job": {"kind": "statements", "amount": "a", **zone}})
+    assert config.input.timezone == config.job.timezone == "America/New_York"
+
+
+def test_a_secret_is_the_same_from_the_environment_and_from_a_file_saved_on_windows(
+    tmp_path, monkeypatch
+):
+    path, secret = tmp_path / "secret", "0123456789abcdef"
+    monkeypatch.setenv("STREAMGOM_KEY_SECRET", secret)
+    path.write_text(f"{secret}\r\n", "utf-8-sig")
+    for settings in ({"hash_keys": True}, {"key_secret_file": path}):
+        assert parse_config({"input": settings}).input.key_secret() == secret.encode()
+    path.write_text(secret, "utf-16")
+    with pytest.raises(ConfigError, match=r"input.key_secret_file: .* not UTF-8"):
+        parse_config({"input": {"key_secret_file": path}}).input.key_secret()
 
 
 def test_the_documented_defaults_are_the_real_ones():

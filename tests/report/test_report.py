@@ -65,6 +65,11 @@ def test_sessions_without_the_optional_columns_say_what_is_estimated(tmp_path):
     assert "--pauses" in panel(page, "Pauses")
 
 
+def test_a_page_holds_none_of_the_chart_librarys_script_or_style(tmp_path):
+    page = report_of(tmp_path / "out", EVENTS, {})
+    assert (page.count("<svg"), page.count("<script"), page.count("<style")) == (4, 0, 1)
+
+
 def test_a_selection_narrows_the_page_and_may_leave_it_empty(tmp_path):
     assert figures(report_of(tmp_path / "out", EVENTS, {}, key="ann"))["Sessions"] == "2"
     assert "No results" in report_of(tmp_path / "out", EVENTS, {}, since="2030-01-01")

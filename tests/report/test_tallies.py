@@ -6,9 +6,10 @@ import pytest
 
 from streamgom.model.events import EARLIEST, LATEST
 from streamgom.model.job import TIMESTAMP
+from streamgom.model.times import DAY
 from streamgom.report.charts import timeline_chart
 from streamgom.report.key_sample import KeySample
-from streamgom.report.tallies import DAY, Ranking, Timeline
+from streamgom.report.tallies import Ranking, Timeline
 
 
 def test_a_ranking_of_many_values_stays_small_and_within_its_stated_error():

@@ -11,7 +11,7 @@ from streamgom.errors import ConfigError, InputError, StateError
 from streamgom.sink import exporting
 from streamgom.sink.printing import print_table
 from streamgom.sink.querying import print_results, query
-from streamgom.sink.selection import Selection, format_time, parse_time
+from streamgom.sink.selection import Selection, parse_time
 from tests.servers.commands import run_streamgom, write_config
 from tests.sink.results import (
     DAY,
@@ -61,7 +61,7 @@ def printed(source, form, **selection):
     ],
 )
 def test_times_as_people_write_them(written):
-    assert format_time(parse_time(written, "since")) == "2026-01-01T00:00:00.000000Z"
+    assert parse_time(written, "since") == 1_767_225_600_000_000
 
 
 def test_a_time_may_be_counted_back_from_now():

@@ -13,12 +13,12 @@ from streamgom.config.sink import CassandraSettings
 from streamgom.errors import StateError
 from streamgom.model.arrays import as_arrow, as_numpy, strings, valid_mask
 from streamgom.model.events import Int64s
+from streamgom.model.times import show_time
 from streamgom.sink import payload, plain
 from streamgom.sink.base import Description, Sink
 from streamgom.sink.cassandra.batches import MAX_ROWS, FramedBatch, batches, fixed
 from streamgom.sink.cassandra.connection import Connection
 from streamgom.sink.cassandra.tables import Lookups, Table, Tables
-from streamgom.sink.selection import format_time
 
 #: In a payload, the lengths of the lists that are in child rows.
 CHILDREN = "_children"
@@ -120,7 +120,7 @@ class CassandraSink(Sink):
         if (size := pc.max(pc.binary_length(payloads)).as_py()) > self._settings.max_row_size:
             raise StateError(
                 f"{self._tables.main}: the result for {row['key'][0].as_py()[:100]!r} at "
-                f"{format_time(int(as_numpy(row['start'])[0]))} has {size:,} bytes that are not "
+                f"{show_time(int(as_numpy(row['start'])[0]))} has {size:,} bytes that are not "
                 "in a list, so they cannot be split; raise sink.cassandra.max_row_size"
             )
         return payloads

@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import StateError, UnavailableError
+from streamgom.model.times import DAY, show_time
 from streamgom.sink.address import Address
 from streamgom.sink.base import Description, Mode, Sink, Staging, Store
 from streamgom.sink.description import changes, pack, refuse_differences, unpack
-from streamgom.sink.files.rolling import DAY, split_by_day
+from streamgom.sink.files.rolling import split_by_day
 from streamgom.sink.files.volume import PRIVATE, Disk, Volume
 from streamgom.sink.layout import Layout, Tuner
-from streamgom.sink.selection import Found, Selection, format_time, parse_time
+from streamgom.sink.selection import Found, Selection, parse_time
 
 MANIFEST = f"{PRIVATE}/manifest.json"
 NOTES = f"{PRIVATE}/notes"
@@ -119,7 +120,7 @@ class Folder(Store):
         label = "date"
         while label in (column.lower() for column in schema.names):
             label = f"start_{label}"
-        return f"{label}={format_time(day * DAY)[:10]}/{name}.{self.address.kind}{self._suffix}"
+        return f"{label}={show_time(day * DAY)[:10]}/{name}.{self.address.kind}{self._suffix}"
 
     def encode(self, rows: pa.Table, layout: Tuner | None) -> pa.Buffer:
         proposed = layout(rows) if layout and len(rows) else Layout()
