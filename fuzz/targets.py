@@ -8,10 +8,12 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, partial
 
 import orjson
 import pyarrow as pa
+import pyarrow.parquet as pq
 from aiokafka import TopicPartition
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
@@ -31,6 +33,7 @@ from tests.formats.reading import WEB, as_records
 FIELDS = (*WEB, Field("money", pa.decimal128(30, 4), "bytes"), Field("size", pa.float64(), "bytes"))
 COLUMNS = ("client", "time", "path", "status", "bytes", "user_agent")
 _PASTED = '$time_iso8601|$remote_addr "$request" [$upstream_addr] $http_user_agent $status'
+_PCAP = InputSettings(format="pcap", by_vlan=True)
 #: The first byte of an input chooses among these.
 SETTINGS = (
     InputSettings(),
@@ -41,7 +44,7 @@ SETTINGS = (
     InputSettings(columns=COLUMNS, delimiter=";", decimal=",", time_format="%d/%m/%Y"),
     InputSettings(columns=COLUMNS, time_format="excel"),
     InputSettings(format="worldcup98"),
-    InputSettings(format="pcap", by_vlan=True),
+    _PCAP,
 )
 _EVENTS = samples.requests(2)
 _ROWS = (
@@ -84,7 +87,7 @@ def record_seeds():
     lines += [wrap(lines[1]) for wrap in samples.ENVELOPES.values()]
     seeds = [bytes([number]) + line.encode() for line in lines for number in range(3)]
     seeds += [bytes([number]) + row.encode() for row in _ROWS for number in range(3, 7)]
-    [capture] = _open(capture_seeds()[0], SETTINGS[8])
+    [capture] = _open(capture_seeds()[0], _PCAP)
     packets = next(capture.blocks(1 << 20)).records()
     return [*seeds, b"\7" + _WORLD_CUP, b"\10" + packets.data[: packets.ends[0]].to_pybytes()]
 
@@ -143,6 +146,17 @@ def file_seeds():
     return [*seeds, *packed, _WORLD_CUP * 3]
 
 
+def table_seeds():
+    row = ("192.0.2.1", datetime(2026, 1, 15, tzinfo=UTC), "/a", 200, 1234.5, None)
+    table = pa.Table.from_pylist([dict(zip(COLUMNS, row, strict=True))] * 2)
+    sinks = [pa.BufferOutputStream() for _ in range(3)]
+    writers = partial(pq.ParquetWriter, compression="none"), pa.ipc.new_file, pa.ipc.new_stream
+    for sink, open_writer in zip(sinks, writers, strict=True):
+        with open_writer(sink, table.schema) as writer:
+            writer.write_table(table)
+    return [sink.getvalue().to_pybytes() for sink in sinks]
+
+
 def capture_seeds():
     packets = captures.exchange()
     frames = captures.frames_of(packets)
@@ -155,11 +169,11 @@ def kafka_batch(data):
     end = 12 + int.from_bytes(data[8:12])
     raw = data[:17] + crc32c(data[21:end]).to_bytes(4) + data[21:]
     with suppress(StateError):
-        found, stamps = Fetched(TopicPartition("input", 0), 0, raw, [(1, 0)]).unpack()
-        assert ((found.starts >= 0) & (found.starts <= found.ends)).all()
-        assert (found.ends <= found.data.size).all()
-        if stamps is not None:
-            stamps.validate(full=True)
+        for _, found, stamps in Fetched(TopicPartition("input", 0), 0, raw, [(1, 0)]).pieces():
+            assert ((found.starts >= 0) & (found.starts <= found.ends)).all()
+            assert (found.ends <= found.data.size).all()
+            if stamps is not None:
+                stamps.validate(full=True)
 
 
 def kafka_seeds():
@@ -183,6 +197,7 @@ TARGETS = {
     "records": Target(records, record_seeds),
     "json": Target(json_record, json_seeds),
     "files": Target(partial(_whole_and_in_pieces, SETTINGS[0]), file_seeds),
-    "captures": Target(partial(_whole_and_in_pieces, SETTINGS[8]), capture_seeds),
+    "tables": Target(partial(_whole_and_in_pieces, SETTINGS[0]), table_seeds),
+    "captures": Target(partial(_whole_and_in_pieces, _PCAP), capture_seeds),
     "kafka": Target(kafka_batch, kafka_seeds),
 }

@@ -164,7 +164,14 @@ def tarred(content):
     return sink.getvalue()
 
 
+def arrow_with_a_stray_offset():
+    sink, offsets = io.BytesIO(), struct.pack("<4i", 0, 1, 2, 3)
+    write_ipc(pa.table({"client": ["a", "b", "c"], "time": [7, 8, 9]}), sink, pa.ipc.new_stream)
+    return sink.getvalue().replace(offsets, struct.pack("<4i", 0, 1 << 30, 2, 3))
+
+
 UNREADABLE = {
+    "damaged .*[Oo]ffset": arrow_with_a_stray_offset(),
     "damaged": gzip.compress(LOG)[:-8] + bytes(8),
     "cut off": FORMS["parquet"][:-20],
     "compressed twice": gzip.compress(gzip.compress(LOG)),

@@ -11,7 +11,14 @@ from fuzz.targets import TARGETS
 from streamgom.model.events import Field
 from tests.formats.reading import from_topic
 
-ROUNDS = {"records": 2500, "json": 2000, "files": 150, "captures": 300, "kafka": 3000}
+ROUNDS = {
+    "records": 2500,
+    "json": 2000,
+    "files": 150,
+    "tables": 300,
+    "captures": 300,
+    "kafka": 3000,
+}
 PIECES = [*(bytes([byte]) for byte in b'"\\{}[],:; \t\r\n\0-.%9\xff\xc3'), b"\\u", b"9" * 30]
 
 
