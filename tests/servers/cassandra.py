@@ -33,6 +33,13 @@ LOGBACK = """<configuration>
 </configuration>
 """
 
+#: For a node that is never started again: it flushes no tables when the schema changes.
+THROWAWAY_JVM = (
+    *QUICK_JVM,
+    "-Dcassandra.unsafesystem=true",
+    "-Dcassandra.test.flush_local_schema_changes=false",
+    "-Dcassandra.auth_bcrypt_gensalt_log2_rounds=4",
+)
 #: For a node that gets killed: the default commit log acknowledges writes before it syncs them.
 DURABLE = {"commitlog_sync": "batch", "commitlog_sync_period": "0ms"}
 
@@ -136,7 +143,7 @@ class SecureCassandra(Cassandra):
             "authenticator": "PasswordAuthenticator",
             "client_encryption_options": encryption,
         }
-        super().__init__(folder, settings)
+        super().__init__(folder, settings, jvm=THROWAWAY_JVM)
 
     def ready(self):
         return super().ready() and "Created default superuser role" in self.log

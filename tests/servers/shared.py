@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.servers.cassandra import Cassandra, CassandraAddress
+from tests.servers.cassandra import THROWAWAY_JVM, Cassandra, CassandraAddress
 from tests.servers.containers import cassandra_container, docker_answers, kafka_container
 from tests.servers.kafka import Kafka, KafkaAddress
 from tests.servers.s3 import S3, S3Address
@@ -28,7 +28,8 @@ def shared_cassandra(folder):
         host, _, port = address.rpartition(":")
         yield CassandraAddress(host, int(port))
         return
-    with cassandra_container() if docker_answers() else Cassandra(folder) as server:
+    chosen = cassandra_container() if docker_answers() else Cassandra(folder, jvm=THROWAWAY_JVM)
+    with chosen as server:
         yield CassandraAddress(server.host, server.port)
 
 
