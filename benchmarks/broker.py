@@ -17,7 +17,8 @@ from benchmarks import answers
 from benchmarks.data import reference, traffic
 from benchmarks.harness import CACHE, say
 from benchmarks.peers import fetch_only
-from examples.traffic import json_lines
+from examples.traffic import json_lines, write
+from examples.visits import generate
 from streamgom.config.kafka import KafkaSettings
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.topics import ensure_topic
@@ -27,6 +28,7 @@ from tests.servers.kafka import Kafka
 PARTITIONS = 8
 #: Like a log shipper, the producer fills a batch for one partition and then turns to the next.
 BATCH_RECORDS = 500
+ROUND_EVENTS = PARTITIONS * BATCH_RECORDS
 _FOLDER = CACHE / "kafka"
 _RUN_PREFIX = "run-"
 
@@ -66,12 +68,23 @@ def delete_runs(broker: Kafka) -> None:
 
 
 def backlog(broker: Kafka, events: int, hot_share: float = 0) -> Backlog:
-    file = traffic(".parquet", events, hot_share)
+    return _backlog_of(broker, traffic(".parquet", events, hot_share), events, apart=False)
+
+
+def backlog_of_days(broker: Kafka, events: int) -> Backlog:
+    """Each partition holds another day."""
+    file = CACHE / f"days-{events}.parquet"
+    if not file.exists():
+        write(file, generate(events, per_day=events // PARTITIONS))
+    return _backlog_of(broker, file, events, apart=True)
+
+
+def _backlog_of(broker: Kafka, file: Path, events: int, *, apart: bool) -> Backlog:
     topic, filled = file.stem, _FOLDER / f"{file.stem}.filled"
     if not filled.exists():
         say(f"Filling the topic {topic}")
         asyncio.run(_delete(broker, lambda name: name == topic))
-        asyncio.run(_fill(broker, topic, file))
+        asyncio.run(_fill(broker, topic, file, events if apart else None))
         filled.touch()
     # Otherwise the first engine would pay for the disk, and for the broker's compiler.
     asyncio.run(fetch_only.main(broker.brokers, topic))
@@ -92,7 +105,7 @@ async def producing(broker: Kafka, topic: str) -> AsyncIterator[AIOKafkaProducer
 
 def rounds(producer: AIOKafkaProducer, file: Path) -> Iterator[list[BatchBuilder]]:
     """The file's events as JSON: a batch for each partition in turn, again and again."""
-    for events in pq.ParquetFile(file).iter_batches(PARTITIONS * BATCH_RECORDS):
+    for events in pq.ParquetFile(file).iter_batches(ROUND_EVENTS):
         values = json_lines(events).cast(pa.binary()).to_pylist()
         batches = []
         for first in range(0, len(values), BATCH_RECORDS):
@@ -102,18 +115,23 @@ def rounds(producer: AIOKafkaProducer, file: Path) -> Iterator[list[BatchBuilder
         yield batches
 
 
-async def send_round(producer: AIOKafkaProducer, topic: str, batches: list[BatchBuilder]) -> None:
+async def send_round(
+    producer: AIOKafkaProducer, topic: str, batches: list[BatchBuilder], only: int | None = None
+) -> None:
+    """A batch to each partition, or all to the partition `only`."""
     receipts = [
-        await producer.send_batch(batch, topic, partition=partition)
-        for partition, batch in enumerate(batches)
+        await producer.send_batch(batch, topic, partition=number if only is None else only)
+        for number, batch in enumerate(batches)
     ]
     await asyncio.gather(*receipts)
 
 
-async def _fill(broker: Kafka, topic: str, file: Path) -> None:
+async def _fill(broker: Kafka, topic: str, file: Path, events_apart: int | None) -> None:
+    """Given their number in `events_apart`, each partition gets one stretch of the events."""
     async with producing(broker, topic) as producer:
-        for batches in rounds(producer, file):
-            await send_round(producer, topic, batches)
+        for number, batches in enumerate(rounds(producer, file)):
+            only = events_apart and number * ROUND_EVENTS * PARTITIONS // events_apart
+            await send_round(producer, topic, batches, only)
         await producer.send_and_wait(topic, _last_event(file), partition=0)
         for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
             headers = [(HEADER, stamp(kind, 0, sequence, position=PARTITIONS))]

@@ -23,7 +23,7 @@ from cassandra.concurrent import execute_concurrent_with_args
 from benchmarks import results
 from benchmarks.broker import (
     BATCH_RECORDS,
-    PARTITIONS,
+    ROUND_EVENTS,
     Backlog,
     backlog,
     delete_runs,
@@ -41,11 +41,13 @@ from tests.servers.cassandra import Cassandra
 from tests.servers.kafka import Kafka
 from tests.servers.process import LOOPBACK, free_port, http_get
 
-STEADY_SECONDS = 20
+#: Long enough for checkpoints to be among the causes of delay.
+STEADY_SECONDS = 30
 SAMPLED_SESSIONS = 500
 POLL_SECONDS = 0.1
+#: Only the oldest are looked for, or any delay would feed itself. It can only lengthen a wait.
+PROBES_AT_ONCE = 40
 PATIENCE_SECONDS = 300
-ROUND_EVENTS = PARTITIONS * BATCH_RECORDS
 GAP_MS = 30 * 60_000
 LATENESS_MS = 60_000
 #: A partition's clock is the eighth largest of its latest stamps.
@@ -167,7 +169,7 @@ async def _steady(
 def _watch(pipeline: Pipeline, closed_at: dict[Probe, float], expected: int) -> list[float]:
     waits: dict[Probe, float] = {}
     while len(waits) < expected:
-        awaited = [probe for probe in closed_at.copy() if probe not in waits]
+        awaited = [probe for probe in closed_at.copy() if probe not in waits][:PROBES_AT_ONCE]
         for probe in set(awaited) - set(pipeline.missing(awaited)):
             waits[probe] = time.perf_counter() - closed_at[probe]
     return list(waits.values())

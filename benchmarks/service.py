@@ -1,4 +1,4 @@
-"""A Kafka backlog to sessions in files: against other engines, and with one very busy key."""
+"""A Kafka backlog to sessions in files: against other engines, with one busy key, and its memory."""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +10,15 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks import answers
-from benchmarks.broker import PARTITIONS, Backlog, backlog, delete_runs, fresh_name, running_broker
+from benchmarks.broker import (
+    PARTITIONS,
+    Backlog,
+    backlog,
+    backlog_of_days,
+    delete_runs,
+    fresh_name,
+    running_broker,
+)
 from benchmarks.data import EVENTS
 from benchmarks.harness import STREAMGOM, Engine, Options, compare
 from benchmarks.peers import install
@@ -19,6 +27,8 @@ from tests.servers.commands import write_config
 
 #: Kafka Streams and Bytewax get only this many of the first events.
 SLOW_PEERS_EVENTS = 1_000_000
+#: Several rounds of fetches, which is what memory takes to settle.
+SHORT_RUN_EVENTS = 2_000_000
 
 
 def kafka(options: Options) -> None:
@@ -53,25 +63,45 @@ def hot_key(options: Options) -> None:
         compare("hot-key", title, engines, options, server_pid=broker.pid, tidy=tidy)
 
 
-def serve(folder: Path, brokers: str, topic: str, destination: str) -> Command:
-    """A new pipeline with the default settings."""
+def memory(options: Options) -> None:
+    """Files are small, so that the rows which wait for one are not what is measured."""
+    events = options.events or SHORT_RUN_EVENTS
+    with running_broker() as broker:
+        backlogs = {
+            "short": backlog(broker, events),
+            "ten-times": backlog(broker, 10 * events),
+            "day-a-partition": backlog_of_days(broker, 2 * events),
+        }
+        engines = [
+            replace(_streamgom(broker.brokers, work, file_rows=10_000), name=name, version="")
+            for name, work in backlogs.items()
+        ]
+        title = (
+            f"One process with both roles on a backlog in {PARTITIONS} partitions, with files of "
+            "10,000 rows"
+        )
+        compare("memory", title, engines, options, tidy=partial(delete_runs, broker))
+
+
+def serve(folder: Path, brokers: str, topic: str, destination: str, **sink: object) -> Command:
+    """A new pipeline with the default settings, but for those of the `sink`."""
     config = write_config(
         folder / "streamgom.toml",
         name=fresh_name(),
         kafka={"brokers": brokers, "topic": topic},
         input={"format": "json", "key": "client", "time": "time"},
-        sink={"to": destination},
+        sink={"to": destination, **sink},
     )
     return [STREAMGOM, "serve", config]
 
 
-def _streamgom(brokers: str, work: Backlog) -> Engine:
+def _streamgom(brokers: str, work: Backlog, **sink: object) -> Engine:
     rows_in = cache(lambda file: pq.read_metadata(file).num_rows)
     sessions = rows_in(work.reference)
     return Engine(
         "streamgom",
         work.events,
-        lambda folder: serve(folder, brokers, work.topic, str(folder / "out")),
+        lambda folder: serve(folder, brokers, work.topic, str(folder / "out"), **sink),
         answers.of_parquet,
         version("streamgom"),
         # The backlog's last event makes one more session.

@@ -1,15 +1,16 @@
 """`streamgom serve`."""
 
-from pathlib import Path
+import os
+import signal
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
-from streamgom.cli.options import text
+from streamgom.cli.options import ConfigFile, text
 
 
 def serve(
-    config: Annotated[Path, Argument(metavar="CONFIG", help="The pipeline's TOML file.")],
+    config: ConfigFile,
     role: Annotated[
         Literal["all", "consumer", "reducer", "replayer", "controller"],
         Option(help="The part that this process plays. `all` is a whole pipeline."),
@@ -31,6 +32,9 @@ def serve(
       streamgom serve web.toml
       streamgom serve web.toml --role reducer --listen 0.0.0.0:9464
     """
+    # Until the roles start there is nothing to save, and being told to stop is no failure.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+
     from streamgom.config import load_config
     from streamgom.service import roles
 

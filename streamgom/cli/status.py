@@ -1,15 +1,12 @@
 """`streamgom status`."""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
-from streamgom.cli.options import switch
+from streamgom.cli.options import ConfigFile, switch
 
 
 def status(
-    config: Annotated[Path, Argument(metavar="CONFIG", help="The pipeline's TOML file.")],
+    config: ConfigFile,
     json: Annotated[bool, switch("--json", "Print one JSON object.")] = False,
 ) -> None:
     """Show a pipeline's lag and what holds it back.

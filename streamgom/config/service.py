@@ -23,7 +23,7 @@ class ServiceSettings(Settings):
         "It has no effect on a pipeline that has started.",
     )
     batch_size: Size = Field(
-        Size(4 << 20),
+        Size(2 << 20),
         ge=1,
         le=256 << 20,
         description="The most to fetch from one partition at a time, as stored in Kafka. "

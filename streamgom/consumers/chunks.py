@@ -19,7 +19,8 @@ from streamgom.merge import wire
 from streamgom.merge.bodies import pack_bodies
 from streamgom.merge.letters import Letter
 from streamgom.model.arrays import as_numpy
-from streamgom.model.events import POSITION, TIME, Field, Int64s
+from streamgom.model.events import POSITION, TIME, Int64s
+from streamgom.model.job import Job
 from streamgom.model.records import Account, Decoded, Records
 from streamgom.model.stamps import parse_stamps
 
@@ -49,13 +50,15 @@ class Outcome:
 class Segmenter:
     """It keeps no state of any partition, and serves several threads at once."""
 
-    def __init__(self, config: Config, fields: tuple[Field, ...]) -> None:
-        self._settings = config.service
+    def __init__(self, config: Config, job: Job) -> None:
+        self._settings, self._job = config.service, job
         self._lateness = micros(config.input.lateness)
         self._late_reason = (
             f"more than {format_duration(config.input.lateness)} behind its partition's clock"
         )
-        self._decoder_of = lru_cache(256)(lambda layout: decoder_for(layout, config.input, fields))
+        self._decoder_of = lru_cache(256)(
+            lambda layout: decoder_for(layout, config.input, job.fields)
+        )
 
     def process(self, progress: Progress, chunk: Chunk) -> Outcome:
         outcome = Outcome(replace(progress, idle=False))
@@ -122,7 +125,7 @@ class Segmenter:
             bodies, size = pack_bodies(segment, list(map(len, cut(segment, len(bodies)))))
             budget = self._settings.memory // chunk.partitions
             ahead = step_ahead(progress.ahead, progress.clock.time, size, budget)
-            progress = replace(progress, ahead=ahead, hot=progress.hot.after(segment))
+            progress = replace(progress, ahead=ahead, hot=progress.hot.after(segment, self._job))
         header = wire.Segment(
             chunk.partition,
             chunk.partitions,

@@ -2,10 +2,14 @@
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
+from streamgom.model.arrays import null_batch
+from streamgom.model.events import KEY
+from streamgom.model.job import Job
 from streamgom.model.lists import Lists
 
 _KEPT = 5
@@ -24,18 +28,30 @@ class HotKeys:
     def shares(self) -> dict[str, float]:
         return {key: count / self.events for key, count in self.counts}
 
-    def after(self, lists: Lists) -> "HotKeys":
+    def after(self, lists: Lists, job: Job) -> "HotKeys":
         fading = 2 if self.events >= _RECENT_EVENTS else 1
         counts = Counter({key: count // fading for key, count in self.counts})
         lengths = np.diff(lists.offsets)
-        for n in np.argpartition(-lengths, min(_KEPT, len(lists)) - 1)[:_KEPT].tolist():
-            counts[_spell(lists.keys[n].as_py())] += int(lengths[n])
+        longest = np.argpartition(-lengths, min(_KEPT, len(lists)) - 1)[:_KEPT]
+        for n, key in _keys_of(lists.take(longest), job).items():
+            counts[_shorten(key)] += int(lengths[longest[n]])
         return HotKeys(self.events // fading + lists.event_count, tuple(counts.most_common(_KEPT)))
 
 
-def _spell(key: str | bytes) -> str:
+def _keys_of(lists: Lists, job: Job) -> dict[int, str]:
+    """Each list's key as results show it. Only the job can spell a binary one, so it is asked."""
+    if lists.keys.type == pa.string():
+        return dict(enumerate(lists.keys.to_pylist()))
+    firsts = replace(
+        lists, offsets=np.arange(len(lists) + 1), indices=lists.indices[lists.offsets[:-1]]
+    )
+    step = job.advance(firsts, null_batch(job.state_schema, len(lists)))
+    step = job.close(lists.keys, step.state, "open")
+    return dict(zip(step.owners.tolist(), step.results.column(KEY).to_pylist(), strict=True))
+
+
+def _shorten(text: str) -> str:
     """Short enough for five to fit in a commit's metadata, and still apart from one another."""
-    text = key.hex() if isinstance(key, bytes) else key
     if len(text) <= _SPELLED_CHARACTERS:
         return text
     return f"{text[: _SPELLED_CHARACTERS - 9]}…{zlib.crc32(text.encode()):08x}"

@@ -1,17 +1,18 @@
 """Kafka's record batches (message format 2), unpacked into buffers and packed from them."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import lz4.frame
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-from aiokafka import TopicPartition, codec
+from aiokafka import TopicPartition
 
 from streamgom.errors import StateError
 from streamgom.kafka import _batches
+from streamgom.kafka.codecs import LZ4, decompress
 from streamgom.model.arrays import offsets_of
 from streamgom.model.events import Int64s, Mask
 from streamgom.model.records import Records
@@ -30,16 +31,6 @@ _BATCH = np.dtype(
 )
 _Batches = npt.NDArray[np.void]
 _CODEC_BITS, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
-_LZ4 = 3
-#: A fetch may be a hundred times its size once decompressed, so that is done this much at a time.
-PIECE_BYTES = 16 << 20
-_DECOMPRESSORS: dict[int, Callable[[bytes], bytes]] = {
-    0: lambda body: body,
-    1: codec.gzip_decode,
-    2: codec.snappy_decode,
-    _LZ4: lz4.frame.decompress,
-    4: codec.zstd_decode,
-}
 
 
 class Piece(NamedTuple):
@@ -84,7 +75,12 @@ class Fetched:
             yield self._next_piece()
 
     def _next_piece(self) -> Piece:
-        data, starts, stops = self._decompress(self._unread)
+        codecs = self._unread["attributes"] & _CODEC_BITS
+        places = _column(self._unread, "start"), _column(self._unread, "stop")
+        try:
+            data, starts, stops = decompress(self._raw, codecs, *places)
+        except ValueError as error:
+            raise self._damaged(f"cannot be decompressed ({error})") from None
         batches, self._unread = self._unread[: len(starts)], self._unread[len(starts) :]
         stop = int(self._unread["base"][0]) if len(self._unread) else self.next_offset
         try:
@@ -117,36 +113,6 @@ class Fetched:
             # A producer has one transaction at a time, so its next marker is this one's abort.
             kept &= ~(own & (np.cumsum(own & control) == 0))
         return kept
-
-    def _decompress(self, batches: _Batches) -> tuple[pa.Buffer, Int64s, Int64s]:
-        """The records of as many of the first batches as make a piece."""
-        codecs = batches["attributes"] & _CODEC_BITS
-        starts, stops = _column(batches, "start"), _column(batches, "stop")
-        if not codecs.any():
-            return pa.py_buffer(self._raw), starts, stops
-        # Each body is copied while it is in the cache, to pooled memory with no page faults.
-        data, bounds = pa.allocate_buffer(0, resizable=True), [0]
-        view = memoryview(data)
-        for number, start, stop in zip(
-            codecs.tolist(), starts.tolist(), stops.tolist(), strict=True
-        ):
-            try:
-                body = _DECOMPRESSORS[number](self._raw[start:stop])
-            except MemoryError:
-                raise
-            except Exception as error:  # the codecs share no base class
-                raise self._damaged(f"cannot be decompressed ({error!r})") from None
-            end = bounds[-1] + len(body)
-            if end > data.size:
-                foreseen = end * int(stops[-1] - starts[0]) // int(stop - starts[0])
-                data.resize(min(foreseen * 5 // 4, PIECE_BYTES) + len(body) * 2)
-                view = memoryview(data).cast("B")
-            if body:
-                view[bounds[-1] : end] = body
-            bounds.append(end)
-            if end >= PIECE_BYTES:
-                break
-        return data.slice(0, bounds[-1]), np.array(bounds[:-1]), np.array(bounds[1:])
 
     def _damaged(self, fault: str) -> StateError:
         return StateError(
@@ -186,7 +152,7 @@ class PackedBatch:
 
     def _build(self) -> bytes:
         times = (self._timestamp_ms, self._timestamp_ms)
-        details = _DETAILS.pack(_LZ4, self._count - 1, *times, *self._producer, self._count)
+        details = _DETAILS.pack(LZ4, self._count - 1, *times, *self._producer, self._count)
         checked = details + self._body
         # The length leaves out the base offset and itself.
         return _PREFIX.pack(0, self.size() - 12, -1, 2, _batches.crc32c(checked)) + checked

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn, get_ip_port_afi
 
-from streamgom.config.base import format_duration
+from streamgom.config.base import format_duration, read_secret
 from streamgom.config.kafka import PASSWORD_VARIABLE, USERNAME_VARIABLE, KafkaSettings
 from streamgom.errors import ConfigError, StreamgomError, UnavailableError
 from streamgom.kafka.tap import tap
@@ -72,13 +72,7 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
 
 def _credentials(settings: KafkaSettings) -> tuple[str, str]:
     username = settings.username or os.environ.get(USERNAME_VARIABLE)
-    password = os.environ.get(PASSWORD_VARIABLE)
-    if settings.password_file:
-        try:
-            password = settings.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-        except (OSError, UnicodeDecodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
-            raise ConfigError(f"kafka.password_file: {settings.password_file}: {cause}") from None
+    password = read_secret(settings.password_file, "kafka.password_file", PASSWORD_VARIABLE)
     if not username:
         raise ConfigError(f"kafka.sasl needs a user: set kafka.username or {USERNAME_VARIABLE}")
     if not password:

@@ -9,6 +9,11 @@ from libc.string cimport memcmp, memcpy
 from streamgom.model._hashing cimport fold_product
 from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
 
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
 cdef enum:
     # A run begins with its count, its least value and the bytes that each value takes.
     RUN_HEAD = 17
@@ -18,6 +23,7 @@ cdef enum:
     MOST_SLOTS = 16384
     # Arrow keeps a text this short inside its view.
     INLINE = 12
+    ROWS_AHEAD = 12
 
 
 cdef inline uint64_t word_at(const uint8_t* data) noexcept nogil:
@@ -128,7 +134,7 @@ def code_texts(
     cdef const int32_t* views = NULL
     cdef const int32_t* view
     cdef uintptr_t[::1] buffers
-    cdef int64_t rows = len(texts), row, length, i, share, entry_count = 0, used = 0, size = 0
+    cdef int64_t rows = len(texts), row, ahead, length, i, share, entry_count = 0, used = 0, size = 0
     if texts.type == pa.string_view():
         buffers = np.array([buffer.address for buffer in texts.buffers()[1:]], np.uintp)
         views = <const int32_t*>buffers[0] + 4 * <int64_t>texts.offset
@@ -146,6 +152,14 @@ def code_texts(
     cdef int way
     with nogil:
         for row in range(rows):
+            # Views lead all over the records, so the processor cannot see ahead by itself.
+            ahead = row + ROWS_AHEAD
+            if views != NULL and ahead < rows and valid[ahead] and views[4 * ahead] > INLINE:
+                view = views + 4 * ahead
+                text = <const uint8_t*>buffers[1 + view[2]] + view[3]
+                prefetch(text)
+                prefetch(text + view[0] // 2)
+                prefetch(text + view[0] - 1)
             if not valid[row]:
                 text, length = &room[0], 0
             elif views:

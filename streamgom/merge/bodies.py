@@ -94,7 +94,7 @@ def pack_bodies(segment: Lists, share_keys: Sequence[int]) -> tuple[list[bytes],
     earliest, lowest_offset = int(times.min()), int(offsets_in(rows).min())
     return [
         _SUMMARY.pack(events, earliest, lowest_offset)
-        + lz4.block.compress(b"".join([*opening, *own]))
+        + lz4.block.compress(b"".join([*opening, *own]), "fast", acceleration=16)
         if events
         else b""
         for events, *own in zip(np.diff(bounds).tolist(), *parts, strict=True)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from dataclasses import replace
-from itertools import accumulate, pairwise
 
 from streamgom.merge import wire
 from streamgom.merge.frontier import Frontier
@@ -48,12 +47,11 @@ class Inbox:
         parts = [part for sending in self._parts.values() for part in sending.values()]
         accepted = [segment for queue in self._accepted.values() for segment in queue]
         records = [wire.encode(segment) for segment in parts + accepted]
-        return wire.frame({"kind": "inbox", "sizes": list(map(len, records))}, b"".join(records))
+        return wire.frame_several({"kind": "inbox"}, records)
 
     def restore(self, snapshot: bytes) -> None:
-        header, records = wire.unframe(snapshot, "a checkpoint")
-        for start, stop in pairwise([0, *accumulate(header["sizes"])]):
-            segment = wire.decode(records[start:stop], "a checkpoint")
+        for record in wire.unframe_several(snapshot, "a checkpoint")[1]:
+            segment = wire.decode(record, "a checkpoint")
             assert isinstance(segment, Segment)
             if segment.parts > 1:
                 self._join(segment)

@@ -5,7 +5,6 @@ one segment that it need not split.
 """
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 from streamgom.merge import wire
 from streamgom.merge.bodies import Summary, Window, unpack_bodies
@@ -61,13 +60,9 @@ class Waiting:
     def snapshot(self) -> bytes:
         facts = [(held.events, held.since, held.openings) for held in self._held]
         bodies = [held.body for held in self._held]
-        header = {"kind": "waiting", "facts": facts, "sizes": list(map(len, bodies))}
-        return wire.frame(header, b"".join(bodies))
+        return wire.frame_several({"kind": "waiting", "facts": facts}, bodies)
 
     def restore(self, snapshot: bytes) -> None:
-        header, bodies = wire.unframe(snapshot, "a checkpoint")
-        places = pairwise([0, *accumulate(header["sizes"])])
-        self._held = [
-            _Held(bytes(bodies[start:stop]), *facts)
-            for (start, stop), facts in zip(places, header["facts"], strict=True)
-        ]
+        header, bodies = wire.unframe_several(snapshot, "a checkpoint")
+        pairs = zip(bodies, header["facts"], strict=True)
+        self._held = [_Held(bytes(body), *facts) for body, facts in pairs]

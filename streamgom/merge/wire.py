@@ -6,8 +6,9 @@ and a body.
 
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import orjson
@@ -138,6 +139,15 @@ def unframe(record: Bytes, place: str) -> tuple[dict[str, Any], memoryview]:
     check_version(version, place)
     body_start = _PREFIX.size + length
     return orjson.loads(view[_PREFIX.size : body_start]), view[body_start:]
+
+
+def frame_several(header: Mapping[str, Any], parts: Sequence[Bytes]) -> bytes:
+    return frame({**header, "sizes": list(map(len, parts))}, b"".join(parts))
+
+
+def unframe_several(record: Bytes, place: str) -> tuple[dict[str, Any], list[memoryview]]:
+    header, body = unframe(record, place)
+    return header, [body[start:stop] for start, stop in pairwise([0, *accumulate(header["sizes"])])]
 
 
 def check_version(version: int, place: str) -> None:

@@ -41,7 +41,7 @@ class ConsumerWorker(Worker):
     def __init__(self, context: Context, pipeline: Pipeline, link: Link) -> None:
         super().__init__(context, pipeline, link)
         config = context.config
-        self._segmenter = Segmenter(config, context.job.fields)
+        self._segmenter = Segmenter(config, context.job)
         self._drift = Drift(config.service.memory, config.input.idle.total_seconds())
         self._idle = micros(config.input.idle)
         # The next file may go on with any open result, however long it is in coming.

@@ -50,7 +50,10 @@ class ReducerWorker(Worker):
 
     def __init__(self, context: Context, pipeline: Pipeline, link: Link, stores: Stores) -> None:
         super().__init__(context, pipeline, link)
-        self._stores, self._shards, self._show_at = stores, dict[int, _Shard](), 0.0
+        self._stores = stores
+        self._shards: dict[int, _Shard] = {}
+        #: When open results are next brought up to date.
+        self._show_at = 0.0
         self._setup = Setup(
             context.job,
             f"part-{pipeline.token}",

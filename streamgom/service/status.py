@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import orjson
 from aiokafka.admin import AIOKafkaAdminClient
@@ -19,11 +19,11 @@ from streamgom.kafka.topics import Topics, end_offsets, partitions_of
 from streamgom.merge.standing import Standing
 from streamgom.model.events import EARLIEST
 from streamgom.model.records import Account
+from streamgom.model.times import as_datetime
 from streamgom.service.pipeline import Pipeline, read_pipeline
 
 #: The share of recent events from which a key is hot.
 HOT_SHARE = 0.05
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -221,4 +221,4 @@ def _hot_keys(progress: list[Progress]) -> dict[str, float]:
 
 
 def _time(time: int) -> datetime | None:
-    return _EPOCH + timedelta(microseconds=time) if time >= EARLIEST else None
+    return as_datetime(time) if time >= EARLIEST else None

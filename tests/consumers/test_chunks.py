@@ -1,16 +1,26 @@
+import random
+from collections import Counter
+
 import orjson
 import pytest
 
 from streamgom.config import parse_config
 from streamgom.consumers.chunks import Chunk, Segmenter
+from streamgom.consumers.group import group
+from streamgom.consumers.order import order
 from streamgom.consumers.progress import Progress
+from streamgom.formats.decoders import decoder_for
+from streamgom.jobs import build_job
 from streamgom.merge.letters import Letter
+from streamgom.merge.merger import Merger
 from streamgom.merge.wire import BODY_BYTES
 from streamgom.model.stamps import Kind, stamp
+from tests.simulation import workloads
 from tests.simulation.brokers import Batch
 from tests.simulation.world import JSON_INPUT
 
-SEGMENTER = Segmenter(parse_config({"input": JSON_INPUT}), ())
+CONFIG = parse_config({"input": JSON_INPUT})
+SEGMENTER = Segmenter(CONFIG, build_job(CONFIG.job))
 
 
 def process(progress, *records):
@@ -39,6 +49,20 @@ def test_progress_fits_in_a_commit_whatever_the_keys_and_comes_back_the_same(cha
         progress = process(progress, *((event(key, 2e11 + chunk), None) for key in keys)).progress
     assert len(progress.hot.counts) == 5 and len(progress.to_metadata().encode()) < 4096
     assert Progress.from_commit(progress.offset, progress.to_metadata()) == progress
+
+
+def test_a_hot_flow_is_named_by_the_community_id_that_its_results_have():
+    config = parse_config({"job": {"kind": "flows"}, "input": {"format": "pcap"}})
+    job, packets = build_job(config.job), workloads.flows(random.Random(0), disorder=False).records
+    piece = Batch({n: (packet, None) for n, packet in enumerate(packets)}, len(packets)).whole()
+    outcome = Segmenter(config, job).process(Progress("0", 0), Chunk(0, 1, *piece))
+
+    merger, events = Merger(job), Counter()
+    merger.add(order(group(decoder_for(None, config.input, ()).decode(piece.records, 0).events)))
+    for row in merger.close("end").to_pylist():
+        events[row["community_id"]] += row["events"]
+    hot = dict(outcome.progress.hot.counts)
+    assert len(hot) == 5 and hot.items() <= events.items()
 
 
 @pytest.mark.parametrize("byte", [b"\x00", b"\xff"])

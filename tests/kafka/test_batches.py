@@ -4,6 +4,7 @@ import random
 import struct
 import time
 
+import lz4.frame
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -14,7 +15,8 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from streamgom.errors import StateError
 from streamgom.kafka import _batches
-from streamgom.kafka.batches import PIECE_BYTES, Fetched, pack
+from streamgom.kafka.batches import Fetched, pack
+from streamgom.kafka.codecs import PIECE_BYTES, decompress
 from streamgom.model.stamps import Kind, data_stamps, stamp
 
 PARTITION = TopicPartition("log", 3)
@@ -78,16 +80,40 @@ def test_a_cut_off_last_batch_is_left_for_the_next_fetch():
         assert (rows_of(fetched), fetched.next_offset) == ([(1, b"b", b"stamp")], 2)
 
 
-def test_a_fetch_that_is_huge_when_decompressed_comes_in_bounded_pieces():
+@pytest.mark.parametrize("codec", [3, 4])
+def test_a_fetch_that_is_huge_when_decompressed_comes_in_bounded_pieces(codec):
     value, count = b"x" * (PIECE_BYTES // 20), 50
-    batch = built([value], codec=3)
+    batch = built([value], codec)
     # Every other offset is a gap, as after compaction.
     raw = b"".join(struct.pack(">q", 2 * n) + batch[8:] for n in range(count))
     pieces = list(Fetched(PARTITION, 0, raw, []).pieces())
-    assert [piece.stop for piece in pieces] == [40, 80, 99]
-    assert all(piece.records.data.size < PIECE_BYTES + len(value) for piece in pieces)
+    assert [piece.stop for piece in pieces] == [38, 76, 99]
+    assert all(piece.records.data.size <= PIECE_BYTES for piece in pieces)
     rows = [row for piece in pieces for row in _rows_of(*piece[1:])]
     assert rows == [(2 * n, value, b"stamp") for n in range(count)]
+
+
+def read_lz4(frame):
+    data, _, _ = decompress(frame, np.array([3]), np.array([0]), np.array([len(frame)]))
+    return data.to_pybytes()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_lz4_frames_of_every_kind_decode_as_the_library_wrote_them(seed):
+    rng = random.Random(seed)
+    words = [rng.randbytes(rng.choice([1, 2, 3, 7, 15, 16, 17, 40, 300])) for _ in range(30)]
+    parts = [rng.choice(words) * rng.choice([1, 1, 2, 50]) for _ in range(rng.choice([0, 3, 900]))]
+    data = rng.randbytes(rng.choice([0, 140_000])) + b"".join(parts)
+    flags = ("block_linked", "store_size", "content_checksum", "block_checksum")
+    options = {flag: rng.random() < 0.5 for flag in flags}
+    frame = lz4.frame.compress(data, rng.choice([0, 9]), **options)
+    assert read_lz4(frame) == data
+    with pytest.raises(ValueError, match="LZ4"):
+        read_lz4(frame[: rng.randrange(len(frame))])
+
+
+def test_one_batch_may_be_larger_than_a_piece():
+    assert read_lz4(lz4.frame.compress(bytes(2 * PIECE_BYTES))) == bytes(2 * PIECE_BYTES)
 
 
 def test_a_flipped_bit_fails_the_checksum():

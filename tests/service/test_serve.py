@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import time
 from datetime import UTC, datetime
@@ -14,7 +15,7 @@ from streamgom.errors import StateError
 from streamgom.jobs import build_job
 from streamgom.kafka.topics import start_offsets
 from streamgom.service.pipeline import start_pipeline
-from tests.servers.commands import run_streamgom, write_config
+from tests.servers.commands import run_streamgom, streamgom_process, write_config
 from tests.servers.process import free_port, http_get
 from tests.service.deployment import event, parquet_rows, stored_rows
 
@@ -195,6 +196,13 @@ def test_status_of_a_pipeline_that_never_ran_says_how_to_start_it(deployment):
 def test_serve_refuses_a_config_with_no_destination(tmp_path):
     config = write_config(tmp_path / "web.toml", name="web")
     assert "sink.to" in run_streamgom("serve", config, exit_code=2).stderr
+
+
+def test_sigterm_before_the_roles_have_started_is_no_failure(tmp_path):
+    os.mkfifo(config := tmp_path / "web.toml")
+    # Opening the pipe returns once `serve` is waiting to read its config.
+    with streamgom_process("serve", config, log_path=tmp_path / "log") as worker, config.open("w"):
+        assert (worker.stop(), worker.log) == (0, "")
 
 
 def test_serve_waits_for_absent_brokers_and_still_stops_when_told(deployment):
