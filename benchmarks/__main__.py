@@ -24,7 +24,7 @@ BENCHMARKS = {
     "hot-key": ("service:hot_key", "a backlog in which one key has half of the events"),
     "latency": ("latency:run", "from the watermark to Cassandra, at half of capacity"),
     "takeover": ("recovery:takeover", "a reducer takes over a million open sessions"),
-    "memory": ("recovery:memory", "the service's memory in long and in skewed runs"),
+    "memory": ("service:memory", "the service's memory in long and in skewed runs"),
     "flows": ("flows:run", "a capture to flows, against NFStream and TShark"),
     "cassandra-writes": ("cassandra_writes:run", "rows into Cassandra"),
     "storage": ("storage:run", "the cost model's choices against measured costs"),
