@@ -16,8 +16,10 @@ import typer
 from streamgom.cli.terminal import tell
 from streamgom.errors import StreamgomError, UnavailableError
 
+JOB_COMMANDS = ("sessions", "flows", "statements")
 COMMANDS = (
-    *("sessions", "flows", "statements", "run", "report", "query", "export"),
+    *JOB_COMMANDS,
+    *("run", "report", "query", "export"),
     *("init", "plan", "serve", "replay", "status", "schema"),
 )
 HELP_FLAGS = ("-h", "--help")
@@ -103,7 +105,15 @@ def main() -> None:
     gc.set_threshold(200_000)
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115 (it is None after `2>&-`)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    first_argument = next(iter(sys.argv[1:]), "")
     try:
-        build_app(*sys.argv[1:2])(prog_name="streamgom")
+        build_app(first_argument)(prog_name="streamgom")
+    except SystemExit as ending:
+        # These run no code of the user's, and have closed their files. Taking the modules apart
+        # would cost more than a small log does.
+        if first_argument in JOB_COMMANDS and not ending.code:
+            sys.stdout.flush()
+            os._exit(0)
+        raise
     finally:
         gc.freeze()  # or Python would search every module for cycles on its way out

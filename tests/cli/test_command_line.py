@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -43,12 +44,9 @@ def test_every_help_has_examples(command):
 
 
 def imported_by(*arguments):
-    program = (
-        "import atexit, sys; from streamgom.cli.app import main;"
-        "atexit.register(lambda: print(*sys.modules)); main()"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
-    return set(printed.splitlines()[-1].split())
+    command = [sys.executable, "-v", *PROGRAM[1:], *arguments]
+    trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return set(re.findall(r"import '([\w.]+)' #", trace))
 
 
 def test_help_lists_every_command_and_loads_no_heavy_library():
@@ -60,7 +58,7 @@ def test_help_lists_every_command_and_loads_no_heavy_library():
 
 def test_a_run_from_a_log_to_parquet_loads_only_what_it_uses(log):
     loaded = imported_by("sessions", log, "--to", "out")
-    assert "pyarrow.parquet" in loaded
+    assert {"pyarrow.parquet", "streamgom.cli.sessions"} <= loaded
     libraries = "aiokafka asyncio cassandra fastavro faust jinja2 pandas rich tomllib"
     parts = "numpy.ma numpy.random pyarrow.acero pyarrow.csv pyarrow.dataset pyarrow.json"
     own = "cli.query formats.packets jobs.flows kafka plan report sink.cost.choice sink.payload"
