@@ -155,12 +155,18 @@ def _open_arrow(stored: Stored, connect: Callable[[], pa.NativeFile], wanted: Wa
         return pa.RecordBatchReader.from_batches(file.schema, batches)
 
     def parts(_: Sequence[str], rows: int) -> Iterator[_Part]:
-        return _cut(reader(), rows)
+        return _cut(map(_validated, reader()), rows)
 
     def sample(_: Sequence[str]) -> pa.RecordBatch | None:
-        return next(filter(len, reader()), None)
+        return next(filter(len, map(_validated, reader())), None)
 
     return ColumnarFile(stored.name, "Arrow", reader().schema, parts, sample, wanted, stored.size)
+
+
+def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow takes a file's offsets and indices on trust, and would crash on damaged ones."""
+    batch.validate(full=True)
+    return batch
 
 
 def _connector(stored: Stored) -> Callable[[], pa.NativeFile]:
@@ -193,5 +199,5 @@ def _flat(rows: pa.RecordBatch) -> pa.RecordBatch:
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{name}: it is damaged or cut off: {error}") from None
