@@ -10,6 +10,7 @@ from streamgom.formats.grammar import compile_program
 from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Outcome, Scanner
 from streamgom.formats.scan.program import Program
+from streamgom.formats.scan.shapes import Shapes
 from streamgom.formats.wanted import Wanted
 from streamgom.model.records import Decoded, Records
 
@@ -19,6 +20,7 @@ class TextDecoder:
         self.layout = layout
         self.program = compile_program(layout, wanted)
         self.scanner = Scanner(self.program)
+        self._shapes = Shapes(self.program)
         self._finisher = Finisher(wanted)
         # Another container's output is filtered, not rejected, if a filter says so. Only the
         # records that fail are scanned again for that, so it costs the others nothing.
@@ -26,8 +28,9 @@ class TextDecoder:
 
     def decode(self, records: Records, source: int, views: bool = False) -> Decoded:
         """A reject's `line` is its number among the records. Arrow cannot filter `views`."""
+        shape = self._shapes.like(_example(records)) if len(records) > 1 else None
         arrays, outcomes, details, zoned = self.scanner.read(
-            records.data, records.starts, records.ends, views and not self._lenient
+            records.data, records.starts, records.ends, views and not self._lenient, shape
         )
         all_events = len(zoned) == len(records)
         positions = records.positions if all_events else records.positions[outcomes == 0]
@@ -51,6 +54,11 @@ class TextDecoder:
         return select(
             records, self.scanner.find_records(records.data, records.starts, records.ends)
         )
+
+
+def _example(records: Records) -> bytes:
+    middle = len(records) // 2
+    return bytes(records.data[records.starts[middle] : records.ends[middle]])
 
 
 def named_columns(program: Program, arrays: list[pa.Array | None]) -> dict[str, pa.Array]:

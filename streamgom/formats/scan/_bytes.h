@@ -1,5 +1,6 @@
 /* Byte searches, 16 bytes at a time with SSE2 and one at a time without it.
  * Each may read up to 64 bytes past the end of its input, and copies may write as far. */
+#pragma once
 #include <stdint.h>
 #include <string.h>
 
@@ -14,12 +15,23 @@ static inline uint64_t load_word(const uint8_t *at) {
 
 /* The first `size` bytes, or the first eight, as a number whose low byte is the first. */
 static inline uint64_t first_bytes(const uint8_t *at, int64_t size) {
-    return load_word(at) & (size >= 8 ? ~0ULL : (1ULL << 8 * size) - 1);
+    static const uint8_t masks[16] = {255, 255, 255, 255, 255, 255, 255, 255};
+    return load_word(at) & load_word(masks + 8 - (size < 8 ? size : 8));
 }
 
-#if defined(__SSE2__) && !defined(STREAMGOM_PORTABLE)
-#include <emmintrin.h>
+static inline void copy_text(uint8_t *to, const uint8_t *from, int64_t size) {
+    for (int64_t done = 0; done < size; done += 64) memcpy(to + done, from + done, 64);
+}
 
+/* Ask for a record's worth of the bytes a page further on. The processor stops at a page's end. */
+static inline void prefetch_ahead(const uint8_t *at) {
+    for (int line = 0; line < 5; line++) __builtin_prefetch(at + 4096 + 64 * line);
+}
+
+#if defined(__x86_64__) && !defined(STREAMGOM_PORTABLE)
+#include <immintrin.h>
+
+#define HAS_SSE2
 #define LOAD(at) _mm_loadu_si128((const __m128i *)(at))
 #define EQUAL(bytes, byte) _mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)(byte)))
 #define BITS(bytes) ((uint32_t)_mm_movemask_epi8(bytes))
@@ -63,25 +75,13 @@ static inline const uint8_t *find_string_stop(const uint8_t *at, const uint8_t *
     return end;
 }
 
-/* Copy. True means that all was ASCII; false may be due to bytes past the end. */
-static inline int copy_ascii(uint8_t *to, const uint8_t *from, int64_t size) {
-    __m128i seen = _mm_setzero_si128();
-    for (int64_t done = 0; done < size; done += 64) {
-        for (int part = 0; part < 64; part += 16) {
-            __m128i bytes = LOAD(from + done + part);
-            _mm_storeu_si128((__m128i *)(to + done + part), bytes);
-            seen |= bytes;
-        }
-    }
-    return !BITS(seen);
-}
-
-/* False may be due to bytes past the end. */
 static inline int is_ascii(const uint8_t *at, int64_t size) {
     __m128i seen = _mm_setzero_si128();
-    for (const uint8_t *end = at + size; at < end; at += 64)
+    for (; size > 64; at += 64, size -= 64)
         seen |= LOAD(at) | LOAD(at + 16) | LOAD(at + 32) | LOAD(at + 48);
-    return !BITS(seen);
+    uint64_t last = BITS(LOAD(at)) | BITS(LOAD(at + 16)) << 16
+                    | (uint64_t)(BITS(LOAD(at + 32)) | BITS(LOAD(at + 48)) << 16) << 32;
+    return !BITS(seen) && (!last || __builtin_ctzll(last) >= size);
 }
 
 /* Copy, and say whether all was ASCII other than a backslash, colon or comma. */
@@ -95,11 +95,19 @@ static inline int copy_plain_key(uint8_t *to, const uint8_t *from, int64_t size)
     return 1;
 }
 
-/* For at most 32 bytes. */
-static inline int same_short(const uint8_t *a, const uint8_t *b, int64_t size) {
-    uint64_t same = BITS(_mm_cmpeq_epi8(LOAD(a), LOAD(b)))
-                    | BITS(_mm_cmpeq_epi8(LOAD(a + 16), LOAD(b + 16))) << 16;
-    return __builtin_ctzll(~same) >= size;
+/* A bit for each of 48 bytes that lies between `low` and `high`. */
+static inline uint64_t between_48(const uint8_t *at, uint8_t low, uint8_t high) {
+    uint64_t bits = 0;
+    for (int part = 0; part < 48; part += 16) {
+        __m128i above = _mm_sub_epi8(LOAD(at + part), _mm_set1_epi8(low));
+        bits |= (uint64_t)BITS(_mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8(high - low)), above)) << part;
+    }
+    return bits;
+}
+
+/* A bit for each of 16 bytes. */
+static inline uint32_t differing_16(const uint8_t *a, const uint8_t *b) {
+    return BITS(_mm_cmpeq_epi8(LOAD(a), LOAD(b))) ^ 0xFFFF;
 }
 
 #else
@@ -118,12 +126,6 @@ static inline const uint8_t *find_string_stop(const uint8_t *at, const uint8_t *
     return at < end ? at : end;
 }
 
-static inline int copy_ascii(uint8_t *to, const uint8_t *from, int64_t size) {
-    uint8_t seen = 0;
-    for (int64_t i = 0; i < size; i++) seen |= to[i] = from[i];
-    return seen < 0x80;
-}
-
 static inline int is_ascii(const uint8_t *at, int64_t size) {
     uint8_t seen = 0;
     for (int64_t i = 0; i < size; i++) seen |= at[i];
@@ -138,8 +140,16 @@ static inline int copy_plain_key(uint8_t *to, const uint8_t *from, int64_t size)
     return 1;
 }
 
-static inline int same_short(const uint8_t *a, const uint8_t *b, int64_t size) {
-    return memcmp(a, b, size) == 0;
+static inline uint64_t between_48(const uint8_t *at, uint8_t low, uint8_t high) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 48; i++) bits |= (uint64_t)(low <= at[i] && at[i] <= high) << i;
+    return bits;
+}
+
+static inline uint32_t differing_16(const uint8_t *a, const uint8_t *b) {
+    uint32_t bits = 0;
+    for (int i = 0; i < 16; i++) bits |= (uint32_t)(a[i] != b[i]) << i;
+    return bits;
 }
 
 #endif

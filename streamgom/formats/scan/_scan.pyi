@@ -4,7 +4,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from streamgom.formats.scan.program import Program
+from streamgom.formats.scan.program import Program, Shape
 from streamgom.model.events import Int64s, Mask
 
 _Notes = npt.NDArray[np.uint8]
@@ -82,7 +82,12 @@ class Kind(IntEnum):
 class Scanner:
     def __init__(self, program: Program) -> None: ...
     def read(
-        self, data: pa.Buffer, starts: Int64s, ends: Int64s, views: bool = False
+        self,
+        data: pa.Buffer,
+        starts: Int64s,
+        ends: Int64s,
+        views: bool = False,
+        shape: Shape | None = None,
     ) -> _Scanned: ...
     def read_cells(self, arrays: dict[int, pa.Array], count: int) -> _Scanned: ...
     def find_records(self, data: pa.Buffer, starts: Int64s, ends: Int64s) -> Mask: ...

@@ -24,16 +24,47 @@ include "text.pxi"
 include "addresses.pxi"
 include "numbers.pxi"
 include "times.pxi"
+include "last_time.pxi"
 include "lines.pxi"
 include "json.pxi"
 include "cells.pxi"
 include "framing.pxi"
 include "records.pxi"
 include "columns.pxi"
+include "shapes.pxi"
+include "shaped_columns.pxi"
 
 
 cdef uint8_t* address_of(buffer) except? NULL:
     return <uint8_t*><uintptr_t>buffer.address
+
+
+cdef uint8_t* hold(list memory, bytes content) except NULL:
+    """A copy that lasts as long as `memory`, followed by zeros."""
+    cdef bytearray copy = bytearray(content + bytes(PADDING))
+    memory.append(copy)
+    return <uint8_t*><char*>copy
+
+
+cdef Step load_step(list memory, step) except *:
+    cdef Bytes text = hold(memory, step.literal)
+    return Step(
+        step.slots, step.reach, step.check, step.escape, step.padded, step.blanks, step.blank,
+        text, len(step.literal), (<uint64_t>1 << min(len(step.literal), 16)) - 1,
+    )
+
+
+cdef Shape* load_shape(list memory, shape) except NULL:
+    cdef Shape* loaded = <Shape*>hold(memory, bytes(sizeof(Shape)))
+    cdef Part* parts = <Part*>hold(memory, bytes(len(shape.parts) * sizeof(Part)))
+    cdef int number
+    for number, part in enumerate(shape.parts):
+        parts[number] = Part(
+            load_step(memory, part.step), part.column, part.needed, part.is_request, part.may_end,
+            part.depth, <Span*>hold(memory, bytes(BUNDLE * sizeof(Span))), 0,
+        )
+    loaded[0] = Shape(parts, len(shape.parts), shape.is_json, shape.absolute)
+    return loaded
 
 
 cdef class Scanner:
@@ -73,26 +104,17 @@ cdef class Scanner:
         self.conversion.trusted = Networks(len(program.trusted) // 32, self.hold(program.trusted))
 
     cdef uint8_t* hold(self, bytes content) except NULL:
-        """A lasting copy, followed by zeros."""
-        cdef bytearray copy = bytearray(content + bytes(PADDING))
-        self.memory.append(copy)
-        return <uint8_t*><char*>copy
+        return hold(self.memory, content)
 
     cdef load_patterns(self, patterns):
         cdef Step* steps
-        cdef Bytes text
-        cdef int number, i, size
+        cdef int number, i
         self.grammar.count = len(patterns)
         self.grammar.patterns = <Pattern*>self.hold(bytes(len(patterns) * sizeof(Pattern)))
         for number, pattern in enumerate(patterns):
             steps = <Step*>self.hold(bytes(len(pattern.steps) * sizeof(Step)))
             for i, step in enumerate(pattern.steps):
-                text, size = self.hold(step.literal), len(step.literal)
-                steps[i] = Step(
-                    step.slots, step.reach, step.check, step.escape, step.padded, step.blanks,
-                    step.blank, text, size, first_bytes(text, size),
-                    first_bytes(b"\xff\xff\xff\xff\xff\xff\xff\xff", size),
-                )
+                steps[i] = load_step(self.memory, step)
             self.grammar.patterns[number] = Pattern(
                 steps, len(pattern.steps), pattern.needed, pattern.absolute
             )
@@ -129,21 +151,24 @@ cdef class Scanner:
             column.precision = output.type.precision if column.kind == DECIMAL else 19
             column.scale = output.type.scale if column.kind == DECIMAL else 0
 
-    def read(self, data, const int64_t[::1] starts, const int64_t[::1] ends, bint views=False):
+    def read(
+        self, data, const int64_t[::1] starts, const int64_t[::1] ends, bint views=False, shape=None
+    ):
         """Decode `data[starts[i]:ends[i]]` for each `i`. With `views`, text stays in `data`."""
-        cdef Bytes base = address_of(data)
-        cdef int64_t i, size = data.size, count = starts.shape[0]
+        cdef Span buffer = Span(address_of(data), address_of(data) + <int64_t>data.size)
+        cdef int64_t record = 0, misses = 0, size = data.size, count = starts.shape[0]
         cdef int64_t longest = min(longest_span(starts, ends, size), LONGEST_RECORD)
         cdef Batch batch = Batch(self, count, longest, data if views and size <= INT32_MAX else None)
-        cdef Row rows[MOST_LAYERS]
-        cdef Span text
+        cdef list memory = []
+        cdef Shape* usual = NULL if shape is None else load_shape(memory, shape)
+        batch.how.base, batch.how.size = buffer.start, size
         with nogil:
-            for i in range(count):
-                rows[0].spare = batch.scratch
-                text = Span(base + starts[i], base + ends[i])
-                if size - ends[i] < PADDING and ends[i] - starts[i] <= LONGEST_RECORD:
-                    text = padded_copy(rows, text)
-                batch.add(rows, i, scan_record(&self.grammar, rows, text))
+            while record < count:
+                misses += batch.add_bundle(usual, buffer, &starts[0], &ends[0], record)
+                record += BUNDLE
+                # A shape that few records have only costs time.
+                if 2 * misses > record + 4 * BUNDLE:
+                    usual = NULL
         return batch.finish()
 
     def read_cells(self, dict arrays, int64_t count):

@@ -86,6 +86,23 @@ cdef Span spell_address(Row* row, Address* address) noexcept nogil:
     return Span(start, row.spare)
 
 
+cdef inline bint needs_no_respelling(Span text) noexcept nogil:
+    """A quick yes for most IPv6 addresses that are spelled as they should be."""
+    cdef int64_t size = text.end - text.start
+    if size > 48:
+        return False
+    cdef uint64_t inside = bit(size) - 1, colons = between_48(text.start, c':', c':') & inside
+    cdef uint64_t zeros = between_48(text.start, c'0', c'0') & inside & (colons << 1 | 1)
+    cdef uint64_t gap = colons & colons >> 1, others = colons & (colons - 1)
+    if (between_48(text.start, c'0', c':') | between_48(text.start, c'a', c'f')) & inside != inside:
+        return False
+    # One colon comes before a port. A group that starts with 0 must be just that, and stand alone.
+    if not others or colons & 1 or zeros & ~(colons >> 1) or zeros & (zeros >> 2 | gap >> 1 | gap << 2):
+        return False
+    # `::` stands for two groups or more.
+    return not gap or count_bits(colons) < 7
+
+
 cdef bint is_trusted(Networks* trusted, Address* address) noexcept nogil:
     cdef int network, i
     cdef Bytes bytes

@@ -33,8 +33,6 @@ cdef class Batch:
         self.details = self.outcomes + records
         self.how.zoned = self.details + records
         self.buffers, self.lender = [], lender
-        if lender is not None:
-            self.how.base, self.how.size = address_of(lender), lender.size
         for number in range(self.count):
             column = self.columns + number
             column[0] = scanner.columns[number]
@@ -66,12 +64,61 @@ cdef class Batch:
             if outcome == EVENT:
                 outcome, detail = result, number
             if not self.lenient:
-                while number:
-                    number -= 1
-                    self.columns[number].filled = min(self.columns[number].filled, at)
+                self.drop_extra_rows()
                 break
         self.rows += outcome == EVENT or self.lenient
         self.outcomes[record], self.details[record] = outcome, detail
+
+    cdef void add_record(self, Span buffer, Span text, int64_t record) noexcept nogil:
+        cdef Row rows[MOST_LAYERS]
+        rows[0].spare = self.scratch
+        if buffer.end - text.end < PADDING and text.end - text.start <= LONGEST_RECORD:
+            text = padded_copy(rows, text)
+        prefetch_ahead(text.start)
+        self.add(rows, record, scan_record(&self.scanner.grammar, rows, text))
+
+    cdef int add_bundle(
+        self, Shape* shape, Span buffer, const int64_t* starts, const int64_t* ends, int64_t record
+    ) noexcept nogil:
+        """Add a bundle from `record` on, by the short cut where it can be. Returns its misses."""
+        cdef int count = min(BUNDLE, self.records - record), done = 0, misses = 0, fitting
+        cdef uint64_t unfit = first_bits(count)
+        cdef Span text
+        if shape:
+            unfit = match_bundle(shape, buffer, starts + record, ends + record, count)
+        while done < count:
+            fitting = lowest_bit(unfit >> done) if unfit >> done else count - done
+            done += self.add_fitting(shape, done, fitting, record + done) if fitting else 0
+            if done < count:
+                text = Span(buffer.start + starts[record + done], buffer.start + ends[record + done])
+                self.add_record(buffer, text, record + done)
+                done, misses = done + 1, misses + 1
+        return misses
+
+    cdef int add_fitting(self, Shape* shape, int first, int count, int64_t record) noexcept nogil:
+        """Add records that have the shape, up to the first with a value that needs more work."""
+        cdef Part* part
+        cdef int number
+        for number in range(shape.count):
+            part = shape.parts + number
+            if part.column >= 0 and count:
+                count = write_part(&self.how, self.columns + part.column, part, first, count, self.rows)
+        memset(self.outcomes + record, EVENT, count)
+        # A shape of lines is that of the first pattern.
+        memset(self.details + record, not shape.is_json, count)
+        self.rows += count
+        self.drop_extra_rows()
+        return count
+
+    cdef inline void drop_extra_rows(self) noexcept nogil:
+        """Forget what some columns were given for rows that the others could not take."""
+        cdef Column* column
+        cdef int number
+        for number in range(self.count):
+            column = self.columns + number
+            while column.filled > self.rows:
+                column.filled -= 1
+                column.validity[column.filled >> 3] |= 1 << (column.filled & 7)
 
     cdef finish(self):
         """The columns (`None` for one with no value at all), outcomes, details and zone flags."""

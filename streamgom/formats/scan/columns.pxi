@@ -14,8 +14,6 @@ cpdef enum Kind:
 
 cdef enum:
     MOST_PARTS = 8
-    KNOWN_KEYS = 512
-    KNOWN_KEY_BYTES = 48
 
 cdef int64_t LONGEST_KEY = limits.LONGEST_KEY
 
@@ -40,11 +38,6 @@ cdef struct Column:
     int64_t used
     void* data_buffer
 
-# A key that was found to be spelled as it should be, such as most IPv6 addresses.
-cdef struct KnownKey:
-    int64_t size
-    uint8_t text[KNOWN_KEY_BYTES]
-
 cdef struct Conversion:
     TimeRule time_rule
     # The time is two fields joined, whatever they look like.
@@ -56,12 +49,7 @@ cdef struct Conversion:
     uint64_t size
     # For each row, whether its time named a zone. May be NULL.
     uint8_t* zoned
-    # Neighbouring lines often have the same time.
-    uint8_t last_text[32]
-    int64_t last_size
-    Instant last_instant
-    # Respelling an address is slow, and a visitor's lines come close together.
-    KnownKey known_keys[KNOWN_KEYS]
+    LastTime last_time
     bint out_of_memory
 
 
@@ -83,6 +71,12 @@ cdef inline Outcome convert(Conversion* how, Column* column, Row* row, int64_t a
         return write_order(how, column, value, at)
     if value.start == value.end:
         return MISSING
+    return write_value(how, column, value, at)
+
+
+cdef inline Outcome write_value(
+    Conversion* how, Column* column, Span value, int64_t at
+) noexcept nogil:
     if column.kind == VIEW:
         return write_view(how, column, value, at)
     if column.kind == TEXT:
@@ -90,11 +84,20 @@ cdef inline Outcome convert(Conversion* how, Column* column, Row* row, int64_t a
     return write_number(how, column, value, at)
 
 
+cdef inline void set_null(Column* column, int64_t at) noexcept nogil:
+    column.validity[at >> 3] &= ~(1 << (at & 7))
+
+
 cdef inline void fill_nulls(Column* column, int64_t rows) noexcept nogil:
+    if column.filled != rows:
+        write_nulls(column, rows)
+
+
+cdef void write_nulls(Column* column, int64_t rows) noexcept nogil:
     cdef int32_t* offsets = <int32_t*>column.values
     cdef int64_t at
     for at in range(column.filled, rows):
-        column.validity[at >> 3] &= ~(1 << (at & 7))
+        set_null(column, at)
         if column.width == sizeof(int32_t):
             offsets[at + 1] = offsets[at]
         else:
@@ -140,9 +143,10 @@ cdef inline Outcome write_text(
     cdef uint8_t* to = start_text(how, column, at, 4 * size)
     if not to:
         return UNREADABLE
-    if copy_ascii(to, value.start, size):
-        return end_text(column, at, to + size)
-    return end_text(column, at, write_utf8(to, value, False, -1))
+    if not is_ascii(value.start, size):
+        return end_text(column, at, write_utf8(to, value, False, -1))
+    copy_text(to, value.start, size)
+    return end_text(column, at, to + size)
 
 
 cdef inline Outcome write_view(
@@ -159,13 +163,19 @@ cdef inline Outcome write_view(
         size = write_utf8(column.data + offset, value, False, -1) - text
         column.used += size
     fill_nulls(column, at)
-    # Arrow's layout: the size and four bytes, then eight more bytes or else where they all are.
-    cdef uint64_t* view = <uint64_t*>column.values + 2 * at
-    cdef uint64_t rest = first_bytes(text + 4, max(<int64_t>size - 4, 0))
-    view[0] = size | first_bytes(text, size) << 32
-    view[1] = rest if size <= 12 else buffer | offset << 32
+    place_view(<uint64_t*>column.values + 2 * at, Span(text, text + size), buffer | offset << 32)
     column.filled = at + 1
     return EVENT
+
+
+cdef inline void place_view(uint64_t* view, Span text, uint64_t place) noexcept nogil:
+    """Arrow's layout: the size and four bytes, then eight more bytes or else the text's place."""
+    cdef int64_t size = text.end - text.start
+    if size > 12:
+        view[0], view[1] = size | load_word(text.start) << 32, place
+    else:
+        view[0] = size | first_bytes(text.start, size) << 32
+        view[1] = first_bytes(text.start + 4, max(size, 4) - 4)
 
 
 cdef Outcome write_order(Conversion* how, Column* column, Span value, int64_t at) noexcept nogil:
@@ -178,27 +188,23 @@ cdef Outcome write_order(Conversion* how, Column* column, Span value, int64_t at
 cdef inline Outcome write_key(Conversion* how, Column* column, Row* row, int64_t at) noexcept nogil:
     if column.parts > 1 or how.trusted.count or not has_value(row, column.slots[0]):
         return spell_key(how, column, row, at)
-    cdef Bytes text = row.spans[column.slots[0]].start
-    cdef int64_t size = row.spans[column.slots[0]].end - text
+    cdef Span key = row.spans[column.slots[0]]
+    cdef int64_t size = key.end - key.start
     cdef uint8_t* to = start_text(how, column, at, size) if size <= LONGEST_KEY else NULL
-    if to and copy_plain_key(to, text, size):
+    if to and copy_usual_key(to, key, column.addresses):
         return end_text(column, at, to + size)
-    if not to or not 8 <= size <= KNOWN_KEY_BYTES:
-        return spell_key(how, column, row, at)
+    return spell_key(how, column, row, at)
 
-    cdef uint64_t ends = load_word(text) ^ load_word(text + size - 8)
-    cdef KnownKey* known = &how.known_keys[(ends * 0x9E3779B97F4A7C15ULL >> 40) % KNOWN_KEYS]
-    if known.size == size and memcmp(known.text, text, size) == 0:
-        memcpy(to, known.text, KNOWN_KEY_BYTES)
-        return end_text(column, at, to + size)
-    cdef Outcome outcome = spell_key(how, column, row, at)
-    cdef int32_t* offsets = <int32_t*>column.values
-    if outcome == EVENT and offsets[at + 1] - offsets[at] == size:
-        # Whether a list of clients is cut to its first depends on the record's format.
-        if memcmp(column.data + offsets[at], text, size) == 0 and not memchr(text, c',', size):
-            known.size = size
-            memcpy(known.text, text, size)
-    return outcome
+
+cdef inline bint copy_usual_key(uint8_t* to, Span key, bint is_address) noexcept nogil:
+    """Copy a key, and say whether it is sure to need no respelling."""
+    cdef int64_t size = key.end - key.start
+    if copy_plain_key(to, key.start, size):
+        return True
+    copy_text(to, key.start, size)
+    if is_address:
+        return needs_no_respelling(key)
+    return is_ascii(key.start, size) and find_either(key.start, key.end, c'\\', c'\\') == key.end
 
 
 cdef Outcome spell_key(Conversion* how, Column* column, Row* row, int64_t at) noexcept nogil:
@@ -241,14 +247,8 @@ cdef inline Outcome write_time(Conversion* how, Column* column, Row* row, int64_
         text = row.spans[first]
     else:
         return MISSING
-    cdef int64_t size = text.end - text.start
-    if size == how.last_size and same_short(text.start, how.last_text, size):
-        instant = how.last_instant
-    elif not parse_time(text, &how.time_rule, &instant):
+    if not read_time(&how.last_time, text, &how.time_rule, &instant):
         return UNREADABLE
-    elif size <= 32:
-        memcpy(how.last_text, text.start, 32)
-        how.last_size, how.last_instant = size, instant
     fill_nulls(column, at)
     (<int64_t*>column.values)[at] = instant.micros
     column.filled = at + 1

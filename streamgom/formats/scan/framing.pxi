@@ -28,6 +28,7 @@ def split(data, int newline, int delimiter, int columns, bint objects, bint fina
         starts, ends = <int64_t*>address_of(buffers[0]), <int64_t*>address_of(buffers[1])
         with nogil:
             while count < capacity:
+                prefetch_ahead(at)
                 if objects:
                     at = next_object(at, end, newline, &lines)
                 stop = record_end(&framing, at, end, &lines) if at < end else NULL

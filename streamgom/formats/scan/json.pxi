@@ -38,10 +38,7 @@ cdef inline Member* place_of(Members* members, int parent, Bytes name, int64_t s
         if member.parent < 0:
             return member
         if member.word == word and member.size == size and member.parent == parent:
-            if size <= 8 or (
-                same_short(member.name, name, size) if size <= 32
-                else memcmp(member.name, name, size) == 0
-            ):
+            if size <= 8 or memcmp(member.name, name, size) == 0:
                 return member
         place += 1
 

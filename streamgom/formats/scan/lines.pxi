@@ -35,10 +35,10 @@ cdef struct Step:
     # How many blanks a word holds, as `10/Oct/2000:13:55:36 -0700` holds one.
     int blanks
     uint8_t blank
-    # The literal: its text and size, and its first eight bytes as a word and a mask.
+    # The literal: its text and size, and a bit for each of its first 16 bytes.
     Bytes text
     int64_t size
-    uint64_t word, mask
+    uint32_t mask
 
 cdef struct Pattern:
     Step* steps
@@ -85,9 +85,9 @@ cdef inline bint match_line(Pattern* pattern, Row* row, Bytes at, Bytes end) noe
 
 
 cdef inline bint literal_follows(Step* step, Bytes at, Bytes end) noexcept nogil:
-    if end - at < step.size or load_word(at) & step.mask != step.word:
+    if end - at < step.size or differing_16(at, step.text) & step.mask:
         return False
-    return step.size <= 8 or memcmp(at, step.text, step.size) == 0
+    return step.size <= 16 or memcmp(at, step.text, step.size) == 0
 
 
 cdef inline Bytes read_field(
@@ -185,13 +185,21 @@ cdef bint has_no_prefix(Bytes at, Bytes end) noexcept nogil:
 
 cdef inline void split_request(Row* row, bint absolute) noexcept nogil:
     """Take the method and path from `GET /a?b HTTP/1.1`, unless the record gave them apart."""
-    cdef Bytes at = row.spans[<int>REQUEST].start, end = row.spans[<int>REQUEST].end
-    cdef Bytes space = find_either(at, end, c' ', c' '), stop
-    if at[0] != c'/':
-        if space == end:
+    cdef Span request = row.spans[<int>REQUEST], target = request_target(request, absolute)
+    cdef Bytes space = find_either(request.start, request.end, c' ', c' ')
+    if request.start[0] != c'/':
+        if space == request.end:
             return
-        keep(row, bit(METHOD) & ~row.found, at, space)
-        at = space + 1
+        keep(row, bit(METHOD) & ~row.found, request.start, space)
+    if not row.found & bit(PATH):
+        keep(row, bit(PATH), target.start, target.end)
+        row.found &= ~bit(QUERY)
+
+
+cdef inline Span request_target(Span request, bint absolute) noexcept nogil:
+    cdef Bytes at = request.start, end = request.end, stop
+    if at[0] != c'/':
+        at = min(find_either(at, end, c' ', c' ') + 1, end)
     if end - at >= 9 and memcmp(end - 9, b" HTTP/", 6) == 0:
         end -= 9
     elif end - at >= 7 and memcmp(end - 7, b" HTTP/", 6) == 0:
@@ -199,9 +207,7 @@ cdef inline void split_request(Row* row, bint absolute) noexcept nogil:
     if absolute and starts_with(at, end, b"http", 4):
         stop = find_either(at, end, c'/', c'/')
         at = find_either(stop + 2, end, c'/', c'/') if starts_with(stop, end, b"//", 2) else at
-    if not row.found & bit(PATH):
-        keep(row, bit(PATH), at, end)
-        row.found &= ~bit(QUERY)
+    return Span(at, end)
 
 
 cdef void append_query(Row* row) noexcept nogil:

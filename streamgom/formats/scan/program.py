@@ -47,6 +47,30 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A value of a record of the usual shape, and the literal text after it."""
+
+    step: Step
+    #: The output that takes the value.
+    column: int = -1
+    #: A record that lacks the value does not fit.
+    needed: bool = False
+    #: The value is a request line, of which the column takes the path.
+    is_request: bool = False
+    #: A line may end after it.
+    may_end: bool = False
+    #: How many JSON objects it lies in.
+    depth: int = 0
+
+
+@dataclass(frozen=True)
+class Shape:
+    parts: tuple[Part, ...]
+    is_json: bool
+    absolute: bool = False
+
+
+@dataclass(frozen=True)
 class TimeRule:
     epoch: Epoch
     patterns: tuple[str, ...] = ()

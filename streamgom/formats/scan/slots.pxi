@@ -6,10 +6,13 @@ cdef extern from "_bytes.h" nogil:
     Bytes find_either(Bytes at, Bytes end, uint8_t a, uint8_t b)
     Bytes find_quote_stop(Bytes at, Bytes end)
     Bytes find_string_stop(Bytes at, Bytes end)
-    bint copy_ascii(uint8_t* to, Bytes source, int64_t size)
+    void copy_text(uint8_t* to, Bytes source, int64_t size)
     bint is_ascii(Bytes at, int64_t size)
     bint copy_plain_key(uint8_t* to, Bytes source, int64_t size)
-    bint same_short(Bytes a, Bytes b, int64_t size)
+    uint64_t between_48(Bytes at, uint8_t low, uint8_t high)
+    uint32_t differing_16(Bytes a, Bytes b)
+    void prefetch_ahead(Bytes at)
+    int count_bits "__builtin_popcountll"(uint64_t bits)
     int lowest_bit "__builtin_ctzll"(uint64_t bits)
 
 cdef enum:
@@ -81,10 +84,13 @@ cdef inline void keep(Row* row, uint64_t slots, Bytes start, Bytes end) noexcept
         slots &= slots - 1
 
 
-cdef inline bint has_value(Row* row, int slot) noexcept nogil:
+cdef inline bint is_blank(Span value) noexcept nogil:
     """Logs write a dash for no value."""
-    cdef Span* span = &row.spans[slot]
-    return (row.found >> slot) & 1 and not (span.end - span.start == 1 and span.start[0] == c'-')
+    return value.end - value.start <= (value.start[0] == c'-')
+
+
+cdef inline bint has_value(Row* row, int slot) noexcept nogil:
+    return (row.found >> slot) & 1 and not is_blank(row.spans[slot])
 
 
 cdef inline uint8_t before(Bytes at) noexcept nogil:
