@@ -67,6 +67,7 @@ def read_files(
         decoded, ticket = block.decode(), None
         if len(decoded.events):
             ticket = shelf.put(job.fold(order(group(decoded.events))).compact())
+            decoded.confirm()
         account = Account(len(decoded.events), decoded.filtered, rejected=len(decoded.rejects))
         sizes = decoded.lines, block.stored_bytes
         return _BlockReport(report, account, *sizes, decoded.rejects, ticket)

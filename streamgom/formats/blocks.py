@@ -4,6 +4,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.errors import InputError
+from streamgom.formats._mapping import Mapping
 from streamgom.formats.finishing import pooled_int64s, select
 from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.formats.scan._scan import split
 from streamgom.formats.text import TextDecoder
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import Int64s
-from streamgom.model.records import Decoded, Records
+from streamgom.model.records import Decoded, Records, nothing_to_confirm
 
 #: Text columns have 32-bit offsets, and escaping can make text four times as long.
 LARGEST_BLOCK = 256 << 20
@@ -58,6 +60,7 @@ class Piece:
     records: Records
     size: int
     lines: int
+    confirm: Callable[[], None] = nothing_to_confirm
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,10 @@ class TextBlock:
         return self.decoder.layout.to_bytes()
 
     def records(self) -> Records:
-        return self.decoder.without_blanks(self.load().records)
+        piece = self.load()
+        records = replace(piece.records, data=pa.py_buffer(piece.records.data.to_pybytes()))
+        piece.confirm()
+        return self.decoder.without_blanks(records)
 
     def decode(self) -> Decoded:
         piece = self.load()
@@ -83,7 +89,8 @@ class TextBlock:
         if len(rejects) and (piece.lines != len(piece.records) or not self.framing.by_line):
             starts = piece.records.starts[as_numpy(rejects["line"])]
             rejects = rejects.set_column(1, "line", as_arrow(self._lines_before(piece, starts)))
-        return replace(decoded, rejects=rejects, lines=piece.lines)
+        piece.confirm()
+        return replace(decoded, rejects=rejects, lines=piece.lines, confirm=piece.confirm)
 
     def _lines_before(self, piece: Piece, starts: Int64s) -> Int64s:
         text = np.frombuffer(piece.records.data, np.uint8, piece.size)
@@ -116,7 +123,7 @@ class LineFile:
                 size = stop
             if stop > start:
                 length = min(stop, nominal + LONGEST_RECORD + 1) - start
-                yield stop, stop - start, self._loader(start, length)
+                yield stop, stop - start, partial(self._load, start, length)
             start = stop
 
     def _line_end(self, position: int, size: int) -> int | None:
@@ -134,24 +141,24 @@ class LineFile:
         window = os.pread(self._descriptor, stop - start, start)
         return start + window.rfind(self._framing.newline) + 1
 
-    def _loader(self, start: int, length: int) -> Callable[[], Piece]:
-        def load() -> Piece:
-            data = pa.allocate_buffer(length)
-            view, done = memoryview(data), 0
-            while done < length:
-                try:
-                    count = os.preadv(self._descriptor, [view[done:]], start + done)
-                except OSError as error:
-                    raise InputError(f"{self._path}: {error.strerror}") from None
-                if not count:
-                    raise self._shrank()
-                done += count
-            return self._framing.split(data, start, final=True)
+    def _load(self, start: int, length: int) -> Piece:
+        try:
+            mapping = Mapping(self._descriptor, start, length)
+        except OSError as error:
+            raise InputError(
+                f"{self._path} cannot be mapped into memory ({error.strerror}); pipe it in as -"
+            ) from None
 
-        return load
+        def confirm() -> None:
+            # What is cut off inside a page reads as zeros, and tears nothing.
+            if mapping.torn or os.fstat(self._descriptor).st_size < start + length:
+                raise self._shrank()
+
+        data = pa.foreign_buffer(mapping.address, length, mapping)
+        return replace(self._framing.split(data, start, final=True), confirm=confirm)
 
     def _shrank(self) -> InputError:
-        return InputError(f"{self._path}: the file shrank while it was read; run again")
+        return InputError(f"{self._path}: the file shrank or failed while it was read; run again")
 
 
 def stream_pieces(

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -96,7 +97,8 @@ class TextFile:
                 position = int(records.positions[line]) if line < len(records) else stop
                 lines = first + np.flatnonzero(records.positions[first:line] >= start)
                 if position > start and (len(lines) or line == len(records)):
-                    part = partial(_loaded, Piece(select(records, lines), piece.size, len(lines)))
+                    kept = replace(piece, records=select(records, lines), lines=len(lines))
+                    part = partial(_loaded, kept)
                     yield TextBlock(position, stored_bytes, part, decoder, self._framing, self.rank)
                     stored_bytes = 0
                 if line < len(records):

@@ -1,6 +1,6 @@
 """Records before and after decoding, and the account of what became of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import Protocol
 
@@ -32,6 +32,10 @@ class Records:
         return len(self.starts)
 
 
+def nothing_to_confirm() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Decoded:
     """What a run of records held. Blank, comment and header lines count only in `lines`."""
@@ -40,6 +44,8 @@ class Decoded:
     rejects: pa.RecordBatch
     filtered: int
     lines: int
+    #: Call it once the text behind views has been copied. It raises if their file has lost it.
+    confirm: Callable[[], None] = nothing_to_confirm
 
 
 @dataclass(frozen=True)

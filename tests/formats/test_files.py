@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import struct
 import sys
 import tarfile
@@ -210,3 +211,22 @@ def test_a_stored_layout_opens_and_a_newer_or_damaged_one_is_refused():
     for layout, cause in [(b'{"v":2}', "newer"), (b'{"v":1,"format":7}', "damaged")]:
         with pytest.raises(StateError, match=cause):
             decoder_for(layout, InputSettings(), ())
+
+
+@pytest.mark.parametrize("kept", [0, 100])
+def test_a_log_cut_short_under_a_block_is_an_error_and_no_crash(tmp_path, kept):
+    path = tmp_path / "access.log"
+    path.write_bytes(LOG * 100)
+    [file] = open_files([path], InputSettings(), WEB)
+    first, second, *_ = file.blocks(1 << 16)
+    decoded = first.decode()
+
+    os.truncate(path, kept)
+    decoded.events["user_agent"].to_pylist()
+
+    for read_on in (decoded.confirm, second.decode, second.records):
+        with pytest.raises(InputError, match="shrank"):
+            read_on()
+    path.write_bytes(LOG * 100)
+    with pytest.raises(InputError, match="shrank"):
+        decoded.confirm()
