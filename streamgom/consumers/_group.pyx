@@ -1,4 +1,4 @@
-"""The two loops of the group step."""
+"""The loops of the group step."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from streamgom.model._hashing cimport hash_bytes
 from streamgom.model._strings cimport Strings, length_at, same_string, string_at, view_strings
+from streamgom.model._validity cimport start_of
 
 cdef enum:
     FIRST_TABLE_SIZE = 4096
@@ -54,6 +55,25 @@ def number_keys(keys):
                 row += 1
         size *= 8
     return np.asarray(codes), np.asarray(firsts)[:distinct], np.asarray(hashes)[:distinct].copy()
+
+
+def number_entries(entries, int64_t size):
+    """The same for the `int32` indices into a dictionary of this size, none of them null.
+
+    Returns each row's code, and each code's entry.
+    """
+    cdef int64_t rows = len(entries), row, distinct = 0
+    cdef const int32_t* entry = <int32_t*>start_of(entries.buffers()[1]) + <int64_t>entries.offset
+    cdef int64_t[::1] codes = np.empty(rows, np.int64)
+    cdef int64_t[::1] used = np.empty(min(rows, size), np.int64)
+    cdef int32_t[::1] code_of = np.full(size, EMPTY, np.int32)
+    with nogil:
+        for row in range(rows):
+            if code_of[entry[row]] == EMPTY:
+                code_of[entry[row]], used[distinct] = distinct, entry[row]
+                distinct += 1
+            codes[row] = code_of[entry[row]]
+    return np.asarray(codes), np.asarray(used)[:distinct]
 
 
 def list_rows(const int64_t[::1] codes, int64_t distinct):

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from streamgom.merge._keys import bring_together
 from streamgom.model._runs import merge_runs
-from streamgom.model.arrays import as_arrow, concat, offsets_of, spread
+from streamgom.model._take import take_lists
+from streamgom.model.arrays import as_arrow, concat, offsets_of, take
 from streamgom.model.lists import Lists
 
 
@@ -15,21 +16,23 @@ def merge(segments: Sequence[Lists]) -> Lists:
     """One segment from one or more. Given in time order, their lists only need joining."""
     if len(segments) == 1:
         return segments[0]
-    lists = _end_to_end([segment.trim() for segment in segments])
+    return join_lists(_end_to_end([segment.trim() for segment in segments]))
 
+
+def join_lists(lists: Lists) -> Lists:
+    """One segment from several that lie end to end, so that a key may have a list in each."""
     # A stable sort finds the sorted run that each segment is, and merges those runs.
     ranking = np.argsort(lists.hashes, kind="stable")
     key_starts = bring_together(lists.keys, lists.hashes, ranking)
 
-    lengths = np.diff(lists.offsets)[ranking]
-    indices = lists.indices[spread(lists.offsets[ranking], lengths)]
-    offsets = offsets_of(lengths)[np.append(key_starts, len(ranking))]
+    offsets, indices = take_lists(lists.offsets, lists.indices, ranking)
+    offsets = offsets[np.append(key_starts, len(ranking))]
 
     # Where chunks overlap in time, so do a key's lists.
     merge_runs(lists.rows, offsets, indices)
 
     firsts = ranking[key_starts]
-    keys = lists.keys.take(as_arrow(firsts))
+    keys = take(lists.keys, as_arrow(firsts))
     return Lists(keys, lists.hashes[firsts], offsets, indices, lists.rows)
 
 

@@ -68,7 +68,7 @@ class Merger:
             return self._results([])
         answers = self._release(watermark)
         while due := self._open.pop_due(watermark):
-            answers.append(self._close(due, "timeout"))
+            answers += [self._close(states, "timeout") for states in due]
         results = self._results(answers)
         self._ids.forget(watermark, self._open.holds)
         return results
@@ -76,8 +76,7 @@ class Merger:
     def close(self, cause: Cause) -> pa.RecordBatch:
         """Release every event and finish every result. The watermark stays where it is."""
         answers = self._release(NEVER)
-        if everything := self._open.pop_due(NEVER + 1):
-            answers.append(self._close(everything, cause))
+        answers += [self._close(states, cause) for states in self._open.pop_due(NEVER + 1)]
         results = self._results(answers)
         self._ids.remember([(step, about.hashes) for step, about in answers])
         self._ids.forget(self.watermark, self._open.holds)

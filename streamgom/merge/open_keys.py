@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.merge._keys import find_keys
-from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch
+from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take, take_rows
 from streamgom.model.events import KEY, Hashes, Int64s, Mask
 from streamgom.model.job import FORGET
 
@@ -32,7 +32,7 @@ class KeyStates:
 
     def take(self, rows: Int64s) -> "KeyStates":
         chosen = as_arrow(rows)
-        keys, state = self.keys.take(chosen), self.state.take(chosen)
+        keys, state = take(self.keys, chosen), take_rows(self.state, chosen)
         return KeyStates(keys, self.hashes[rows], state, self.deadlines[rows], self.last_seen[rows])
 
     def to_arrow(self) -> pa.RecordBatch:
@@ -79,12 +79,14 @@ class OpenKeys:
         """Add keys that are not here. Those whose deadline is `FORGET` are dropped."""
         generations = [
             held if 2 * held.count >= len(held.states) else _Generation(held.living())
-            for held in (*self._generations, _Generation(states))
+            for held in self._generations
             if held.count
         ]
         while len(generations) > 1 and generations[-2].count <= 2 * generations[-1].count:
             generations[-2:] = [_Generation(_combine([g.living() for g in generations[-2:]]))]
-        self._generations = generations
+        # Many of the new keys are about to time out, so they are combined only at the next call.
+        new = _Generation(states)
+        self._generations = [*generations, new] if new.count else generations
 
     def pop(self, keys: pa.Array, hashes: Hashes) -> pa.RecordBatch:
         """Take these keys out, and return their states: a row a key, null for one not here."""
@@ -94,19 +96,19 @@ class OpenKeys:
             here = np.flatnonzero((rows >= 0) & generation.live[rows])
             places[here] = np.arange(count, count + len(here))
             count += len(here)
-            found.append(generation.states.state.take(as_arrow(rows[here])))
+            found.append(take_rows(generation.states.state, as_arrow(rows[here])))
             generation.remove(rows[here])
-        return concat(found).take(as_arrow(places, places >= 0))
+        return take_rows(concat(found), as_arrow(places, places >= 0))
 
-    def pop_due(self, watermark: int) -> KeyStates | None:
-        """Take out the keys whose deadline is before the watermark."""
+    def pop_due(self, watermark: int) -> list[KeyStates]:
+        """Take out the keys whose deadline is before the watermark, a generation at a time."""
         due = []
         for generation in self._generations:
             rows = np.flatnonzero(generation.live & (generation.states.deadlines < watermark))
             if len(rows):
                 due.append(generation.states.take(rows))
                 generation.remove(rows)
-        return _combine(due) if due else None
+        return due
 
     def peek(self, wanted: Callable[[KeyStates], Mask] | None = None) -> KeyStates | None:
         """All keys, or some, left in place."""

@@ -19,13 +19,8 @@ cdef struct Ordering:
     const int64_t* positions
 
 
-def merge_runs(rows, const int64_t[::1] offsets, int64_t[::1] indices):
-    """Order each list of `indices` in place, and return how many lists were out of order.
-
-    A list in order is read once and not written. One of r runs takes log r passes.
-    """
-    if not len(indices):
-        return 0
+cdef Ordering ordering_of(rows) except *:
+    """The caller keeps `rows` alive. There must be some."""
     cdef const int64_t[::1] times = as_numpy(rows.column(TIME))
     cdef const int64_t[::1] sources = as_numpy(rows.column(SOURCE))
     cdef const int64_t[::1] positions = as_numpy(rows.column(POSITION))
@@ -33,7 +28,29 @@ def merge_runs(rows, const int64_t[::1] offsets, int64_t[::1] indices):
     by.has_order = ORDER in rows.schema.names
     if by.has_order:
         by.order = view_strings(rows.column(ORDER))
+    return by
 
+
+def is_ordered(rows):
+    """Whether no event comes before the one above it."""
+    cdef int64_t row = 1, count = len(rows)
+    if not count:
+        return True
+    cdef Ordering by = ordering_of(rows)
+    with nogil:
+        while row < count and not before(&by, row, row - 1):
+            row += 1
+    return row == count
+
+
+def merge_runs(rows, const int64_t[::1] offsets, int64_t[::1] indices):
+    """Order each list of `indices` in place, and return how many lists were out of order.
+
+    A list in order is read once and not written. One of r runs takes log r passes.
+    """
+    if not len(indices):
+        return 0
+    cdef Ordering by = ordering_of(rows)
     longest = np.diff(offsets).max()
     cdef int64_t[::1] spare = np.empty(longest, np.int64)
     cdef int64_t[::1] run_ends = np.empty(longest, np.int64)

@@ -31,4 +31,11 @@ cdef inline int64_t length_at(Strings view, int64_t row) noexcept nogil:
 
 cdef inline bint same_string(Strings a, int64_t i, Strings b, int64_t j) noexcept nogil:
     cdef int64_t length = length_at(a, i)
-    return length == length_at(b, j) and memcmp(string_at(a, i), string_at(b, j), length) == 0
+    cdef const uint8_t* left = string_at(a, i)
+    cdef const uint8_t* right = string_at(b, j)
+    if length != length_at(b, j):
+        return False
+    # Most keys are this short, and comparing a fixed size needs no call.
+    if 8 <= length <= 16:
+        return not (memcmp(left, right, 8) or memcmp(left + length - 8, right + length - 8, 8))
+    return memcmp(left, right, length) == 0

@@ -10,7 +10,12 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from streamgom.model._take import Rows
 from streamgom.model.events import Int64s, Mask
+
+#: The types that the kernel takes rows from.
+_WORDS = (pa.int64(), pa.timestamp("us", tz="UTC"), pa.float64())
+_TEXTS = (pa.string(), pa.string_view(), pa.binary(), pa.dictionary(pa.int32(), pa.string()))
 
 
 def as_arrow(values: npt.NDArray[Any], valid: Mask | None = None) -> pa.Array:
@@ -47,12 +52,29 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def take(array: pa.Array, rows: pa.Array) -> pa.Array:
-    """Some rows, as a plain array. Arrow's own `take` does not know views."""
-    if not isinstance(array, pa.StringViewArray):
-        return plain(array.take(rows))
-    validity, views, *texts = array.buffers()
-    taken = pa.Array.from_buffers(pa.binary(16), len(array), [validity, views], offset=array.offset)
-    return plain(pa.Array.from_buffers(array.type, len(rows), taken.take(rows).buffers() + texts))
+    """Some rows, as a plain array. A null row gives a null."""
+    return take_columns([array], rows)[0]
+
+
+def take_rows(batch: pa.RecordBatch, rows: pa.Array) -> pa.RecordBatch:
+    """`take` for every column."""
+    if not batch.num_columns:
+        return batch.take(rows)
+    columns = take_columns(batch.columns, rows)
+    if all(new.type == old for new, old in zip(columns, batch.schema.types, strict=True)):
+        return pa.record_batch(columns, schema=batch.schema)
+    return pa.record_batch(columns, batch.schema.names)
+
+
+def take_columns(columns: Sequence[pa.Array], rows: pa.Array) -> list[pa.Array]:
+    checked = Rows(rows if rows.type == pa.int64() else rows.cast(pa.int64()), len(columns[0]))
+
+    def taken(column: pa.Array) -> pa.Array:
+        if column.type in _WORDS:
+            return checked.take_words(column)
+        return checked.take_text(column) if column.type in _TEXTS else plain(column.take(rows))
+
+    return list(map(taken, columns))
 
 
 def strings(values: Sequence[str]) -> pa.Array:
@@ -68,11 +90,12 @@ def null_batch(schema: pa.Schema, rows: int = 0) -> pa.RecordBatch:
 
 
 def concat(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-    """One batch from several. A column that only some have is null for the others."""
+    """One batch from several. Where they differ, it is plain, and null for a missing column."""
     if len(batches) == 1:
         return batches[0]
     if all(batch.schema == batches[0].schema for batch in batches):
         return pa.concat_batches(batches)
+    batches = [pa.record_batch(list(map(plain, b.columns)), b.schema.names) for b in batches]
     schema = pa.unify_schemas([batch.schema for batch in batches])
     return pa.concat_batches([conform(batch, schema) for batch in batches])
 

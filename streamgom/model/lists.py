@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, plain, spread, take
+from streamgom.model._take import take_lists
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, plain, take, take_rows
 from streamgom.model.events import KEY, TIME, Hashes, Int64s, Mask
 
 
@@ -48,9 +49,7 @@ class Lists:
 
     def events(self) -> pa.RecordBatch:
         """Every column, list after list."""
-        indices = as_arrow(self.indices)
-        columns = [take(column, indices) for column in self.rows.columns]
-        return pa.record_batch(columns, self.rows.schema.names)
+        return take_rows(self.rows, as_arrow(self.indices))
 
     def time_range(self) -> tuple[int, int]:
         """The times of the first and the last event. There must be one."""
@@ -60,10 +59,9 @@ class Lists:
 
     def take(self, chosen: Int64s) -> "Lists":
         """Whole lists, by number."""
-        lengths = np.diff(self.offsets)[chosen]
-        indices = self.indices[spread(self.offsets[chosen], lengths)]
-        keys = self.keys.take(as_arrow(chosen))
-        return Lists(keys, self.hashes[chosen], offsets_of(lengths), indices, self.rows)
+        offsets, indices = take_lists(self.offsets, self.indices, chosen)
+        keys = take(self.keys, as_arrow(chosen))
+        return Lists(keys, self.hashes[chosen], offsets, indices, self.rows)
 
     def slice(self, start: int, stop: int) -> "Lists":
         """The lists from `start` up to `stop`."""
@@ -76,7 +74,7 @@ class Lists:
         """Some events, chosen list after list. A key that is left with none is dropped."""
         lengths = np.diff(offsets_of(kept)[self.offsets])
         filled = np.flatnonzero(lengths)
-        keys, offsets = self.keys.take(as_arrow(filled)), offsets_of(lengths[filled])
+        keys, offsets = take(self.keys, as_arrow(filled)), offsets_of(lengths[filled])
         return Lists(keys, self.hashes[filled], offsets, self.indices[kept], self.rows)
 
     def split(self, time: int) -> tuple["Lists", "Lists"]:

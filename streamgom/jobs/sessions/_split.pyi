@@ -1,4 +1,6 @@
-from streamgom.model.events import Int64s
+import pyarrow as pa
+
+from streamgom.model.events import Int64s, Mask
 
 def split(
     offsets: Int64s,
@@ -13,4 +15,6 @@ def split(
 def last_rows(
     bounds: Int64s, indices: Int64s, ends: Int64s, sources: Int64s, positions: Int64s
 ) -> Int64s: ...
-def add_up(bounds: Int64s, indices: Int64s, values: Int64s) -> Int64s: ...
+def add_up(
+    bounds: Int64s, indices: Int64s, column: pa.Array, at_least: int | None = None
+) -> tuple[Int64s, Mask]: ...

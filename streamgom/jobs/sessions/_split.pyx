@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
+
+from streamgom.model._validity cimport Validity, is_valid, start_of, view_validity
 
 
 def split(
@@ -69,14 +71,20 @@ def last_rows(
     return np.asarray(lasts)
 
 
-def add_up(const int64_t[::1] bounds, const int64_t[::1] indices, const int64_t[::1] values):
-    """The sum of each session's values."""
+def add_up(const int64_t[::1] bounds, const int64_t[::1] indices, column, at_least=None):
+    """The sum of each session's values, or how many are `at_least` so large, and whether it has any."""
     cdef int64_t[::1] sums = np.empty(bounds.shape[0] - 1, np.int64)
-    cdef int64_t session, at, total
+    cdef uint8_t[::1] known = np.empty(sums.shape[0], np.uint8)
+    cdef const int64_t* values = <int64_t*>start_of(column.buffers()[1]) + <int64_t>column.offset
+    cdef Validity validity = view_validity(column)
+    cdef bint counting = at_least is not None
+    cdef int64_t session, at, total, value, valid, any_valid, least = at_least or 0
     with nogil:
         for session in range(sums.shape[0]):
-            total = 0
+            total = any_valid = 0
             for at in range(bounds[session], bounds[session + 1]):
-                total += values[indices[at]]
-            sums[session] = total
-    return np.asarray(sums)
+                value, valid = values[indices[at]], is_valid(validity, indices[at])
+                total += valid * (<int64_t>(value >= least) if counting else value)
+                any_valid |= valid
+            sums[session], known[session] = total, any_valid
+    return np.asarray(sums), np.asarray(known).view(bool)

@@ -17,7 +17,7 @@ from streamgom.jobs.sessions.spans import (
     span_schema,
     sum_up,
 )
-from streamgom.model.arrays import as_arrow, as_numpy, concat, offsets_of, strings, valid_mask
+from streamgom.model.arrays import as_arrow, as_numpy, concat, offsets_of, strings, take, valid_mask
 from streamgom.model.events import BEFORE_ALL, NEVER, ORDER, TIME, Field, Int64s
 from streamgom.model.job import FORGET, RESULT_COLUMNS, TIMESTAMP, Cause, Job, Step
 from streamgom.model.lists import Lists
@@ -95,7 +95,7 @@ class Sessions(Job):
         too_long = next_starts - as_numpy(finished.column("end")) <= self._gap
         reasons = np.where(too_long, REASONS.index("max_duration"), REASONS.index("gap"))
         owners = np.repeat(np.arange(len(lists)), np.diff(firsts) - 1)
-        results = self._results(lists.keys.take(as_arrow(owners)), finished, reasons)
+        results = self._results(take(lists.keys, as_arrow(owners)), finished, reasons)
         return Step(results, owners, still_open, as_numpy(still_open.column("end")) + self._gap)
 
     def close(self, keys: pa.Array, state: pa.RecordBatch, cause: Cause) -> Step:
@@ -128,7 +128,7 @@ class Sessions(Job):
         start, end = spans.column(TIME), spans.column("end")
         derived = {
             "duration": as_arrow((as_numpy(end) - as_numpy(start)) / 1e6),
-            "closed_by": strings(REASONS).take(as_arrow(reasons)),
+            "closed_by": take(strings(REASONS), as_arrow(reasons)),
         }
         own = [
             derived[name] if name in derived else spans.column(origin)

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from streamgom.config.sessions import SessionSettings
 from streamgom.jobs.sessions._split import add_up, last_rows
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread, take, valid_mask
+from streamgom.model._take import take_lists
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread, take, take_columns
 from streamgom.model.events import POSITION, SOURCE, TIME, Int64s, Mask
 
 FIRST_ERROR_STATUS = 400
@@ -43,12 +44,15 @@ class Stretches:
     bounds: Int64s
 
     def take(self, chosen: Int64s) -> "Stretches":
-        lengths = np.diff(self.bounds)[chosen]
-        indices = self.indices[spread(self.bounds[chosen], lengths)]
-        return Stretches(self.rows, indices, offsets_of(lengths))
+        bounds, indices = take_lists(self.bounds, self.indices, chosen)
+        return Stretches(self.rows, indices, bounds)
 
-    def sum(self, values: Int64s | Mask) -> Int64s:
-        return add_up(self.bounds, self.indices, values.astype(np.int64, copy=False))
+    def sum(self, name: str, at_least: int | None = None) -> tuple[Int64s, Mask]:
+        """Each stretch's sum, or its count of large values, and whether it has any value."""
+        if name in self.rows.schema.names:
+            return add_up(self.bounds, self.indices, self.rows.column(name), at_least)
+        count = len(self.bounds) - 1
+        return np.zeros(count, np.int64), np.zeros(count, bool)
 
 
 def is_spans(rows: pa.RecordBatch) -> bool:
@@ -79,10 +83,10 @@ def sum_up(
 
     columns = _sums_of_spans(stretches) if of_spans else _sums_of_events(stretches)
     present = rows.schema.names
-    for chosen, origins in ((as_arrow(firsts), FROM_FIRST), (as_arrow(lasts), FROM_LAST)):
-        for name, event_name in origins.items():
-            if (origin := name if of_spans else event_name) in present:
-                columns[name] = take(rows.column(origin), chosen)
+    for chosen, origins in ((firsts, FROM_FIRST), (lasts, FROM_LAST)):
+        names = [name for name in origins if of_spans or origins[name] in present]
+        sources = [rows.column(name if of_spans else origins[name]) for name in names]
+        columns |= zip(names, take_columns(sources, as_arrow(chosen)), strict=True)
     for name in map(collected_name, range(len(settings.collect))):
         columns[name] = _collect(stretches, rows.column(name), settings.collect_limit)
     if settings.pauses:
@@ -98,31 +102,17 @@ def sum_up(
 
 def _sums_of_events(events: Stretches) -> dict[str, pa.Array]:
     """`bytes` and `errors` are null for a session that is not from a web log."""
-    statuses, has_status = _known(events, "status")
-    sizes, has_size = _known(events, "bytes")
-    sums = {"events": as_arrow(np.diff(events.bounds))}
-    if has_status.any():
-        sums["errors"] = as_arrow(events.sum(statuses >= FIRST_ERROR_STATUS), has_status)
-    if (is_web := has_status | has_size).any():
-        sums["bytes"] = as_arrow(events.sum(sizes), is_web)
-    return sums
+    errors, has_status = events.sum("status", at_least=FIRST_ERROR_STATUS)
+    sizes, has_size = events.sum("bytes")
+    return {
+        "events": as_arrow(np.diff(events.bounds)),
+        "errors": as_arrow(errors, has_status),
+        "bytes": as_arrow(sizes, has_status | has_size),
+    }
 
 
 def _sums_of_spans(spans: Stretches) -> dict[str, pa.Array]:
-    known = {name: _known(spans, name) for name in SUMS}
-    return {name: as_arrow(spans.sum(values), valid) for name, (values, valid) in known.items()}
-
-
-def _known(stretches: Stretches, name: str) -> tuple[Int64s, Mask]:
-    """A column with 0 for null, and whether each stretch has any value."""
-    count, rows = len(stretches.bounds) - 1, stretches.rows
-    if name not in rows.schema.names:
-        return np.zeros(len(rows), np.int64), np.zeros(count, bool)
-    column = rows.column(name)
-    if not column.null_count:
-        return as_numpy(column), np.ones(count, bool)
-    valid = valid_mask(column)
-    return as_numpy(column) * valid, stretches.sum(valid) > 0
+    return {name: as_arrow(*spans.sum(name)) for name in SUMS}
 
 
 def _collect(stretches: Stretches, column: pa.Array, limit: int) -> pa.Array:

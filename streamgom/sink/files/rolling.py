@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.times import DAY
 
-DAY = 86_400_000_000
 #: A date with fewer rows is not cut early, so stragglers do not each make a file.
 _WORTH_A_FILE = 4096
 

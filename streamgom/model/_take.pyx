@@ -1,0 +1,174 @@
+"""Gathers scattered values. It asks memory for each well before it is needed, as Arrow does not."""
+
+import numpy as np
+import pyarrow as pa
+
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
+from streamgom.model._validity cimport Validity, is_valid, start_of, view_validity
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+cdef enum:
+    AHEAD = 16
+    # A view holds text of up to this many bytes itself.
+    INLINE_BYTES = 12
+
+# Arrow's `string_view`. Short text starts at `prefix`.
+cdef struct View:
+    int32_t size, prefix, buffer, offset
+
+# Text in any of Arrow's three layouts.
+cdef struct Texts:
+    Strings strings
+    Validity validity
+    const int32_t* codes
+    Validity code_validity
+    const View* views
+    const uint8_t** buffers
+
+
+cdef class Rows:
+    """An `int64` array of row numbers, checked once for all the columns of this length."""
+
+    cdef object array
+    cdef const int64_t* numbers
+    cdef Validity validity
+    cdef int64_t count, length
+
+    def __init__(self, array, int64_t length):
+        cdef int64_t i
+        cdef bint inside = True
+        self.array, self.count, self.length = array, len(array), length
+        self.numbers = <int64_t*>start_of(array.buffers()[1]) + <int64_t>array.offset
+        self.validity = view_validity(array)
+        with nogil:
+            for i in range(self.count):
+                inside &= <uint64_t>self.numbers[i] < <uint64_t>length or not is_valid(self.validity, i)
+        if not inside:
+            raise IndexError(f"a row is not among the {length} of its column")
+
+    def take_words(self, array):
+        """From a column of 8-byte values."""
+        cdef Validity validity = view_validity(array)
+        cdef const int64_t* values = <int64_t*>start_of(array.buffers()[1]) + <int64_t>array.offset
+        cdef const int64_t* rows = self.numbers
+        cdef int64_t i, nulls = 0
+        bitmap, taken = self.all_valid(array), pa.allocate_buffer(8 * self.count)
+        cdef uint8_t* bits = start_of(bitmap)
+        cdef int64_t* to = <int64_t*>start_of(taken)
+        with nogil:
+            for i in range(self.count):
+                prefetch(values + rows[min(i + AHEAD, self.count - 1)])
+                if is_valid(self.validity, i) and is_valid(validity, rows[i]):
+                    to[i] = values[rows[i]]
+                else:
+                    to[i], nulls = 0, nulls + 1
+                    bits[i >> 3] ^= 1 << (i & 7)
+        return pa.Array.from_buffers(array.type, self.count, [bitmap if nulls else None, taken], nulls)
+
+    def take_text(self, array):
+        """From `string` or `binary`, `string_view`, or a dictionary with `int32` indices."""
+        cdef Texts texts
+        memset(&texts, 0, sizeof(Texts))
+        bitmap = self.all_valid(array)
+        if isinstance(array, pa.DictionaryArray):
+            texts.codes = <int32_t*>start_of(array.indices.buffers()[1]) + <int64_t>array.offset
+            texts.code_validity, array = view_validity(array.indices), array.dictionary
+        texts.validity, type = view_validity(array), array.type
+        if isinstance(array, pa.StringViewArray):
+            _, views, *buffers = array.buffers()
+            addresses = np.array([0 if each is None else each.address for each in buffers], np.uintp)
+            texts.views, type = <View*>start_of(views) + <int64_t>array.offset, pa.string()
+            texts.buffers = <const uint8_t**>start_of(pa.py_buffer(addresses))
+        else:
+            texts.strings = view_strings(array)
+
+        offsets, found = pa.allocate_buffer(4 * self.count + 4), pa.allocate_buffer(8 * self.count)
+        cdef int32_t* bounds = <int32_t*>start_of(offsets)
+        cdef const uint8_t** starts = <const uint8_t**>start_of(found)
+        cdef uint8_t* bits = start_of(bitmap)
+        cdef int64_t size, nulls = 0
+        with nogil:
+            size = self.locate(&texts, starts, bounds, bits, &nulls)
+        if size > INT32_MAX:
+            raise pa.ArrowCapacityError("more than 2 GiB of text in one column")
+        data = pa.allocate_buffer(size)
+        cdef uint8_t* to = start_of(data)
+        with nogil:
+            copy_each(to, starts, bounds, self.count)
+        return pa.Array.from_buffers(type, self.count, [bitmap if nulls else None, offsets, data], nulls)
+
+    cdef all_valid(self, array):
+        if len(array) != self.length:
+            raise ValueError(f"expected a column of {self.length} rows")
+        bitmap = pa.allocate_buffer(self.count // 8 + 1)
+        memset(start_of(bitmap), 0xFF, self.count // 8 + 1)
+        return bitmap
+
+    cdef int64_t locate(
+        self, Texts* texts, const uint8_t** starts, int32_t* bounds, uint8_t* bits, int64_t* nulls
+    ) noexcept nogil:
+        """Find where each value is and where it goes. Returns the size of them all."""
+        cdef int64_t i, row, size = 0
+        cdef const View* view
+        bounds[0] = 0
+        for i in range(self.count):
+            row = self.numbers[min(i + AHEAD, self.count - 1)]
+            if texts.codes:
+                prefetch(texts.codes + row)
+            else:
+                prefetch(<void*>(texts.views + row) if texts.views else texts.strings.offsets + row)
+            row = self.numbers[i] if is_valid(self.validity, i) else -1
+            if row >= 0 and texts.codes:
+                row = texts.codes[row] if is_valid(texts.code_validity, row) else -1
+            if row < 0 or not is_valid(texts.validity, row):
+                starts[i] = <uint8_t*>bounds
+                bits[i >> 3] ^= 1 << (i & 7)
+                nulls[0] += 1
+            elif texts.views:
+                view, size = texts.views + row, size + texts.views[row].size
+                if view.size <= INLINE_BYTES:
+                    starts[i] = <uint8_t*>&view.prefix
+                else:
+                    starts[i] = texts.buffers[view.buffer] + view.offset
+            else:
+                starts[i], size = string_at(texts.strings, row), size + length_at(texts.strings, row)
+            bounds[i + 1] = size
+        return size
+
+
+cdef void copy_each(uint8_t* to, const uint8_t** starts, int32_t* bounds, int64_t count) noexcept nogil:
+    cdef int64_t i, ahead, size
+    for i in range(count):
+        ahead = min(i + AHEAD, count - 1)
+        size = bounds[ahead + 1] - bounds[ahead]
+        prefetch(starts[ahead])
+        prefetch(starts[ahead] + size // 2)
+        prefetch(starts[ahead] + size)
+        memcpy(to + bounds[i], starts[i], bounds[i + 1] - bounds[i])
+
+
+def take_lists(const int64_t[::1] offsets, const int64_t[::1] items, const int64_t[::1] chosen):
+    """Some lists, by number: their offsets and their items."""
+    cdef int64_t[::1] bounds = np.zeros(chosen.shape[0] + 1, np.int64)
+    cdef int64_t i, count = chosen.shape[0]
+    cdef bint inside = True
+    with nogil:
+        for i in range(count):
+            inside = 0 <= chosen[i] < offsets.shape[0] - 1
+            inside = inside and 0 <= offsets[chosen[i]] <= offsets[chosen[i] + 1] <= items.shape[0]
+            if not inside:
+                break
+            bounds[i + 1] = bounds[i] + offsets[chosen[i] + 1] - offsets[chosen[i]]
+    if not inside:
+        raise IndexError("there is no such list")
+    cdef int64_t[::1] taken = np.empty(bounds[count], np.int64)
+    with nogil:
+        for i in range(count):
+            memcpy(&taken[bounds[i]], &items[offsets[chosen[i]]], 8 * (bounds[i + 1] - bounds[i]))
+    return np.asarray(bounds), np.asarray(taken)
