@@ -3,7 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 # Many tests wait for servers and timers, so two cores have room for more than two.
-WORKERS ?= 3
+WORKERS ?= 4
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/streamgom

@@ -16,6 +16,7 @@ from tests.servers.shared import Commons, shared_cassandra, shared_kafka, shared
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 SERVERS = {"kafka", "cassandra", "s3_server"}
+LONGEST = {"test_faults.py", "test_roles.py", "test_storms.py"}
 
 
 def pytest_addoption(parser):
@@ -23,9 +24,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """Files that use a server go first: they are the slow ones, and should not be left to last."""
-    slow = {item.path for item in items if SERVERS & set(item.fixturenames)}
-    items.sort(key=lambda item: item.path not in slow)
+    """A worker takes a whole file, so a long one must not be left to the end."""
+    with_servers = {item.path for item in items if SERVERS & set(item.fixturenames)}
+    items.sort(key=lambda item: (item.path.name not in LONGEST, item.path not in with_servers))
 
 
 def pytest_sessionfinish(session):
