@@ -19,7 +19,9 @@ _HEAD_BYTES = 4096
 _COLUMNAR = {"parquet": (b"PAR1",), "arrow": (b"ARROW1", b"\xff\xff\xff\xff")}
 _CAPTURES = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
 _UNREADABLE = {
-    (*_CAPTURES, *(magic[::-1] for magic in _CAPTURES)): "a packet capture; use `streamgom flows`",
+    (*_CAPTURES, *(magic[::-1] for magic in _CAPTURES)): (
+        "a packet capture; use `streamgom flows`, or in a config the job `flows`"
+    ),
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a zip file or workbook; unpack it, or save it as CSV",
 }
 

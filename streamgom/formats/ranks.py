@@ -4,6 +4,7 @@ import zlib
 
 _HASH_BITS = 27
 _MILLISECOND_BITS = 10
+_MILLISECOND_MASK = (1 << _MILLISECOND_BITS) - 1
 _LAST_SECOND = 2 ** (62 - _HASH_BITS) - 1
 
 
@@ -16,5 +17,5 @@ def rank_of(time: int, record: bytes) -> int:
 def fine_rank_of(time: int, record: bytes) -> int:
     """With the millisecond in place of some of the hash, as captures can rotate that fast."""
     shift = _HASH_BITS - _MILLISECOND_BITS
-    cleared = rank_of(time, record) & ~((2**_MILLISECOND_BITS - 1) << shift)
+    cleared = rank_of(time, record) & ~(_MILLISECOND_MASK << shift)
     return cleared | (time // 1000 % 1000) << shift
