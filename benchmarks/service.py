@@ -1,4 +1,4 @@
-"""A Kafka backlog to sessions in files: against other engines, with one busy key, and its memory."""
+"""A Kafka backlog to sessions in files: its speed, also with one busy key, and its memory."""
 
 import sys
 from collections.abc import Callable

@@ -12,13 +12,13 @@ from streamgom.consumers.drift import step_ahead
 from streamgom.consumers.group import group
 from streamgom.consumers.order import cut, order
 from streamgom.consumers.progress import Progress
-from streamgom.consumers.replayed import Stamped, take_rows
+from streamgom.consumers.replayed import Stamped
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.text import TextDecoder
 from streamgom.merge import wire
 from streamgom.merge.bodies import pack_bodies
 from streamgom.merge.letters import Letter
-from streamgom.model.arrays import as_numpy
+from streamgom.model.arrays import as_arrow, as_numpy, take_rows
 from streamgom.model.events import POSITION, TIME, Int64s
 from streamgom.model.job import Job
 from streamgom.model.records import Account, Decoded, Records
@@ -100,7 +100,7 @@ class Segmenter:
             clock, late = clock.after(as_numpy(events.column(TIME)), self._lateness)
             if late.any():
                 outcome.letters += self._late(chunk, as_numpy(events.column(POSITION))[late])
-                events = take_rows(events, np.flatnonzero(~late))
+                events = take_rows(events, as_arrow(np.flatnonzero(~late)))
         late_count = len(decoded.events) - len(events)
         account = Account(len(events), decoded.filtered, late_count, len(decoded.rejects))
         progress = outcome.progress

@@ -8,16 +8,10 @@ import pyarrow as pa
 
 from streamgom.consumers.progress import Progress
 from streamgom.merge.bodies import OFFSET
-from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take
+from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take_rows
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
 from streamgom.model.records import REJECTS, Decoded, Records
 from streamgom.model.stamps import Kind, Stamps
-
-
-def take_rows(events: pa.RecordBatch, rows: Int64s) -> pa.RecordBatch:
-    """With plain text. Arrow's own `take` does not know views."""
-    chosen = as_arrow(rows)
-    return pa.record_batch([take(column, chosen) for column in events.columns], events.schema.names)
 
 
 @dataclass(frozen=True)
@@ -65,10 +59,9 @@ class Stamped:
             parts.append(decode(None, self._only(kinds == Kind.PLAIN), partition))
         rejects = concat([self._damaged(), *(part.rejects for part in parts)])
         batches = [part.events for part in parts if len(part.events)]
-        events = batches[0] if batches else null_batch(pa.schema([]))
+        events = concat(batches) if batches else null_batch(pa.schema([]))
         if len(batches) > 1:
-            events = concat([take_rows(batch, np.arange(len(batch))) for batch in batches])
-            events = take_rows(events, np.argsort(as_numpy(events.column(POSITION))))
+            events = take_rows(events, as_arrow(np.argsort(as_numpy(events.column(POSITION)))))
         return Decoded(events, rejects, sum(part.filtered for part in parts), len(self.rows))
 
     def place(self, events: pa.RecordBatch) -> pa.RecordBatch:

@@ -20,10 +20,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.merge._bodies import code_texts, read_runs, write_runs
-from streamgom.merge._keys import bring_together, hash_keys
+from streamgom.merge._keys import hash_keys
+from streamgom.merge.merge import join_lists
 from streamgom.merge.wire import Bytes
-from streamgom.model._runs import merge_runs
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, spread, take, valid_mask
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, take, valid_mask
 from streamgom.model.events import BEFORE_ALL, KEY, NEVER, POSITION, TIME, Int64s, Mask
 from streamgom.model.lists import Lists
 
@@ -119,18 +119,6 @@ def unpack_bodies(windows: Sequence[Window]) -> tuple[list[Lists], list[int]]:
     return segments, counts.tolist()
 
 
-def join_lists(lists: Lists) -> Lists:
-    ranking = np.argsort(lists.hashes, kind="stable")
-    key_starts = bring_together(lists.keys, lists.hashes, ranking)
-    lengths = np.diff(lists.offsets)[ranking]
-    indices = spread(lists.offsets[ranking], lengths)
-    offsets = offsets_of(lengths)[np.append(key_starts, len(ranking))]
-    merge_runs(lists.rows, offsets, indices)
-    firsts = ranking[key_starts]
-    keys = lists.keys.take(as_arrow(firsts))
-    return Lists(keys, lists.hashes[firsts], offsets, indices, lists.rows)
-
-
 def _words(column: pa.Array) -> Iterator[Int64s]:
     """Every type but text takes one word or more, and each word is a run of its own."""
     width = column.type.byte_width // 8
@@ -171,7 +159,7 @@ def _unpack(schema: pa.Schema, windows: Sequence[Window]) -> tuple[Lists, Int64s
         places = offsets_of(kept)
         times, bounds, offsets = times[kept], places[bounds], places[offsets]
         filled = np.flatnonzero(np.diff(offsets))
-        keys, offsets = keys.take(as_arrow(filled)), np.append(offsets[filled], len(times))
+        keys, offsets = take(keys, as_arrow(filled)), np.append(offsets[filled], len(times))
     columns = [as_arrow(times) if f.name == TIME else reader.column(f.type, kept) for f in fields]
     rows = pa.record_batch(columns, schema.names[1:])
     return Lists(keys, hash_keys(keys), offsets, np.arange(len(times)), rows), np.diff(bounds)
@@ -203,7 +191,10 @@ class _Reader:
             entries, entry_bounds = self.texts(kind)
             codes, bounds = self.numbers(kept)
             codes += np.repeat(entry_bounds[:-1], np.diff(bounds))
-            return entries.take(as_arrow(codes, valid))
+            if kind != pa.string():
+                return take(entries, as_arrow(codes, valid))
+            # A job reads few of the values, so they stay coded until it does.
+            return pa.DictionaryArray.from_arrays(as_arrow(codes.astype(np.int32), valid), entries)
         words = [self.numbers(kept)[0] for _ in range(kind.byte_width // 8)]
         validity, _ = as_arrow(words[0], valid).buffers()
         data = words[0] if len(words) == 1 else np.column_stack(words)

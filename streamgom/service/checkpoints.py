@@ -5,7 +5,7 @@ from the front once a commit no longer needs it, which also clears what stale ow
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from streamgom.kafka.fetch import DeletedError
@@ -29,9 +29,8 @@ class Checkpoints:
 
     async def store(self, checkpoint: Checkpoint) -> Place:
         """Store the blobs that are new, and then the head. Gives the head's place."""
-        await self._write(self._rows, checkpoint.rows)
-        await self._write(self._state, checkpoint.state)
-        [head] = await self._write(self._state, [checkpoint.head()])
+        await self._write({self._rows: checkpoint.rows, self._state: checkpoint.state})
+        [head] = await self._write({self._state: [checkpoint.head()]})
         self._note(checkpoint, head)
         # The merger has the same state in a better form.
         checkpoint.merger.data = b""
@@ -57,15 +56,19 @@ class Checkpoints:
             b.place.size for b in state + checkpoint.rows if b.place
         )
 
-    async def _write(self, partition: int, blobs: Sequence[Blob]) -> list[Place]:
-        places = []
-        for blob in blobs:
-            if blob.place is None:
-                blob_id = secrets.token_hex(8)
-                chunks = [Message(partition, c) for c in blob.chunks(blob_id, wire.BODY_BYTES)]
-                offsets = await self._context.insist(partial(self._link.write, self._topic, chunks))
-                places.append(await self._context.compute(blob.stored_at, blob_id, offsets))
-        return places
+    async def _write(self, partitions: Mapping[int, Sequence[Blob]]) -> list[Place]:
+        """All in one request: results wait for a checkpoint, and a busy process is slow to turn."""
+        new, messages = [], list[Message]()
+        for partition, blobs in partitions.items():
+            for blob in blobs:
+                if blob.place is None:
+                    blob_id, first = secrets.token_hex(8), len(messages)
+                    messages += [
+                        Message(partition, c) for c in blob.chunks(blob_id, wire.BODY_BYTES)
+                    ]
+                    new.append((blob, blob_id, slice(first, len(messages))))
+        offsets = await self._context.insist(partial(self._link.write, self._topic, messages))
+        return [blob.stored_at(blob_id, offsets[chunks]) for blob, blob_id, chunks in new]
 
     async def _read(self, partition: int, blobs: Sequence[Blob]) -> None:
         if offsets := span(blobs):

@@ -69,7 +69,9 @@ def test_repeated_text_is_sent_once_and_numbers_only_as_wide_as_their_range():
     agents = rng.choice([rng.bytes(60).hex() for _ in range(100)], len(times))
     [body], unpacked_bytes = pack_bodies(segment_of(times, agent=agents), [5])
     assert len(body) < (4 + 2 + 1 + 0.5) * len(times)
-    assert unpack_bodies([Window(body)])[0][0].nbytes == pytest.approx(unpacked_bytes, rel=0.05)
+    assert unpack_bodies([Window(body)])[0][0].compact().nbytes == pytest.approx(
+        unpacked_bytes, rel=0.05
+    )
 
 
 def test_windows_of_several_bodies_come_back_merged_and_other_columns_apart():
