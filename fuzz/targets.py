@@ -25,6 +25,7 @@ from streamgom.formats.stored import Stored
 from streamgom.kafka._batches import crc32c
 from streamgom.kafka.batches import Fetched
 from streamgom.model.events import EARLIEST, LATEST, Field
+from streamgom.model.records import Records
 from streamgom.model.stamps import HEADER
 from tests import captures
 from tests.formats import samples
@@ -73,6 +74,12 @@ def _decoder(number):
     return decoder_for(None, SETTINGS[number], FIELDS)
 
 
+def _with_room(record):
+    """The record twice, and after it the bytes that the scanner's short cut needs to be tried."""
+    padded = as_records([record, record, (record + b'" }\n' * 16)[:64]])
+    return Records(padded.data, padded.starts[:2], padded.ends[:2], padded.positions[:2])
+
+
 def records(data):
     """A record's outcome does not depend on its neighbours."""
     decoder, record = _decoder(data[0] % len(SETTINGS)), data[1:]
@@ -80,6 +87,7 @@ def records(data):
     assert len(events) + len(reasons) + filtered <= 1
     twice = check(decoder.decode(as_records([record, record]), 0))
     assert twice == (events * 2, reasons * 2, filtered * 2)
+    assert check(decoder.decode(_with_room(record), 0)) == twice
 
 
 def record_seeds():
@@ -95,6 +103,7 @@ def record_seeds():
 def json_record(data):
     """What orjson reads, the scanner reads alike."""
     events, reasons, _ = check(_json_decoder().decode(as_records([data]), 0))
+    assert check(_json_decoder().decode(_with_room(data), 0))[:2] == (events * 2, reasons * 2)
     try:
         parsed = orjson.loads(data)
     except orjson.JSONDecodeError:
