@@ -39,7 +39,8 @@ class Calendar:
         distinct, places = np.unique(periods, return_inverse=True)
         days = distinct.view("M8[D]")
         if self._period == "week":
-            thursdays = days + 3  # ISO 8601: a week belongs to the year of its Thursday
+            # ISO 8601: a week belongs to the year of its Thursday.
+            thursdays = days + np.timedelta64(3, "D")
             years = thursdays.astype("M8[Y]")
             weeks = (thursdays - years).astype(np.int64) // 7 + 1
             texts = [f"{year}-W{week:02}" for year, week in zip(years, weeks, strict=True)]
