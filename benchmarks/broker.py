@@ -105,14 +105,15 @@ async def producing(broker: Kafka, topic: str) -> AsyncIterator[AIOKafkaProducer
 
 def rounds(producer: AIOKafkaProducer, file: Path) -> Iterator[list[BatchBuilder]]:
     """The file's events as JSON: a batch for each partition in turn, again and again."""
-    for events in pq.ParquetFile(file).iter_batches(ROUND_EVENTS):
+    for events in pq.ParquetFile(file).iter_batches(25 * ROUND_EVENTS):
         values = json_lines(events).cast(pa.binary()).to_pylist()
         batches = []
         for first in range(0, len(values), BATCH_RECORDS):
             batches.append(batch := producer.create_batch())
             for value in values[first : first + BATCH_RECORDS]:
                 batch.append(timestamp=None, key=None, value=value)
-        yield batches
+        for first in range(0, len(batches), PARTITIONS):
+            yield batches[first : first + PARTITIONS]
 
 
 async def send_round(

@@ -33,7 +33,7 @@ class ServiceSettings(Settings):
     batch_wait: Duration = Field(
         timedelta(milliseconds=250),
         le=timedelta(seconds=30),
-        description="How long a consumer that has caught up lets records gather. "
+        description="How long each role that has caught up lets records gather. "
         "Less brings results sooner and costs more CPU.",
     )
     memory: Size = Field(

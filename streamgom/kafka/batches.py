@@ -29,7 +29,6 @@ _BATCH = np.dtype(
         for name in ("start", "stop", "base", "next", "magic", "attributes", "producer", "count")
     ]
 )
-_Batches = npt.NDArray[np.void]
 _CODEC_BITS, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
 
 
@@ -53,7 +52,6 @@ class Fetched:
     ) -> None:
         self.partition = partition
         self.start = start
-        self.nbytes = len(raw)
         self._raw = raw
         self._aborted = aborted
         self._batches = self._unread = _batches.index(raw).view(_BATCH).ravel()
@@ -64,9 +62,8 @@ class Fetched:
         batches = self._batches
         if len(batches) == 0 or (batches["magic"] != 2).any():
             raise self._damaged("are not in the message format of Kafka 0.11 and later")
-        if not _batches.checksums_match(
-            self._raw, _column(batches, "start"), _column(batches, "stop")
-        ):
+        starts, stops = _columns(batches, "start", "stop")
+        if not _batches.checksums_match(self._raw, starts, stops):
             raise self._damaged("fail their checksum")
         self._unread = batches[self._committed() & (batches["count"] > 0)]
         # No name here may hold a piece, or its memory would be kept until the next is asked for.
@@ -76,20 +73,21 @@ class Fetched:
 
     def _next_piece(self) -> Piece:
         codecs = self._unread["attributes"] & _CODEC_BITS
-        places = _column(self._unread, "start"), _column(self._unread, "stop")
+        starts, stops = _columns(self._unread, "start", "stop")
         try:
-            data, starts, stops = decompress(self._raw, codecs, *places)
+            data, starts, stops = decompress(self._raw, codecs, starts, stops)
         except ValueError as error:
             raise self._damaged(f"cannot be decompressed ({error})") from None
         batches, self._unread = self._unread[: len(starts)], self._unread[len(starts) :]
         stop = int(self._unread["base"][0]) if len(self._unread) else self.next_offset
+        bases, counts = _columns(batches, "base", "count")
         try:
             value_starts, value_ends, offsets, stamp_offsets, stamped, stamp_bytes = _batches.split(
                 memoryview(data).cast("B"),
                 starts,
                 stops,
-                _column(batches, "base"),
-                _column(batches, "count"),
+                bases,
+                counts,
                 self.start,
                 HEADER.encode(),
             )
@@ -121,8 +119,8 @@ class Fetched:
         )
 
 
-def _column(batches: _Batches, name: str) -> Int64s:
-    return np.ascontiguousarray(batches[name])
+def _columns(batches: npt.NDArray[np.void], *names: str) -> list[Int64s]:
+    return [np.ascontiguousarray(batches[name]) for name in names]
 
 
 class PackedBatch:

@@ -10,8 +10,6 @@ from streamgom.errors import StateError, StreamgomError
 from streamgom.kafka.batches import Fetched
 from streamgom.kafka.clients import explain, open_consumer, reaching
 
-__all__ = ["DeletedError", "Fetched", "fetch", "poll", "read_range", "read_until"]
-
 
 class DeletedError(StateError):
     """The offset to read next is not in the partition any more."""

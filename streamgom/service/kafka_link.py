@@ -30,7 +30,8 @@ async def open_link(
     settings, batch_bytes = config.kafka, int(config.service.batch_size)
     options = {
         "max_partition_fetch_bytes": batch_bytes,
-        "fetch_min_bytes": min(batch_bytes // 4 + 1, 1 << 20),
+        # Each fetch has a fixed cost, so only a backlog should cut the wait short.
+        "fetch_min_bytes": min(batch_bytes * 3 // 4 + 1, 2 << 20),
         "fetch_max_wait_ms": max(1, wait // timedelta(milliseconds=1)),
     }
     async with (
