@@ -7,7 +7,6 @@ the watermark has not closed are written as open ones, which the next run replac
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,12 +14,8 @@ from pydantic import TypeAdapter
 
 from streamgom.config import Config
 from streamgom.config.base import micros
-from streamgom.embedded.budget import Budget
-from streamgom.embedded.merging import merge_slices, plan_slices
 from streamgom.embedded.new_parts import NewPart
-from streamgom.embedded.reading import FileReport, read_files
-from streamgom.embedded.runner import Summary, Watcher, refuse_unreadable
-from streamgom.embedded.shelf import Shelf, Ticket
+from streamgom.embedded.runner import Passes, Summary, Watcher
 from streamgom.errors import InputError, StateError
 from streamgom.formats.stored import list_files
 from streamgom.jobs import build_job
@@ -98,91 +93,66 @@ def run_incremental(
     ) as output:
         state = State.decode(output.state, job) if output.state else State({}, BEFORE_ALL, [])
         files = Opener(config.input, job.fields).open(list_files(patterns))
-        budget = Budget.of(config.run)
-        with closing(Shelf(budget.shelf_bytes, config.run.spill)) as shelf:
-            summary = _Run(config, job, state, output, watcher or Watcher(), budget, shelf).over(
-                files
-            )
+        watcher = watcher or Watcher()
+        watcher.opened([source.file for source in files])
+        with closing(Passes(job, output, config, watcher)) as passes:
+            run = _Run(job, state, output, passes, micros(config.input.lateness))
+            summary = run.over(files)
     return replace(summary, rejected_at=tuple(output.rejected_at))
 
 
 @dataclass
 class _Run:
-    config: Config
     job: Job
     state: State
     output: Output
-    watcher: Watcher
-    budget: Budget
-    shelf: Shelf
-    tickets: list[Ticket] = field(default_factory=list)
-    reports: list[FileReport] = field(default_factory=list)
+    passes: Passes
+    lateness: int
     parts: list[NewPart] = field(default_factory=list)
-    results: int = 0
 
     def over(self, sources: Sequence[Source]) -> Summary:
-        catalog = Catalog(self.state.files)
-        self.watcher.opened([source.file for source in sources])
-        lateness = micros(self.config.input.lateness)
-        waiting = catalog.read_new(sources, self._read, lambda: self._clock() - lateness, stop_at)
+        catalog, passes = Catalog(self.state.files), self.passes
+        waiting = catalog.read_new(sources, self._read, self._horizon, stop_at)
         if not self.state.files:
-            refuse_unreadable(self.reports)
+            passes.refuse_unreadable()
 
         # Keeping a whole time-out unmerged lets a later run take whatever could still join it.
-        timeout = self.job.idle_timeout
-        margin = lateness + (DEFAULT_MARGIN if timeout is None else timeout)
-        watermark = max(self.state.watermark, self._clock() - margin)
+        margin = DEFAULT_MARGIN if self.job.idle_timeout is None else self.job.idle_timeout
+        watermark = max(self.state.watermark, self._horizon() - margin)
         mergers = self._merge(watermark)
         kept = State(catalog.entries, watermark, [merger.snapshot() for merger in mergers])
         stored = kept.encode(self.job)
         open_rows = concat([merger.close("end") for merger in mergers])
         self.output.keep(stored, open_rows)
 
-        summary = Summary.of(self.reports, self.results + len(open_rows))
+        summary = Summary.of(passes.reports, passes.results + len(open_rows))
         notes = (f"{u.source.stored.name}: the last line is unfinished, and waits" for u in waiting)
         return replace(summary, warnings=(*summary.warnings, *notes))
 
-    def _clock(self) -> int:
-        return max((time for part in self.parts for time in part.clocks), default=BEFORE_ALL)
+    def _horizon(self) -> int:
+        """Events before this time would be late, were the files a stream."""
+        clock = max((time for part in self.parts for time in part.clocks), default=BEFORE_ALL)
+        return clock - self.lateness
 
     def _read(self, found: list[Unread]) -> list[Unread]:
         parts = [NewPart(unread, self.state.watermark) for unread in found]
-        tickets, reports = read_files(
-            parts,
-            self.job,
-            self.shelf,
-            self.budget,
-            strict=self.config.input.strict,
-            on_rejects=self.output.reject,
-            on_bytes=self.watcher.read,
-        )
-        for unread, report in zip(found, reports, strict=True):
+        for unread, report in zip(found, self.passes.read(parts), strict=True):
             unread.lines += report.lines
         self.parts += parts
-        self.tickets += tickets
-        self.reports += reports
         return found
 
     def _merge(self, watermark: int) -> list[Merger]:
-        slices = plan_slices(self.tickets, self.budget)
-        snapshots = self.state.mergers or [{}] * max(slices.reducers, LEAST_MERGERS)
-
         class Held(Merger):
             """Leaves later events unmerged, so that the next run can add others among them."""
 
             def advance(self, until: int) -> pa.RecordBatch:
                 return super().advance(min(until, watermark))
 
-        mergers = [Held.restore(self.job, each, self.state.watermark) for each in snapshots]
-        slices = replace(slices, reducers=len(mergers))
+        def restore(wanted: int) -> list[Merger]:
+            snapshots = self.state.mergers or [{}] * max(wanted, LEAST_MERGERS)
+            return [Held.restore(self.job, each, self.state.watermark) for each in snapshots]
 
-        def on_slice() -> None:
-            self.watcher.merged(1 / len(slices.ends))
-
-        merged = merge_slices(self.tickets, slices, self.shelf, mergers, self.budget, on_slice)
-        for rows in chain(merged, (merger.advance(watermark) for merger in mergers)):
-            if len(rows):
-                self.results += len(rows)
-                self.watcher.wrote(rows)
-                self.output.write(rows)
+        mergers = self.passes.merge(restore)
+        for merger in mergers:
+            self.passes.write(merger.advance(watermark))
         return mergers

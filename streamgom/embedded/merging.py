@@ -19,10 +19,10 @@ import pyarrow as pa
 from streamgom.consumers.order import cut
 from streamgom.embedded.budget import Budget
 from streamgom.embedded.shelf import Shelf, Ticket
-from streamgom.embedded.threads import map_ahead, thread_pool
 from streamgom.merge.merge import merge
 from streamgom.merge.merger import Merger
 from streamgom.model.lists import Lists
+from streamgom.model.threads import map_ahead, thread_pool
 
 #: Fewer bytes than this are merged sooner on one thread than on several.
 LEAST_SHARE_BYTES = 1 << 18
@@ -71,6 +71,9 @@ def merge_slices(
 ) -> Iterator[pa.RecordBatch]:
     """Give the mergers every event, and yield the results that this finishes. They stay open."""
 
+    def share_out(ticket: Ticket) -> list[Lists]:
+        return cut(shelf.take(ticket), len(mergers))
+
     def reduce(number: int, reducer: int, shared: Sequence[list[Lists]]) -> pa.RecordBatch:
         merger = mergers[reducer]
         for shares in shared:
@@ -82,7 +85,7 @@ def merge_slices(
     with thread_pool(budget.threads, "merge") as pool:
         placed = _place(tickets, slices, len(mergers), shelf, budget, pool)
         for number in range(len(slices.ends)):
-            shared = [cut(shelf.take(t), len(mergers)) for t in placed.pop((number, None), [])]
+            shared = list(pool.map(share_out, placed.pop((number, None), [])))
             work = partial(reduce, number, shared=shared)
             yield from map_ahead(pool, work, range(len(mergers)), budget.threads)
             on_slice()

@@ -9,11 +9,11 @@ from streamgom.consumers.group import group
 from streamgom.consumers.order import order
 from streamgom.embedded.budget import Budget
 from streamgom.embedded.shelf import Shelf, Ticket
-from streamgom.embedded.threads import interleave, map_ahead, thread_pool
 from streamgom.errors import InputError
 from streamgom.model.arrays import as_arrow, as_numpy, strings
 from streamgom.model.job import Job
 from streamgom.model.records import Account, Block, InputFile
+from streamgom.model.threads import interleave, map_ahead, thread_pool
 
 #: A file with more than this share of its records rejected draws a warning.
 WORRYING_SHARE = 0.01

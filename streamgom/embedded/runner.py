@@ -1,7 +1,7 @@
 """Runs a job on files. They are read in full before any is merged, so no event is ever late."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -12,14 +12,14 @@ from streamgom.config import Config
 from streamgom.embedded.budget import Budget
 from streamgom.embedded.merging import merge_slices, plan_slices
 from streamgom.embedded.reading import FileReport, read_files
-from streamgom.embedded.shelf import Shelf
-from streamgom.embedded.threads import map_ahead, thread_pool
+from streamgom.embedded.shelf import Shelf, Ticket
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
 from streamgom.model.job import Job
 from streamgom.model.records import Account, InputFile
+from streamgom.model.threads import map_ahead, thread_pool
 
 
 class Output(Protocol):
@@ -108,47 +108,76 @@ def run(
 def run_job(
     job: Job, files: Sequence[InputFile], output: Output, config: Config, watcher: Watcher
 ) -> Summary:
-    budget, results = Budget.of(config.run), 0
-
-    def write(rows: pa.RecordBatch) -> None:
-        nonlocal results
-        if len(rows):
-            results += len(rows)
-            watcher.wrote(rows)
-            output.write(rows)
-
     watcher.opened(files)
-    with closing(Shelf(budget.shelf_bytes, config.run.spill)) as shelf:
+    with closing(Passes(job, output, config, watcher)) as passes:
+        passes.read(files)
+        passes.refuse_unreadable()
+        mergers = passes.merge(lambda wanted: [Merger(job) for _ in range(wanted)])
+    threads = passes.budget.threads
+    with thread_pool(threads, "close") as pool:
+        for rows in map_ahead(pool, lambda merger: merger.close("end"), mergers, threads):
+            passes.write(rows)
+    return Summary.of(passes.reports, passes.results)
+
+
+class Passes:
+    """The two passes of one run: `read`, as often as needed, and then `merge`."""
+
+    def __init__(self, job: Job, output: Output, config: Config, watcher: Watcher) -> None:
+        self.budget = Budget.of(config.run)
+        self.reports: list[FileReport] = []
+        self.results = 0
+        self._job, self._output, self._watcher = job, output, watcher
+        self._strict = config.input.strict
+        self._shelf = Shelf(self.budget.shelf_bytes, config.run.spill)
+        self._tickets: list[Ticket] = []
+
+    def read(self, files: Sequence[InputFile]) -> list[FileReport]:
         tickets, reports = read_files(
             files,
-            job,
-            shelf,
-            budget,
-            strict=config.input.strict,
-            on_rejects=output.reject,
-            on_bytes=watcher.read,
+            self._job,
+            self._shelf,
+            self.budget,
+            strict=self._strict,
+            on_rejects=self._output.reject,
+            on_bytes=self._watcher.read,
         )
-        refuse_unreadable(reports)
-        slices = plan_slices(tickets, budget)
-        mergers = [Merger(job) for _ in range(slices.reducers)]
+        self._tickets += tickets
+        self.reports += reports
+        return reports
+
+    def refuse_unreadable(self) -> None:
+        total = sum((report.account for report in self.reports), Account())
+        if total.read and total.rejected == total.read:
+            first = next(report for report in self.reports if report.first_reject)
+            raise InputError(
+                f"none of the {total.read:,} records could be read as {first.file.description}. "
+                f"The first is {first.first_reject}. Check --format, --key and --time"
+            )
+
+    def merge(self, make_mergers: Callable[[int], list[Merger]]) -> list[Merger]:
+        """`make_mergers` is told how many would suit. They are given back still open."""
+        slices = plan_slices(self._tickets, self.budget)
+        mergers = make_mergers(slices.reducers)
+        slices = replace(slices, reducers=len(mergers))
+
+        def on_slice() -> None:
+            self._watcher.merged(1 / len(slices.ends))
+
         for rows in merge_slices(
-            tickets, slices, shelf, mergers, budget, lambda: watcher.merged(1 / len(slices.ends))
+            self._tickets, slices, self._shelf, mergers, self.budget, on_slice
         ):
-            write(rows)
-    with thread_pool(budget.threads, "close") as pool:
-        for rows in map_ahead(pool, lambda merger: merger.close("end"), mergers, budget.threads):
-            write(rows)
-    return Summary.of(reports, results)
+            self.write(rows)
+        return mergers
 
+    def write(self, rows: pa.RecordBatch) -> None:
+        if len(rows):
+            self.results += len(rows)
+            self._watcher.wrote(rows)
+            self._output.write(rows)
 
-def refuse_unreadable(reports: Sequence[FileReport]) -> None:
-    total = sum((report.account for report in reports), Account())
-    if total.read and total.rejected == total.read:
-        first = next(report for report in reports if report.first_reject)
-        raise InputError(
-            f"none of the {total.read:,} records could be read as {first.file.description}. "
-            f"The first is {first.first_reject}. Check --format, --key and --time"
-        )
+    def close(self) -> None:
+        self._shelf.close()
 
 
 def input_id(files: Sequence[InputFile]) -> str | None:

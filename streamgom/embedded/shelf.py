@@ -39,6 +39,8 @@ class Shelf:
 
     def __init__(self, budget: int, folder: Path | None = None) -> None:
         self._budget, self._folder = budget, folder or Path(tempfile.gettempdir())
+        if not self._folder.is_dir():
+            raise self._cannot_spill("there is no such folder")
         self._lock = threading.Lock()
         self._held: dict[int, Lists | _Spilled] = {}
         self._count = self._in_memory = 0
@@ -93,8 +95,10 @@ class Shelf:
             while written < len(data):
                 written += os.pwrite(self._descriptor, data[written:], spilled.offset + written)
         except OSError as error:
-            raise UnavailableError(
-                f"cannot spill to {self._folder}: {error.strerror}; "
-                "name another folder with --spill, or raise --memory"
-            ) from error
+            raise self._cannot_spill(error.strerror) from error
         return spilled
+
+    def _cannot_spill(self, cause: str | None) -> UnavailableError:
+        return UnavailableError(
+            f"cannot spill to {self._folder}: {cause}; name another folder with --spill"
+        )

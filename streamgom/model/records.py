@@ -1,7 +1,7 @@
 """Records before and after decoding, and the account of what became of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
@@ -62,7 +62,7 @@ class Account:
         return self.events + self.filtered + self.late + self.rejected
 
     def __add__(self, other: "Account") -> "Account":
-        return Account(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Account(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 class Decoder(Protocol):

@@ -105,10 +105,10 @@ def test_events_beyond_the_budget_wait_on_disk(arrangement, tmp_path, monkeypatc
     assert list(spill.iterdir()) == []
 
 
-def test_a_missing_spill_folder_names_the_flag(tmp_path):
-    path = write_events(tmp_path / "events.jsonl", [at(f"u{n}", n) for n in range(20_000)])
+def test_a_missing_spill_folder_is_refused_before_it_is_needed(tmp_path):
+    path = write_events(tmp_path / "events.jsonl", [at("A", 0)])
     with pytest.raises(streamgom.UnavailableError, match="--spill"):
-        streamgom.sessions(path, memory="1MiB", spill=tmp_path / "missing", **JSON)
+        streamgom.sessions(path, spill=tmp_path / "missing", **JSON)
 
 
 @pytest.mark.parametrize("step", [1, -1])
