@@ -2,16 +2,18 @@
 
 import base64
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamgom.model.arrays import as_numpy
+from streamgom.model.arrays import as_numpy, take
 from streamgom.model.job import TIMESTAMP
+from streamgom.model.threads import map_ahead, thread_pool
 from streamgom.sink import plain
-from streamgom.sink.files.sorting import sort_rows
+from streamgom.sink.files.sorting import sorted_numbers
 from streamgom.sink.layout import Layout
 from streamgom.sink.selection import Selection, text
 
@@ -19,19 +21,30 @@ _FALSE_POSITIVES = 0.01
 
 
 def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
-    leaves = list(_leaves(rows.schema))
+    """A run ends with its last file, so a second thread sorts, and stays a row group ahead."""
+    group_rows, file = max(1, min(len(rows), layout.row_group_rows)), pa.BufferOutputStream()
+    with thread_pool(1, "sort") as helper:
+        groups = helper.submit(sorted_numbers, rows, group_rows)
+        coded = plain.one_batch(_code_repeated_text(rows) if layout.dictionary else rows)
+        with _writer(file, rows.schema, coded.schema, layout, group_rows) as writer:
+            for group in map_ahead(helper, partial(_row_group, coded), groups.result(), 2):
+                writer.write_batch(group, group_rows)
+    return file.getvalue()
+
+
+def _writer(
+    file: pa.NativeFile, schema: pa.Schema, coded: pa.Schema, layout: Layout, group_rows: int
+) -> pq.ParquetWriter:
+    leaves = list(_leaves(schema))
     paths = [path for path, _ in leaves]
     texts = [path for path, field in leaves if plain.is_text(field.type) and path != "key"]
     # The least and greatest of free text, such as user agents, cost time and skip nothing.
     ranged = [path for path, field in leaves if path not in texts or field.metadata]
     whole_numbers = [path for path, field in leaves if field.type in (pa.int64(), TIMESTAMP)]
-    coded = _code_repeated_text(rows) if layout.dictionary else rows
-    plainly = [field.name for field in coded.schema if plain.is_text(field.type)]
-    group_rows = max(1, min(len(rows), layout.row_group_rows))
-    file = pa.BufferOutputStream()
-    with pq.ParquetWriter(
+    plainly = [field.name for field in coded if plain.is_text(field.type)]
+    writer = pq.ParquetWriter(
         file,
-        coded.schema,
+        coded,
         compression={path: _codec(path, layout) for path in paths},
         data_page_size=layout.page_size,
         data_page_version="1.0",
@@ -43,13 +56,20 @@ def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
         sorting_columns=[pq.SortingColumn(paths.index(name)) for name in ("key", "start")],
         bloom_filter_options={"key": {"ndv": group_rows, "fpp": _FALSE_POSITIVES}},
         store_schema=False,
-    ) as writer:
-        # Readers should see the job's types, and not which columns happened to be coded here.
-        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(rows.schema.serialize())})
-        for group in sort_rows(coded, group_rows):
-            columns = [_trimmed(column) for column in group.columns]
-            writer.write_batch(pa.record_batch(columns, schema=coded.schema), group_rows)
-    return file.getvalue()
+    )
+    # Readers should see the job's types, and not which columns happened to be coded here.
+    writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize())})
+    return writer
+
+
+def _row_group(rows: pa.RecordBatch, numbers: pa.Array) -> pa.RecordBatch:
+    columns = [
+        _trimmed(column.take(numbers))
+        if pa.types.is_dictionary(column.type)
+        else take(column, numbers)
+        for column in rows.columns
+    ]
+    return pa.record_batch(columns, schema=rows.schema)
 
 
 def decode(
@@ -92,7 +112,7 @@ def _code_repeated_text(rows: pa.Table) -> pa.Table:
 
 def _trimmed(column: pa.Array) -> pa.Array:
     """Each row group stores a dictionary, which should hold only that group's values."""
-    if not pa.types.is_dictionary(column.type) or column.type.ordered:
+    if column.type.ordered:
         return column
     used = pc.dictionary_encode(column.indices)
     codes, values = (

@@ -11,16 +11,13 @@ from streamgom.sink.plain import one_batch
 
 
 def sort_rows(rows: pa.Table, batch_rows: int) -> Iterator[pa.RecordBatch]:
-    """The same rows give the same batches, in whatever order they came."""
-    if not len(rows):
-        return
-    whole = one_batch(rows)
-    order = _order(whole)
-    for first in range(0, len(order), batch_rows):
-        yield whole.take(order[first : first + batch_rows])
+    if len(rows):
+        yield from map(one_batch(rows).take, sorted_numbers(rows, batch_rows))
 
 
-def _order(rows: pa.RecordBatch) -> pa.Array:
-    starts, order = as_numpy(rows["start"]), np.empty(len(rows), np.int64)
-    sort_order(rows["key"], starts.ctypes.data, rows["id"], order.ctypes.data)
-    return as_arrow(order)
+def sorted_numbers(rows: pa.Table, batch_rows: int) -> list[pa.Array]:
+    """The rows' numbers, in batches. The same rows sort alike, in whatever order they came."""
+    keys, starts, ids = one_batch(rows.select(["key", "start", "id"])).columns
+    order = np.empty(len(rows), np.int64)
+    sort_order(keys, as_numpy(starts).ctypes.data, ids, order.ctypes.data)
+    return [as_arrow(order[at : at + batch_rows]) for at in range(0, len(rows), batch_rows)]
