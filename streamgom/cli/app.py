@@ -106,6 +106,10 @@ def main() -> None:
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115 (it is None after `2>&-`)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     first_argument = next(iter(sys.argv[1:]), "")
+    if first_argument in (*JOB_COMMANDS, "run", "serve"):
+        from streamgom.cli.allocator import share_one_heap
+
+        share_one_heap()
     try:
         build_app(first_argument)(prog_name="streamgom")
     except SystemExit as ending:
