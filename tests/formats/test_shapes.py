@@ -27,7 +27,8 @@ EVENTS = [
 
 
 def as_json(event, **style):
-    moment = f"2026-01-15T00:{event['time'] // 10**8 % 60:02}:{event['bytes'] % 61:02}.{event['status']}Z"
+    minute, second = event["time"] // 10**9 % 60, event["bytes"] % 62
+    moment = f"2026-01-15T00:{minute:02}:{second:02}.{event['status']}Z"
     http = {"status": event["status"], "other": [1, {"a": None}], "size": event["bytes"]}
     return json.dumps(
         {"a rather long name for a member": True, "time": moment, "client": event["key"]}
