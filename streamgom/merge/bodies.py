@@ -181,7 +181,8 @@ class _Reader:
         starts, data = self._places.tolist(), memoryview(self._data)
         self._places += np.diff(offsets[bounds])
         joined = b"".join(data[a:b] for a, b in zip(starts, self._places.tolist(), strict=True))
-        buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(joined)]
+        # Unlike NumPy's, this cast refuses to wrap round.
+        buffers = [*as_arrow(offsets).cast(pa.int32()).buffers(), pa.py_buffer(joined)]
         return pa.Array.from_buffers(kind, len(lengths), buffers), bounds
 
     def column(self, kind: pa.DataType, kept: Mask | None) -> pa.Array:
