@@ -42,7 +42,7 @@ def pytest_sessionfinish(session):
 def commons(request, tmp_path_factory):
     folder = tmp_path_factory.getbasetemp()
     commons = Commons(folder.parent if xdist.is_xdist_worker(request) else folder)
-    # Closing waits for the other workers, which must not count against the last test's time-out.
+    # Closing waits for the other workers, so it comes after this one has reported its last test.
     request.config.add_cleanup(commons.close)
     return commons
 
