@@ -1,5 +1,7 @@
 """Hundreds of seeded storms keep every guarantee, and a broken protocol does not get through."""
 
+import asyncio
+from collections import defaultdict
 from dataclasses import replace
 
 import pytest
@@ -49,11 +51,13 @@ def commit_input_before_sending(patch):
 
 
 def commit_checkpoint_before_the_sinks(patch):
-    put = ReducerWorker._put
+    put, turns = ReducerWorker._put, defaultdict(asyncio.Lock)
 
     async def checkpoint_first(self, rows):
         number = int(rows.name.split("-")[2])
-        await self._checkpoint(self._adopted, [self._shards[number]])
+        # Two checkpoints at once would be another fault.
+        async with turns[self]:
+            await self._checkpoint(self._adopted, [self._shards[number]])
         await put(self, rows)
 
     patch.setattr(ReducerWorker, "_put", checkpoint_first)
