@@ -6,7 +6,7 @@ from streamgom.config.base import core_count
 from streamgom.config.run import RunSettings
 
 #: A smaller block spends more of its time in Python, and folds into more spans.
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Budget:
 
     @property
     def block_bytes(self) -> int:
-        """A thread holds about four blocks' worth at once. Together they get a quarter."""
-        return max(1, min(BLOCK_BYTES, self.memory // (16 * self.threads)))
+        """A thread holds up to three blocks' worth at once. Together they get three eighths."""
+        return max(1, min(BLOCK_BYTES, self.memory // (8 * self.threads)))
 
     @property
     def shelf_bytes(self) -> int:

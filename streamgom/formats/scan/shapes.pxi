@@ -112,9 +112,8 @@ cdef inline void find_blanks(Bundle* bundle, Part* part, bint absolute) noexcept
     cdef int64_t i
     for i in range(bundle.count if part.is_request else 0):
         values[i] = request_target(values[i], absolute)
-    for i in range(bundle.count):
-        if values[i].end - values[i].start <= 1 and is_blank(values[i]):
-            blanks |= bit(i)
+    for i in reversed(range(bundle.count)):
+        blanks = 2 * blanks + is_blank(values[i])
     part.blanks = blanks
     if part.needed:
         bundle.unfit |= blanks
