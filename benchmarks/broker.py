@@ -49,8 +49,8 @@ class Backlog:
 
 
 @contextlib.contextmanager
-def running_broker() -> Iterator[Kafka]:
-    broker = Kafka(_FOLDER, {"log.segment.delete.delay.ms": 1000}, jvm=())
+def running_broker(jvm: tuple[str, ...] = ()) -> Iterator[Kafka]:
+    broker = Kafka(_FOLDER, {"log.segment.delete.delay.ms": 1000}, jvm=jvm)
     with broker:
         try:
             yield broker

@@ -1,7 +1,7 @@
 """How long after the watermark passes a session it can be read in Cassandra, under steady traffic.
 
 Capacity is the rate at which the service drains a backlog into Cassandra. A new pipeline is then
-fed at half of that rate. For a sample of sessions, the clock starts when the producer begins to
+fed at a share of that rate. For a sample of sessions, the clock starts when the producer begins to
 send the batches that move the watermark past them, and stops when a CQL query first finds them.
 """
 
@@ -40,9 +40,11 @@ from benchmarks.service import serve
 from tests.servers.cassandra import Cassandra
 from tests.servers.kafka import Kafka
 from tests.servers.process import LOOPBACK, free_port, http_get
+from tests.servers.programs import QUICK_JVM
 
 #: Long enough for checkpoints to be among the causes of delay.
 STEADY_SECONDS = 30
+SHARES = (0.5, 0.1)
 SAMPLED_SESSIONS = 500
 POLL_SECONDS = 0.1
 #: Only the oldest are looked for, or any delay would feed itself. It can only lengthen a wait.
@@ -92,27 +94,30 @@ class Pipeline:
 
 def run(options: Options) -> None:
     events = options.events or EVENTS
-    with running_broker() as broker:
+    # For their first minutes, the servers' optimising compilers would take most of a small machine.
+    with running_broker(QUICK_JVM) as broker:
         work = backlog(broker, events)
         if options.prepare:
             return
         say("latency: starting Cassandra")
-        with scratch() as folder, Cassandra(folder, jvm=()) as cassandra:
+        with scratch() as folder, Cassandra(folder, jvm=QUICK_JVM) as cassandra:
             try:
                 capacity = _capacity(broker, cassandra, work)
                 say(f"  capacity: {capacity:,.0f} events a second")
-                rate, waits = asyncio.run(_steady(broker, cassandra, work, capacity / 2))
+                runs = [asyncio.run(_steady(broker, cassandra, work, capacity * s)) for s in SHARES]
             finally:
                 delete_runs(broker)
-    row = {
-        "Capacity, events/s": round(capacity),
-        "Traffic, events/s": round(rate),
-        "Sessions sampled": len(waits),
-        **{f"p{rank} s": round(np.percentile(waits, rank), 2) for rank in (50, 90, 99)},
-        "Longest s": round(max(waits), 2),
-    }
-    title = "From the watermark passing a session to its row in Cassandra, at half of capacity"
-    results.save("latency", title, [row])
+    rows = [
+        {
+            "Capacity, events/s": round(capacity),
+            "Traffic, events/s": round(rate),
+            "Sessions sampled": len(waits),
+            **{f"p{rank} s": round(np.percentile(waits, rank), 2) for rank in (50, 90, 99)},
+            "Longest s": round(max(waits), 2),
+        }
+        for rate, waits in runs
+    ]
+    results.save("latency", "From the watermark passing a session to its row in Cassandra", rows)
     print(results.markdown("latency"))
 
 
