@@ -14,11 +14,10 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from benchmarks import answers
-from benchmarks.data import reference, traffic
+from benchmarks.data import PER_DAY, reference, traffic
 from benchmarks.harness import CACHE, say
 from benchmarks.peers import fetch_only
-from examples.traffic import json_lines, write
-from examples.visits import generate
+from examples.traffic import json_lines
 from streamgom.config.kafka import KafkaSettings
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.topics import ensure_topic
@@ -67,20 +66,19 @@ def delete_runs(broker: Kafka) -> None:
     asyncio.run(_delete(broker, lambda topic: topic.startswith(_RUN_PREFIX)))
 
 
-def backlog(broker: Kafka, events: int, hot_share: float = 0) -> Backlog:
-    return _backlog_of(broker, traffic(".parquet", events, hot_share), events, apart=False)
+def backlog(broker: Kafka, events: int, hot_share: float = 0, per_day: int = PER_DAY) -> Backlog:
+    return _backlog_of(broker, traffic(".parquet", events, hot_share, per_day), events, apart=False)
 
 
 def backlog_of_days(broker: Kafka, events: int) -> Backlog:
     """Each partition holds another day."""
-    file = CACHE / f"days-{events}.parquet"
-    if not file.exists():
-        write(file, generate(events, per_day=events // PARTITIONS))
+    file = traffic(".parquet", events, per_day=events // PARTITIONS)
     return _backlog_of(broker, file, events, apart=True)
 
 
 def _backlog_of(broker: Kafka, file: Path, events: int, *, apart: bool) -> Backlog:
-    topic, filled = file.stem, _FOLDER / f"{file.stem}.filled"
+    topic = file.stem + "-apart" * apart
+    filled = _FOLDER / f"{topic}.filled"
     if not filled.exists():
         say(f"Filling the topic {topic}")
         asyncio.run(_delete(broker, lambda name: name == topic))

@@ -13,13 +13,14 @@ EVENTS = 10_000_000
 PER_DAY = 10_000_000
 
 
-def traffic(suffix: str, events: int, hot_share: float = 0) -> Path:
+def traffic(suffix: str, events: int, hot_share: float = 0, per_day: int = PER_DAY) -> Path:
     """Generated requests as `.log`, `.jsonl` or `.parquet`."""
     variant = f"-hot{hot_share * 100:.0f}" if hot_share else ""
+    variant += f"-daily{per_day}" if per_day != PER_DAY else ""
     path = CACHE / f"traffic-{events}{variant}{suffix}"
     if not path.exists():
         say(f"Generating {path}")
-        write(path, generate(events, per_day=PER_DAY, hot_share=hot_share))
+        write(path, generate(events, per_day=per_day, hot_share=hot_share))
     return path
 
 

@@ -64,12 +64,15 @@ def hot_key(options: Options) -> None:
 
 
 def memory(options: Options) -> None:
-    """Files are small, so that the rows which wait for one are not what is measured."""
+    """One whole day against ten, so that both have the same peak of open sessions.
+
+    Files are small, so that the rows which wait for one are not what is measured.
+    """
     events = options.events or SHORT_RUN_EVENTS
     with running_broker() as broker:
         backlogs = {
-            "short": backlog(broker, events),
-            "ten-times": backlog(broker, 10 * events),
+            "short": backlog(broker, events, per_day=events),
+            "ten-times": backlog(broker, 10 * events, per_day=events),
             "day-a-partition": backlog_of_days(broker, 2 * events),
         }
         engines = [
