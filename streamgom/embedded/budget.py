@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from streamgom.config.base import core_count
 from streamgom.config.run import RunSettings
 
-#: A smaller block spends more of its time in Python, and folds into more spans.
-BLOCK_BYTES = 32 << 20
+#: A smaller block spends more of its time in Python, and folds into more spans. From 32 MiB on,
+#: glibc would give each buffer back to the system and fault it in again.
+BLOCK_BYTES = 30 << 20
 
 
 @dataclass(frozen=True)
