@@ -27,8 +27,8 @@ from tests.servers.commands import write_config
 
 #: Kafka Streams and Bytewax get only this many of the first events.
 SLOW_PEERS_EVENTS = 1_000_000
-#: Several rounds of fetches, which is what memory takes to settle.
-SHORT_RUN_EVENTS = 2_000_000
+#: Enough to last past the first checkpoint, before which the heap has not reached its size.
+SHORT_RUN_EVENTS = 6_000_000
 
 
 def kafka(options: Options) -> None:
@@ -73,7 +73,7 @@ def memory(options: Options) -> None:
         backlogs = {
             "short": backlog(broker, events, per_day=events),
             "ten-times": backlog(broker, 10 * events, per_day=events),
-            "day-a-partition": backlog_of_days(broker, 2 * events),
+            "day-a-partition": backlog_of_days(broker, events * 2 // 3),
         }
         engines = [
             replace(_streamgom(broker.brokers, work, file_rows=10_000), name=name, version="")
