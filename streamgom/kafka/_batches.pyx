@@ -5,16 +5,13 @@ import numpy as np
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+from streamgom.model._buffers cimport prefetch
 from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
 
 
 cdef extern from "_crc32c.h" nogil:
     void crc32c_prepare()
     uint32_t crc32c_of(const uint8_t* data, size_t length)
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 
 crc32c_prepare()

@@ -6,12 +6,9 @@ import pyarrow as pa
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
+from streamgom.model._buffers cimport prefetch
 from streamgom.model._hashing cimport fold_product
 from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 
 cdef enum:

@@ -1,7 +1,11 @@
-# The address of a buffer, for kernels that read structs. A memoryview takes far longer to compile.
+# Raw memory, for kernels that read structs or fetch ahead. A memoryview is far slower to compile.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
 
 
 cdef inline void* address_of(buffer, int64_t needed_bytes) except? NULL:

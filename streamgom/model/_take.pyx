@@ -6,12 +6,10 @@ import pyarrow as pa
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from streamgom.model._buffers cimport prefetch
 from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
 from streamgom.model._validity cimport Validity, is_valid, start_of, view_validity
 
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:
     AHEAD = 16
