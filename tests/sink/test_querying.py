@@ -3,6 +3,7 @@ import io
 import json
 import random
 from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
@@ -166,8 +167,9 @@ def test_the_export_and_schema_commands(tmp_path):
 def test_export_keeps_to_its_rate_and_never_doubles_or_harms_its_source(tmp_path, monkeypatch):
     source, copy, pauses = tmp_path / "a", tmp_path / "b", []
     run(source, many(40, step=DAY / 10))
-    monkeypatch.setattr(exporting.time, "monotonic", lambda: sum(pauses))
-    monkeypatch.setattr(exporting.time, "sleep", pauses.append)
+    # Not `time.sleep` itself, which the Cassandra driver's threads call too.
+    clock = SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append)
+    monkeypatch.setattr(exporting, "time", clock)
     assert exporting.export(source, copy, rate=5) == 40
     assert pauses == [2, 2, 2, 2]
     exporting.export(source, copy)
