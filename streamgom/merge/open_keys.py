@@ -32,7 +32,7 @@ class KeyStates:
 
     def take(self, rows: Int64s) -> "KeyStates":
         chosen = as_arrow(rows)
-        keys, state = take(self.keys, chosen), take_rows(self.state, chosen)
+        keys, state = take(self.keys, chosen), _take_state(self.state, chosen)
         return KeyStates(keys, self.hashes[rows], state, self.deadlines[rows], self.last_seen[rows])
 
     def to_arrow(self) -> pa.RecordBatch:
@@ -96,9 +96,9 @@ class OpenKeys:
             here = np.flatnonzero((rows >= 0) & generation.live[rows])
             places[here] = np.arange(count, count + len(here))
             count += len(here)
-            found.append(take_rows(generation.states.state, as_arrow(rows[here])))
+            found.append(_take_state(generation.states.state, as_arrow(rows[here])))
             generation.remove(rows[here])
-        return take_rows(concat(found), as_arrow(places, places >= 0))
+        return _take_state(concat(found), as_arrow(places, places >= 0))
 
     def pop_due(self, watermark: int) -> list[KeyStates]:
         """Take out the keys whose deadline is before the watermark, a generation at a time."""
@@ -139,3 +139,15 @@ def _combine(parts: Sequence[KeyStates]) -> KeyStates:
         np.concatenate([part.last_seen for part in parts]),
     )
     return joined.take(np.argsort(joined.hashes, kind="stable"))
+
+
+def _take_state(state: pa.RecordBatch, rows: pa.Array) -> pa.RecordBatch:
+    """`take_rows` gives plain columns, but a job gets its state back with the types it chose."""
+    taken = take_rows(state, rows)
+    if taken.schema == state.schema:
+        return taken
+    columns = [
+        old.take(rows) if pa.types.is_dictionary(old.type) else new.cast(old.type)
+        for old, new in zip(state.columns, taken.columns, strict=True)
+    ]
+    return pa.record_batch(columns, schema=state.schema)
