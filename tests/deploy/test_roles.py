@@ -117,10 +117,11 @@ def test_files_overlay_turns_a_drop_into_rows_and_fills_the_dashboard(
     pods = pods_of([*render(OVERLAYS["files"], edits), secret("streamgom-secrets", env)], tmp_path)
     targets = [pod.address() for pod in pods.values()]
     prometheus = Prometheus(tmp_path / "prometheus", targets, DEPLOY / "monitoring/alerts.yaml")
+    # A tick between two of these files would make the later one too old.
+    upload(logs, s3_server, f"{bucket}/logs")
 
     with side_by_side(*pods.values(), prometheus):
         prometheus.wait_until(lambda: prometheus.values("up") == [1] * 4, "four scrapes")
-        upload(logs, s3_server, f"{bucket}/logs")
         finish_drop(pods, env)
         check_rows(pods["reducer"], expected, env)
 

@@ -97,7 +97,9 @@ def run(events):
 
         recorder.until(lambda now: at_rest(now) and is_scaling(cluster), "the pipeline to start")
         quiet = len(recorder.samples) - 1
-        upload(logs, s3, inbox)
+        # A tick between two of these files would make the later one too old.
+        with node.frozen("controller"):
+            upload(logs, s3, inbox)
         recorder.until(lambda now: now["lag"]["replayer"], "the controller to find the files")
         recorder.until(at_rest, "the backlog to clear and the replicas to go")
         samples = recorder.samples[quiet:]

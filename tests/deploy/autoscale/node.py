@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import contextmanager
 
 from tests.deploy.manifests import role_of
 from tests.deploy.pods import LocalPod
@@ -37,6 +38,15 @@ class Node:
     def replicas(self):
         """The running processes of each role."""
         return Counter(self._roles[name] for name in self._pods)
+
+    @contextmanager
+    def frozen(self, role):
+        pods = [pod for name, pod in self._pods.items() if self._roles[name] == role]
+        for pod in pods:
+            pod.freeze()
+        yield
+        for pod in pods:
+            pod.thaw()
 
     def any_pod(self):
         return next(iter(self._pods.values()))
