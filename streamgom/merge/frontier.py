@@ -79,10 +79,14 @@ class Frontier:
         if report.end > feed.next:
             self.activate(feed)
         elif report.end == feed.next and report.silent >= report.idle:
+            rests_after_a_wave = not feed.idle and not report.idle
             feed.idle_after = min(feed.idle_after, report.silent + report.idle)
             feed.idle |= report.silent >= feed.idle_after
             feed.expired |= report.expired
             self._settle()
+            if rests_after_a_wave and self.slowest() is None:
+                # The wave is all in, so it must not matter which partition came to rest last.
+                self.watermark = max(self.watermark, *(each.watermark for each in self.feeds))
 
     def pass_over(self, segment: Segment) -> None:
         """The segment's events are in the merge."""

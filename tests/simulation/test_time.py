@@ -5,6 +5,7 @@ from asyncio import sleep
 import pytest
 
 from streamgom.merge import wire
+from streamgom.model.stamps import Kind
 from tests.simulation.brokers import Log
 from tests.simulation.world import World, scenario
 
@@ -238,6 +239,19 @@ async def test_statements_and_pipelines_fed_by_file_drops_do_not_close_on_idle(s
     world.start_both()
     await sleep(30)
     assert world.status().partitions[0].idle and world.table.rows() == []
+
+
+@pytest.mark.parametrize("filled", [0, 1, 2])
+@scenario
+async def test_a_finished_wave_brings_what_is_due_whichever_partition_rests_last(filled):
+    world = quick_world(3, ingest={"files": "incoming/"})
+    world.send_marks(0, Kind.HOLD)
+    world.send(filled, "A", 100)
+    world.send(filled, "B", *[200] * 8)
+    world.send_marks(0, Kind.RELEASE)
+    world.start_both()
+    await sleep(30)
+    assert world.sessions() == [("A", 100, 1, "gap")]
 
 
 @scenario

@@ -116,9 +116,12 @@ class World:
 
     def send_end(self, wave=0):
         """What `replay --end` writes when it has no files."""
+        self.send_marks(wave, Kind.HOLD, Kind.END)
+
+    def send_marks(self, wave, *kinds):
         for log in self.input:
-            for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
-                log.append((b"", stamp(kind, wave, sequence, position=len(self.input))))
+            for kind in kinds:
+                log.append((b"", stamp(kind, wave, kind != Kind.HOLD, position=len(self.input))))
 
     async def until(self, condition, what, seconds=120):
         for _ in range(seconds * 4):
