@@ -117,6 +117,8 @@ def run_job(
     with thread_pool(threads, "close") as pool:
         for rows in map_ahead(pool, lambda merger: merger.close("end"), mergers, threads):
             passes.write(rows)
+    # The shelf has left holes that are too small for the buffers of the last files.
+    pa.default_memory_pool().release_unused()
     return Summary.of(passes.reports, passes.results)
 
 
