@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import pyarrow as pa
+
 from streamgom.errors import ConfigError, StateError, UnavailableError
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
@@ -138,14 +140,17 @@ class ReducerWorker(Worker):
         return {number: shard.reducer.offset for number, shard in self._shards.items()}
 
     async def _process(self, batches: dict[int, Batch]) -> None:
-        await asyncio.gather(
-            *(self._reduce(self._shards[n].reducer, b) for n, b in batches.items())
-        )
+        shards = (self._reduce(self._shards[n].reducer, batch) for n, batch in batches.items())
+        rest = [put for puts in await asyncio.gather(*shards) for put in puts]
+        await asyncio.gather(*map(self._put, _one_for_each_sink(rest)))
 
-    async def _reduce(self, reducer: Reducer, batch: Batch) -> None:
+    async def _reduce(self, reducer: Reducer, batch: Batch) -> list[Put]:
+        """Deliver its files and dead letters, and give back its other puts."""
         output: Output = await self._context.compute(reducer.read, _records(batch))
-        await asyncio.gather(self._bury(output.letters), *map(self._put, output.puts))
+        files = [put for put in output.puts if put.sink in self._setup.batched]
+        await asyncio.gather(self._bury(output.letters), *map(self._put, files))
         metrics.BEHIND_WATERMARK.inc(len(output.letters))
+        return [put for put in output.puts if put.sink not in self._setup.batched]
 
     async def _put(self, put: Put) -> None:
         await self._write(put.sink, partial(self._stores.sinks[put.sink].put, put.name, put.rows))
@@ -253,6 +258,14 @@ def _records(batch: Batch) -> Iterator[tuple[int, memoryview]]:
         places = (column.tolist() for column in (records.positions, records.starts, records.ends))
         for offset, start, end in zip(*places, strict=True):
             yield offset, data[start:end]
+
+
+def _one_for_each_sink(puts: list[Put]) -> list[Put]:
+    """In steady traffic, a put's fixed cost is more than that of one reducer's rows."""
+    return [
+        replace(first, rows=pa.concat_tables([put.rows for put in puts if put.sink == sink]))
+        for sink, first in {put.sink: put for put in reversed(puts)}.items()
+    ]
 
 
 def _gauge(shard: _Shard, end: int) -> None:
