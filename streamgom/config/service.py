@@ -48,7 +48,11 @@ class ServiceSettings(Settings):
         "crash. A state that is slow to save is saved less often.",
     )
     threads: int | None = Field(
-        None, ge=1, le=1024, description="Worker threads. The default is one for each core."
+        None,
+        ge=1,
+        le=1024,
+        description="Worker threads for each role. The default is one for each core. A reducer "
+        "that shares its process with a consumer takes half as many.",
     )
     stall: Duration = Field(
         timedelta(minutes=5),

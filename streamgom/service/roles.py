@@ -5,7 +5,7 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, closing, nullcontext, suppress
+from contextlib import AsyncExitStack, ExitStack, closing, nullcontext, suppress
 
 from streamgom.config import Config
 from streamgom.config.base import core_count
@@ -92,8 +92,9 @@ async def _serve(config: Config, roles: list[str], health: Health) -> None:
     job, stop = build_job(config.job), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    with ThreadPoolExecutor(config.service.threads or core_count(), "logic") as pool:
-        contexts = {role: Context(config, job, stop, health.watch(role), pool) for role in roles}
+    with ExitStack() as stack:
+        pools = {role: stack.enter_context(_pool_for(role, roles, config)) for role in roles}
+        contexts = {r: Context(config, job, stop, health.watch(r), pools[r]) for r in roles}
         tasks = [asyncio.create_task(_play(role, contexts[role]), name=role) for role in roles]
         log.info("started", extra={"roles": roles})
         await stop.wait()
@@ -108,6 +109,14 @@ async def _serve(config: Config, roles: list[str], health: Health) -> None:
         for task in finished:
             task.result()
     log.info("stopped")
+
+
+def _pool_for(role: str, roles: list[str], config: Config) -> ThreadPoolExecutor:
+    """Each role has its own, so that results do not queue behind new input."""
+    threads = config.service.threads or core_count()
+    # A reducer's calls are short, so more of them than it has cores for only pass the GIL around.
+    shares_cores = role == "reducer" and "consumer" in roles
+    return ThreadPoolExecutor((threads + 1) // 2 if shares_cores else threads, role)
 
 
 async def _play(role: str, context: Context) -> None:
