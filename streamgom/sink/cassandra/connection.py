@@ -64,6 +64,8 @@ class Connection:
                 servers[0][1],
                 # Version 5 adds checksums that the driver computes in Python.
                 protocol_version=4,
+                # Compressing each small request would add a third to the CPU time of a write.
+                compression=False,
                 execution_profiles={driver.EXEC_PROFILE_DEFAULT: profile},
                 reconnection_policy=policies.ExponentialReconnectionPolicy(0.5, 5, None),
                 connect_timeout=_REQUEST_SECONDS,
