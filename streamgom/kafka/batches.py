@@ -52,6 +52,7 @@ class Fetched:
     ) -> None:
         self.partition = partition
         self.start = start
+        self.stored_bytes = len(raw)
         self._raw = raw
         self._aborted = aborted
         self._batches = self._unread = _batches.index(raw).view(_BATCH).ravel()

@@ -1,6 +1,6 @@
 """Reading from Kafka: whole fetches as buffers, or a short range as plain records."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
@@ -18,6 +18,18 @@ class DeletedError(StateError):
 async def fetch(consumer: AIOKafkaConsumer, seconds: float) -> list[Fetched]:
     """`poll` for a `raw` consumer."""
     return [fetched for [fetched] in (await poll(consumer, seconds)).values()]
+
+
+def wait_unless_behind(consumer: AIOKafkaConsumer, latest: Sequence[Fetched]) -> None:
+    """Have the next fetch gather records for the whole wait, unless one of the latest was full.
+
+    Each partition's chunk has a fixed cost. No one `fetch_min_bytes` serves, as a broker counts
+    it over all partitions: steady traffic in many is more than a backlog in one.
+    """
+    fetcher = consumer._fetcher
+    full = fetcher._max_partition_fetch_bytes * 3 // 4 + 1
+    behind = any(fetched.stored_bytes >= full for fetched in latest)
+    fetcher._fetch_min_bytes = full if behind else fetcher._fetch_max_bytes
 
 
 async def poll(consumer: AIOKafkaConsumer, seconds: float) -> dict[TopicPartition, list[Any]]:

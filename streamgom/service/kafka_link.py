@@ -12,7 +12,7 @@ from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import UnavailableError
 from streamgom.kafka import groups
 from streamgom.kafka.clients import open_admin, open_consumer
-from streamgom.kafka.fetch import fetch, read_range
+from streamgom.kafka.fetch import fetch, read_range, wait_unless_behind
 from streamgom.kafka.groups import Commit, Membership
 from streamgom.kafka.topics import delete_below, end_offsets, partitions_of, start_offsets
 from streamgom.kafka.writer import Message, Writer
@@ -30,8 +30,6 @@ async def open_link(
     settings, batch_bytes = config.kafka, int(config.service.batch_size)
     options = {
         "max_partition_fetch_bytes": batch_bytes,
-        # Each fetch has a fixed cost, so only a backlog should cut the wait short.
-        "fetch_min_bytes": min(batch_bytes * 3 // 4 + 1, 2 << 20),
         "fetch_max_wait_ms": max(1, wait // timedelta(milliseconds=1)),
     }
     async with (
@@ -76,6 +74,8 @@ class KafkaLink(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def fetch(self) -> dict[int, Batch]:
         batches = await fetch(self._consumer, _TURN_SECONDS)
+        if batches:
+            wait_unless_behind(self._consumer, batches)
         return {batch.partition.partition: batch for batch in batches}
 
     def seek(self, partition: int, offset: int) -> None:

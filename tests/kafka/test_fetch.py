@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import ConfigError, StateError
 from streamgom.kafka.clients import open_admin, open_consumer
-from streamgom.kafka.fetch import fetch, read_range
+from streamgom.kafka.fetch import fetch, read_range, wait_unless_behind
 from streamgom.kafka.topics import delete_below, end_offsets, ensure_topic
 from streamgom.kafka.writer import Message, Writer
 from tests.kafka.test_batches import packed, rows_of
@@ -142,3 +142,26 @@ async def test_an_unknown_aiokafka_is_refused(settings, monkeypatch):
     with pytest.raises(ConfigError, match=r"0\.99\.0 is installed"):
         async with open_consumer(settings, raw=True):
             pass
+
+
+@pytest.mark.parametrize(("partitions", "waits"), [(8, True), (1, False)])
+async def test_only_a_full_partition_cuts_the_wait_for_records_short(
+    settings, unique, partitions, waits
+):
+    """The same 16,000 bytes are steady traffic in eight partitions, and a backlog in one."""
+    async with open_admin(settings) as admin:
+        await ensure_topic(admin, settings, unique, partitions)
+    options = {"max_partition_fetch_bytes": 5_000, "fetch_max_wait_ms": 50_000}
+    async with Writer(settings) as writer, open_consumer(settings, raw=True, **options) as consumer:
+
+        async def write():
+            for number in range(16):
+                await writer.write(unique, [Message(number % partitions, b"x" * 1000)])
+
+        await write()
+        consumer.assign(assigned := [TopicPartition(unique, n) for n in range(partitions)])
+        for partition in assigned:
+            consumer.seek(partition, 0)
+        wait_unless_behind(consumer, await fetch(consumer, 30))
+        await write()
+        assert bool(await fetch(consumer, 2 if waits else 30)) != waits
