@@ -40,15 +40,16 @@ from benchmarks.service import serve
 from tests.servers.cassandra import Cassandra
 from tests.servers.kafka import Kafka
 from tests.servers.process import LOOPBACK, free_port, http_get
-from tests.servers.programs import QUICK_JVM
 
 #: Long enough for checkpoints to be among the causes of delay.
 STEADY_SECONDS = 30
 SHARES = (0.5, 0.1)
+#: Runs that are not counted: at first, the servers' compilers take most of a small machine.
+WARM_UPS = 2
+#: The default collector works beside the server, on the cores that the service needs.
+JVM = ("-XX:+UseParallelGC",)
 SAMPLED_SESSIONS = 500
-POLL_SECONDS = 0.1
-#: Only the oldest are looked for, or any delay would feed itself. It can only lengthen a wait.
-PROBES_AT_ONCE = 40
+POLL_SECONDS = 0.05
 PATIENCE_SECONDS = 300
 GAP_MS = 30 * 60_000
 LATENESS_MS = 60_000
@@ -75,12 +76,18 @@ class Pipeline:
         )
 
     def missing(self, probes: list[Probe]) -> list[Probe]:
-        """Wait a moment, and then look for the sessions."""
+        """Wait a moment, and then look for the first session, and only if it is there the rest.
+
+        Asking for all of them all the time would take a third of a core from the service.
+        """
         if (
             self._service.wait(POLL_SECONDS)
             or self._service.usage().wall_seconds > PATIENCE_SECONDS
         ):
             raise self._service.failure(f"never wrote {probes[:1]}")
+        return probes if self._absent(probes[:1]) else self._absent(probes[1:])
+
+    def _absent(self, probes: list[Probe]) -> list[Probe]:
         places = [(probe.key, probe.start_ms) for probe in probes]
         replies = execute_concurrent_with_args(self._cql, self._query, places)
         missing = []
@@ -94,20 +101,30 @@ class Pipeline:
 
 def run(options: Options) -> None:
     events = options.events or EVENTS
-    # For their first minutes, the servers' optimising compilers would take most of a small machine.
-    with running_broker(QUICK_JVM) as broker:
+    with running_broker(JVM) as broker:
         work = backlog(broker, events)
         if options.prepare:
             return
         say("latency: starting Cassandra")
-        with scratch() as folder, Cassandra(folder, jvm=QUICK_JVM) as cassandra:
-            try:
-                capacity = _capacity(broker, cassandra, work)
-                say(f"  capacity: {capacity:,.0f} events a second")
-                runs = [asyncio.run(_steady(broker, cassandra, work, capacity * s)) for s in SHARES]
-            finally:
-                delete_runs(broker)
-    rows = [
+        with scratch() as folder, Cassandra(folder, jvm=JVM) as cassandra:
+            for _ in range(WARM_UPS):
+                _measure(broker, cassandra, work, SHARES[:1])
+            runs = [_measure(broker, cassandra, work, SHARES) for _ in range(options.runs)]
+    rows = [row for same_share in zip(*runs, strict=True) for row in same_share]
+    results.save("latency", "From the watermark passing a session to its row in Cassandra", rows)
+    print(results.markdown("latency"))
+
+
+def _measure(
+    broker: Kafka, cassandra: Cassandra, work: Backlog, shares: tuple[float, ...]
+) -> list[dict[str, object]]:
+    try:
+        capacity = _capacity(broker, cassandra, work)
+        say(f"  capacity: {capacity:,.0f} events a second")
+        runs = [asyncio.run(_steady(broker, cassandra, work, capacity * s)) for s in shares]
+    finally:
+        delete_runs(broker)
+    return [
         {
             "Capacity, events/s": round(capacity),
             "Traffic, events/s": round(rate),
@@ -117,8 +134,6 @@ def run(options: Options) -> None:
         }
         for rate, waits in runs
     ]
-    results.save("latency", "From the watermark passing a session to its row in Cassandra", rows)
-    print(results.markdown("latency"))
 
 
 @contextlib.contextmanager
@@ -131,6 +146,8 @@ def _pipeline(broker: Kafka, cassandra: Cassandra, topic: str) -> Iterator[Pipel
                 if service.wait(POLL_SECONDS) or service.usage().wall_seconds > PATIENCE_SECONDS:
                     raise service.failure("never became ready")
             yield Pipeline(service, cql, keyspace)
+        # Or the next run would pay for flushing and compacting it.
+        cql.execute(f"DROP KEYSPACE {keyspace}")
 
 
 def _capacity(broker: Kafka, cassandra: Cassandra, work: Backlog) -> float:
@@ -139,9 +156,7 @@ def _capacity(broker: Kafka, cassandra: Cassandra, work: Backlog) -> float:
     with _pipeline(broker, cassandra, work.topic) as pipeline:
         started = time.perf_counter()
         while awaited:
-            # Asking for all of them all the time would slow the service down.
-            if not pipeline.missing(awaited[:1]):
-                awaited = pipeline.missing(awaited)
+            awaited = pipeline.missing(awaited)
         return work.events / (time.perf_counter() - started)
 
 
@@ -174,7 +189,7 @@ async def _steady(
 def _watch(pipeline: Pipeline, closed_at: dict[Probe, float], expected: int) -> list[float]:
     waits: dict[Probe, float] = {}
     while len(waits) < expected:
-        awaited = [probe for probe in closed_at.copy() if probe not in waits][:PROBES_AT_ONCE]
+        awaited = [probe for probe in closed_at.copy() if probe not in waits]
         for probe in set(awaited) - set(pipeline.missing(awaited)):
             waits[probe] = time.perf_counter() - closed_at[probe]
     return list(waits.values())
