@@ -13,7 +13,7 @@ static void crc32c_prepare(void) {
     }
 }
 
-#if defined(__x86_64__) && defined(__GNUC__)
+#if defined(__x86_64__) && !defined(STREAMGOM_PORTABLE)
 #include <nmmintrin.h>
 #define CRC32C_TARGET __attribute__((target("sse4.2")))
 #define CRC32C_AVAILABLE __builtin_cpu_supports("sse4.2")
