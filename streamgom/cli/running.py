@@ -3,7 +3,9 @@
 import dataclasses
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import orjson
 import pyarrow as pa
@@ -13,7 +15,7 @@ from streamgom.cli.progress import TerminalWatcher
 from streamgom.cli.terminal import tell
 from streamgom.config import Config, parse_config
 from streamgom.embedded.runner import Discard, Summary, run
-from streamgom.errors import ConfigError
+from streamgom.errors import ConfigError, InputError
 
 
 def run_on_files(config: Config, files: Sequence[str], options: RunOptions) -> None:
@@ -23,7 +25,10 @@ def run_on_files(config: Config, files: Sequence[str], options: RunOptions) -> N
         raise ConfigError("--incremental and --overwrite need a destination; add --to")
 
     started = time.monotonic()
-    with TerminalWatcher(keep_rows=not destinations and not options.json) as watcher:
+    with (
+        nullcontext() if destinations else _suggesting_to(files),
+        TerminalWatcher(keep_rows=not destinations and not options.json) as watcher,
+    ):
         if options.incremental:
             from streamgom.embedded.incremental import run_incremental
 
@@ -47,6 +52,19 @@ def run_on_files(config: Config, files: Sequence[str], options: RunOptions) -> N
         tell(kept if summary.rejected_at else f"The first rejected is {summary.first_reject}")
     if not destinations and summary.results:
         tell("Add --to FOLDER to keep the results.")
+
+
+@contextmanager
+def _suggesting_to(files: Sequence[str]) -> Iterator[None]:
+    """`sessions access.log out/` reads `out/` as input, which fails far from the cause."""
+    try:
+        yield
+    except InputError as error:
+        *others, last = files
+        is_place = "://" in last or not Path(last).suffix
+        if others and is_place and str(error).startswith((last, str(Path(last)))):
+            raise InputError(f"{error}\nTo write the results there, put --to before it.") from None
+        raise
 
 
 def _with_run_flags(config: Config, options: RunOptions) -> Config:

@@ -185,3 +185,18 @@ def test_init_writes_a_config_that_runs_and_never_replaces_one(log):
     assert '# gap = "30m"' in (log.parent / "streamgom.toml").read_text()
     assert json.loads(invoke("run", "streamgom.toml", log, "--json").stdout)["filtered"] == 2
     assert invoke("init", log).exit_code == 2
+
+
+@pytest.mark.parametrize("place", ["new/", "./old", "cassandra://127.0.0.1/web"])
+def test_a_destination_without_its_flag_is_told_so(log, place):
+    assert invoke("sessions", log, "--to", "old").exit_code == 0
+    result = invoke("sessions", log, place)
+    assert result.exit_code == 3
+    assert "put --to before it" in result.stderr
+
+
+def test_a_missing_log_is_not_taken_for_a_destination(log):
+    for arguments in ([log, "other.log"], ["logs/"], ["other.log", "new/"]):
+        result = invoke("sessions", *arguments)
+        assert result.exit_code == 3
+        assert "--to" not in result.stderr
