@@ -8,7 +8,7 @@ from libc.string cimport memcmp, memcpy
 
 from streamgom.model._buffers cimport prefetch
 from streamgom.model._hashing cimport fold_product
-from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
+from streamgom.model._strings cimport Strings, View, length_at, string_at, text_of, view_strings
 
 
 cdef enum:
@@ -18,8 +18,6 @@ cdef enum:
     WORD = 8
     # Few enough for the table to stay in the processor's cache.
     MOST_SLOTS = 16384
-    # Arrow keeps a text this short inside its view.
-    INLINE = 12
     ROWS_AHEAD = 12
 
 
@@ -128,13 +126,13 @@ def code_texts(
     texts, const uint8_t[::1] valid, const int64_t[::1] indices, const int64_t[::1] bounds
 ):
     cdef Strings strings
-    cdef const int32_t* views = NULL
-    cdef const int32_t* view
-    cdef uintptr_t[::1] buffers
+    cdef const View* views = NULL
+    cdef const uintptr_t* buffers
+    cdef uintptr_t[::1] addresses
     cdef int64_t rows = len(texts), row, ahead, length, i, share, entry_count = 0, used = 0, size = 0
     if texts.type == pa.string_view():
-        buffers = np.array([buffer.address for buffer in texts.buffers()[1:]], np.uintp)
-        views = <const int32_t*>buffers[0] + 4 * <int64_t>texts.offset
+        addresses = np.array([buffer.address for buffer in texts.buffers()[1:]], np.uintp)
+        views, buffers = <const View*>addresses[0] + <int64_t>texts.offset, &addresses[0] + 1
     else:
         strings = view_strings(texts)
     cdef uint64_t slots = min(MOST_SLOTS, 8 << (<object>rows).bit_length()), slot
@@ -151,19 +149,15 @@ def code_texts(
         for row in range(rows):
             # Views lead all over the records, so the processor cannot see ahead by itself.
             ahead = row + ROWS_AHEAD
-            if views != NULL and ahead < rows and valid[ahead] and views[4 * ahead] > INLINE:
-                view = views + 4 * ahead
-                text = <const uint8_t*>buffers[1 + view[2]] + view[3]
+            if views != NULL and ahead < rows and valid[ahead]:
+                text, length = text_of(views + ahead, buffers), views[ahead].size
                 prefetch(text)
-                prefetch(text + view[0] // 2)
-                prefetch(text + view[0] - 1)
+                prefetch(text + length // 2)
+                prefetch(text + length - 1)
             if not valid[row]:
                 text, length = &room[0], 0
             elif views:
-                view = views + 4 * row
-                text, length = <const uint8_t*>(view + 1), view[0]
-                if length > INLINE:
-                    text = <const uint8_t*>buffers[1 + view[2]] + view[3]
+                text, length = text_of(views + row, buffers), views[row].size
             else:
                 text, length = string_at(strings, row), length_at(strings, row)
             size += length

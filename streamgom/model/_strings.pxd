@@ -9,6 +9,21 @@ cdef struct Strings:
     const uint8_t* data
 
 
+cdef enum:
+    # A view holds text of up to this many bytes itself, from `prefix` on.
+    INLINE_BYTES = 12
+
+# One value of Arrow's `string_view`.
+cdef struct View:
+    int32_t size, prefix, buffer, offset
+
+
+cdef inline const uint8_t* text_of(const View* view, const uintptr_t* buffers) noexcept nogil:
+    if view.size <= INLINE_BYTES:
+        return <const uint8_t*>&view.prefix
+    return <const uint8_t*>buffers[view.buffer] + view.offset
+
+
 cdef inline Strings view_strings(array) except *:
     """The caller keeps `array` alive."""
     cdef Strings view

@@ -3,22 +3,16 @@
 import numpy as np
 import pyarrow as pa
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from streamgom.model._buffers cimport prefetch
-from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
+from streamgom.model._strings cimport Strings, View, length_at, string_at, text_of, view_strings
 from streamgom.model._validity cimport Validity, is_valid, start_of, view_validity
 
 
 cdef enum:
     AHEAD = 16
-    # A view holds text of up to this many bytes itself.
-    INLINE_BYTES = 12
-
-# Arrow's `string_view`. Short text starts at `prefix`.
-cdef struct View:
-    int32_t size, prefix, buffer, offset
 
 # Text in any of Arrow's three layouts.
 cdef struct Texts:
@@ -27,7 +21,7 @@ cdef struct Texts:
     const int32_t* codes
     Validity code_validity
     const View* views
-    const uint8_t** buffers
+    const uintptr_t* buffers
 
 
 cdef class Rows:
@@ -82,7 +76,7 @@ cdef class Rows:
             _, views, *buffers = array.buffers()
             addresses = np.array([0 if each is None else each.address for each in buffers], np.uintp)
             texts.views, type = <View*>start_of(views) + <int64_t>array.offset, pa.string()
-            texts.buffers = <const uint8_t**>start_of(pa.py_buffer(addresses))
+            texts.buffers = <const uintptr_t*>start_of(pa.py_buffer(addresses))
         else:
             texts.strings = view_strings(array)
 
@@ -113,7 +107,6 @@ cdef class Rows:
     ) noexcept nogil:
         """Find where each value is and where it goes. Returns the size of them all."""
         cdef int64_t i, row, size = 0
-        cdef const View* view
         bounds[0] = 0
         for i in range(self.count):
             row = self.numbers[min(i + AHEAD, self.count - 1)]
@@ -129,11 +122,8 @@ cdef class Rows:
                 bits[i >> 3] ^= 1 << (i & 7)
                 nulls[0] += 1
             elif texts.views:
-                view, size = texts.views + row, size + texts.views[row].size
-                if view.size <= INLINE_BYTES:
-                    starts[i] = <uint8_t*>&view.prefix
-                else:
-                    starts[i] = texts.buffers[view.buffer] + view.offset
+                starts[i] = text_of(texts.views + row, texts.buffers)
+                size += texts.views[row].size
             else:
                 starts[i], size = string_at(texts.strings, row), size + length_at(texts.strings, row)
             bounds[i + 1] = size
