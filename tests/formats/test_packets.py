@@ -103,6 +103,11 @@ def test_every_container_gives_the_same_events_in_blocks_of_any_size(order, bloc
         assert (read.events, read.warnings) == (expected(PACKETS), [])
 
 
+def test_a_block_of_packets_takes_no_more_memory_than_its_size():
+    (capture,) = opened(pcap([(0, bytes(14))] * 1000))
+    assert max(part.packets.nbytes for part in capture.blocks(8000)) == 8000
+
+
 def pppoe(ip):
     return b"\x88\x64\x11\0\0\1\0\0" + (b"\0\x57" if ip[0] >> 4 == 6 else b"\0\x21") + ip
 

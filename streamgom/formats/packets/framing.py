@@ -10,7 +10,7 @@ import numpy as np
 
 from streamgom.errors import InputError
 from streamgom.formats.packets._dissect import scan
-from streamgom.formats.packets.packet import Packets, allocate
+from streamgom.formats.packets.packet import PACKET, Packets, allocate
 from streamgom.model.events import Int64s
 
 #: Capture tools stop at 256 KiB a packet. A larger length means that the file is damaged.
@@ -35,8 +35,6 @@ _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 
 #: Small enough that the bytes are still in the processor's cache when they are scanned.
 _READ_BYTES = 256 << 10
-#: An Ethernet frame with a bare TCP header, in a pcap record.
-_SMALL_RECORD = 70
 
 
 class _Stop(IntEnum):
@@ -74,9 +72,9 @@ class Framing:
         return len(self._unread)
 
     def runs(self, block_bytes: int) -> Iterator[Run]:
-        """Runs of about `block_bytes` of the file. One with no packets may come last."""
+        """Runs of about `block_bytes` at most, in the file and in memory. The last may be empty."""
         ended = not self._read_file_header()
-        capacity = block_bytes // _SMALL_RECORD + 1
+        capacity = max(1, block_bytes // PACKET.itemsize)
         while not ended:
             packets, positions = allocate(capacity), np.empty(capacity, np.int64)
             start, count = self._position, 0
