@@ -1,8 +1,8 @@
 """What one core does in a second. Sizing rests on these figures and on no others.
 
-The benchmarks measure a consumer and a sessions reducer together (about 300,000 events), and
-Cassandra's rows. The two roles' figures here come to two thirds of that, as small batches cost more
-than a backlog's. How their sum divides, and the other figures, are estimates.
+The benchmarks measure a consumer and a sessions reducer together, and Cassandra's rows. The figures
+here are about a quarter and two fifths of those, since small batches cost more than a backlog's and
+many cores are half as fast. How the roles' sum divides, and the other figures, are estimates.
 """
 
 #: Records that a consumer fetches, decodes, groups and sends on.
