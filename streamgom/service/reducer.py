@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -262,9 +263,12 @@ def _records(batch: Batch) -> Iterator[tuple[int, memoryview]]:
 
 def _one_for_each_sink(puts: list[Put]) -> list[Put]:
     """In steady traffic, a put's fixed cost is more than that of one reducer's rows."""
+    by_sink: dict[str, list[Put]] = defaultdict(list)
+    for put in puts:
+        by_sink[put.sink].append(put)
     return [
-        replace(first, rows=pa.concat_tables([put.rows for put in puts if put.sink == sink]))
-        for sink, first in {put.sink: put for put in reversed(puts)}.items()
+        replace(same[0], rows=pa.concat_tables([put.rows for put in same]))
+        for same in by_sink.values()
     ]
 
 
