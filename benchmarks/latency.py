@@ -78,7 +78,7 @@ class Pipeline:
     def missing(self, probes: list[Probe]) -> list[Probe]:
         """Wait a moment, and then look for the first session, and only if it is there the rest.
 
-        Asking for all of them all the time would take a third of a core from the service.
+        Asking for all of them all the time would load the server that is being timed.
         """
         if (
             self._service.wait(POLL_SECONDS)

@@ -2,7 +2,7 @@
 
 The benchmarks measure a consumer and a sessions reducer together, and Cassandra's rows. The figures
 here are about a quarter and two fifths of those, since small batches cost more than a backlog's and
-many cores are half as fast. How the roles' sum divides, and the other figures, are estimates.
+some cores are half as fast. How the roles' sum divides, and the other figures, are estimates.
 """
 
 #: Records that a consumer fetches, decodes, groups and sends on.
