@@ -25,13 +25,13 @@ from examples import visits
 from streamgom.config import Config, parse_config
 from streamgom.consumers.group import group
 from streamgom.consumers.order import order
+from streamgom.cost.calibration import calibrate, read_all
+from streamgom.cost.choice import Knowledge, choose, estimates
+from streamgom.cost.recorder import Recorder
+from streamgom.cost.work import Read
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
 from streamgom.sink.base import Description
-from streamgom.sink.cost.calibration import calibrate, read_all
-from streamgom.sink.cost.choice import Knowledge, choose, estimates
-from streamgom.sink.cost.recorder import Recorder
-from streamgom.sink.cost.work import Read
 from streamgom.sink.destinations import open_store
 from streamgom.sink.layout import Layout
 from streamgom.sink.selection import Selection

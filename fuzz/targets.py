@@ -21,12 +21,12 @@ from streamgom.config.input import InputSettings
 from streamgom.errors import InputError, StateError
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.files import open_files
-from streamgom.formats.stored import Stored
 from streamgom.kafka._batches import crc32c
 from streamgom.kafka.batches import Fetched
 from streamgom.model.events import EARLIEST, LATEST, Field
 from streamgom.model.records import Records
 from streamgom.model.stamps import HEADER
+from streamgom.sources.stored import Stored
 from tests import captures
 from tests.formats import samples
 from tests.formats.reading import WEB, as_records

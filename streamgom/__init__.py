@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from streamgom.model.events import NEVER, Field
     from streamgom.model.job import FORGET, RESULT_COLUMNS, Job, Step
     from streamgom.model.lists import Lists
-    from streamgom.sink.exporting import export
-    from streamgom.sink.querying import query
+    from streamgom.query.exporting import export
+    from streamgom.query.querying import query
 else:
     # Loaded on first use, so that `streamgom --help` does not wait for Arrow.
     _HOMES = {

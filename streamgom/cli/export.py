@@ -25,7 +25,7 @@ def export(
     from rich.console import Console
 
     from streamgom.cli.terminal import tell
-    from streamgom.sink import exporting
+    from streamgom.query import exporting
 
     with Console(stderr=True).status("Reading") as status:
         copied = exporting.export(

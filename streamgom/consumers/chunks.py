@@ -8,21 +8,21 @@ import pyarrow as pa
 
 from streamgom.config import Config
 from streamgom.config.base import format_duration, micros
-from streamgom.consumers.drift import step_ahead
+from streamgom.consumers.alignment import step_ahead
 from streamgom.consumers.group import group
 from streamgom.consumers.order import cut, order
 from streamgom.consumers.progress import Progress
 from streamgom.consumers.replayed import Stamped
 from streamgom.formats.decoders import decoder_for
-from streamgom.formats.text import TextDecoder
-from streamgom.merge import wire
-from streamgom.merge.bodies import pack_bodies
-from streamgom.merge.letters import Letter
+from streamgom.formats.text.decoder import TextDecoder
 from streamgom.model.arrays import as_arrow, as_numpy, take_rows
 from streamgom.model.events import POSITION, TIME, Int64s
 from streamgom.model.job import Job
 from streamgom.model.records import Account, Decoded, Records
 from streamgom.model.stamps import parse_stamps
+from streamgom.shuffle import wire
+from streamgom.shuffle.bodies import pack_bodies
+from streamgom.shuffle.dead_letters import Letter
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import orjson
 
 from streamgom.consumers.clock import Clock
 from streamgom.consumers.hot_keys import HotKeys
-from streamgom.merge.wire import VERSION, read_metadata
 from streamgom.model.records import Account
 from streamgom.model.stamps import START_MARK, Mark
+from streamgom.shuffle.wire import VERSION, read_metadata
 
 #: For chunks that may still wait in reducers: the clock after each, and its bytes.
 Ahead = tuple[tuple[int, int], ...]

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.consumers.progress import Progress
-from streamgom.merge.bodies import OFFSET
 from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take_rows
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
 from streamgom.model.records import REJECTS, Decoded, Records
 from streamgom.model.stamps import Kind, Stamps
+from streamgom.shuffle.bodies import OFFSET
 
 
 @dataclass(frozen=True)

@@ -14,23 +14,23 @@ from pydantic import TypeAdapter
 
 from streamgom.config import Config
 from streamgom.config.base import micros
+from streamgom.embedded.destinations import open_configured_output
 from streamgom.embedded.new_parts import NewPart
 from streamgom.embedded.runner import Passes, Summary, Watcher
 from streamgom.errors import InputError, StateError
-from streamgom.formats.stored import list_files
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
 from streamgom.merge.packing import pack, unpack
-from streamgom.merge.wire import frame, unframe
 from streamgom.model.arrays import concat
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.job import Job
 from streamgom.model.times import DAY
 from streamgom.replay.catalog import Catalog, Known, Unread
 from streamgom.replay.sources import Opener, Source, stop_at
+from streamgom.shuffle.wire import frame, unframe
 from streamgom.sink.base import Description
-from streamgom.sink.cost.output import open_configured_output
 from streamgom.sink.output import Output
+from streamgom.sources.stored import list_files
 
 #: How far back a later run may bring events, for a job with no time-out of its own.
 DEFAULT_MARGIN = DAY

@@ -92,8 +92,8 @@ def run(
     if output is not None:
         return run_job(job, files, output, config, watcher)
 
+    from streamgom.embedded.destinations import open_configured_output
     from streamgom.sink.base import Description
-    from streamgom.sink.cost.output import open_configured_output
 
     with open_configured_output(
         config,

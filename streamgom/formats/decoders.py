@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from streamgom.config.input import InputSettings
 from streamgom.formats.layout import PACKETS, Layout
-from streamgom.formats.text import TextDecoder
+from streamgom.formats.text.decoder import TextDecoder
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Field
 from streamgom.model.records import Decoder

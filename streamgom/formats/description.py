@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import orjson
 
-from streamgom.formats.grammar import message_names, reads
-from streamgom.formats.patterns import IIS_TITLE
 from streamgom.formats.scan._scan import Outcome, Scanner
 from streamgom.formats.scan.program import Pattern
-from streamgom.formats.text import TextDecoder
+from streamgom.formats.text.decoder import TextDecoder
+from streamgom.formats.text.grammar import message_names, reads
+from streamgom.formats.text.patterns import IIS_TITLE
 from streamgom.formats.wanted import Wanted
 from streamgom.model.records import Records
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
-from streamgom.formats.compression import codec_of
-from streamgom.formats.stored import Stored, list_files
-from streamgom.formats.textfile import TextFile
+from streamgom.formats.text.file import TextFile
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Field
 from streamgom.model.records import InputFile
+from streamgom.sources.compression import codec_of
+from streamgom.sources.stored import Stored, list_files
 
 _HEAD_BYTES = 4096
 _COLUMNAR = {"parquet": (b"PAR1",), "arrow": (b"ARROW1", b"\xff\xff\xff\xff")}
@@ -44,7 +44,7 @@ def open_files(
         wanted = Wanted(settings, fields)
         files = [_open(file, wanted) for file in stored]
         if readers:
-            from streamgom.formats.columnar import open_stream
+            from streamgom.formats.columnar.file import open_stream
 
             files += [open_stream(reader, name, wanted) for name, reader in readers.items()]
     return sorted(files, key=lambda file: file.rank)
@@ -56,7 +56,7 @@ def _open(stored: Stored, wanted: Wanted) -> InputFile:
     form = wanted.settings.format
     for name, magics in _COLUMNAR.items():
         if head.startswith(magics):
-            from streamgom.formats.columnar import open_columnar
+            from streamgom.formats.columnar.file import open_columnar
 
             return open_columnar(stored, name, wanted)
     if form in _COLUMNAR and head:

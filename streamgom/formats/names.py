@@ -1,9 +1,9 @@
 """The standard fields, and what servers and shippers call them."""
 
-import difflib
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+
+from streamgom.model.names import nearest, plain
 
 #: Best first. JSON must spell a name exactly; a table's columns may differ in case and spacing.
 _SPELLINGS = {
@@ -50,12 +50,6 @@ _TIME_WORDS = re.compile(r"time|date|stamp|when|^ts$|_at$")
 
 
 # Compiling the line formats compares the same few names thousands of times.
-@lru_cache(maxsize=4096)
-def plain(name: str) -> str:
-    """A name without what people vary freely: `User ID` and `user_id` are the same."""
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
 _CLIENT_NAMES = {plain(name) for name in ALIASES["client"]}
 
 
@@ -78,13 +72,6 @@ def find_column(spellings: Sequence[str], columns: Sequence[str]) -> int | None:
         if plain(name) and plain(name) in loose:
             return loose.index(plain(name))
     return None
-
-
-def nearest(name: str, known: Sequence[str]) -> str | None:
-    by_plain = {plain(other.rpartition(".")[2]): other for other in known}
-    by_plain |= {plain(other): other for other in known}
-    close = difflib.get_close_matches(plain(name), by_plain, n=1)
-    return by_plain[close[0]] if close else None
 
 
 def describe_missing(name: str, known: Sequence[str], noun: str) -> str:

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.errors import InputError
-from streamgom.formats.columns import ColumnDecoder
+from streamgom.formats.columnar.decoder import ColumnDecoder
 from streamgom.formats.description import describe_columns
 from streamgom.formats.layout import Layout
 from streamgom.formats.ranks import rank_of
-from streamgom.formats.stored import Stored
 from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_arrow, strings
 from streamgom.model.records import Decoded, Records
+from streamgom.sources.stored import Stored
 
 RECORD = np.dtype(
     [(name, ">u4") for name in ("timestamp", "clientID", "objectID", "size")]

@@ -1,1 +1,1 @@
-"""Segments in, results out: the order-preserving merge, the reducer and its state."""
+"""Step 3 of group-order-merge: segments in, results out. Start at `merge.py`."""

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from streamgom.merge._keys import hash_ids
+from streamgom.model._keys import hash_ids
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import Hashes, Int64s, Mask
 from streamgom.model.job import Job, Step

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from streamgom.merge._keys import bring_together
+from streamgom.model._keys import bring_together
 from streamgom.model._runs import merge_runs
 from streamgom.model._take import take_lists
 from streamgom.model.arrays import as_arrow, concat, offsets_of, take

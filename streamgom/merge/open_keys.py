@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from streamgom.merge._keys import find_keys
+from streamgom.model._keys import find_keys
 from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take, take_rows
 from streamgom.model.events import KEY, Hashes, Int64s, Mask
 from streamgom.model.job import FORGET

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from streamgom.config import Config
+from streamgom.cost.candidates import candidates, check_workload
 from streamgom.errors import ConfigError
 from streamgom.jobs import build_job
 from streamgom.plan.sizing import Sizing, size
 from streamgom.plan.storage import Storage, plan_storage
 from streamgom.plan.traffic import Sample, Traffic, read_sample
 from streamgom.sink.base import Description
-from streamgom.sink.cost.candidates import candidates, check_workload
 
 MOST_RATE = 1e9
 

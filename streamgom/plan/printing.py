@@ -9,6 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from streamgom.config.base import format_duration
+from streamgom.cost.choice import Estimate
+from streamgom.cost.work import Read
 from streamgom.model.events import EARLIEST, LATEST
 from streamgom.model.text import visible
 from streamgom.model.times import show_time
@@ -16,9 +18,7 @@ from streamgom.plan.planner import Plan
 from streamgom.plan.sizing import Setting, Sizing
 from streamgom.plan.storage import Storage
 from streamgom.plan.units import binary, figure, seconds
-from streamgom.sink.cost.choice import Estimate
-from streamgom.sink.cost.work import Read
-from streamgom.sink.printing import rendered
+from streamgom.query.printing import rendered
 
 WIDTH = 110
 

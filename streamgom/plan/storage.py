@@ -4,15 +4,15 @@ import time
 from dataclasses import dataclass, replace
 
 from streamgom.config import Config
+from streamgom.cost.calibration import calibrate
+from streamgom.cost.candidates import candidates, journal_home
+from streamgom.cost.choice import Choice, Estimate, Knowledge, break_even, choose, estimates
+from streamgom.cost.journal import Holding, open_journal
+from streamgom.cost.layouts import Horizontal, Vertical
+from streamgom.cost.reads import declared_reads
+from streamgom.cost.statistics import Statistics
+from streamgom.cost.work import Read
 from streamgom.errors import UnavailableError
-from streamgom.sink.cost.calibration import calibrate
-from streamgom.sink.cost.candidates import candidates, journal_home
-from streamgom.sink.cost.choice import Choice, Estimate, Knowledge, break_even, choose, estimates
-from streamgom.sink.cost.journal import Holding, open_journal
-from streamgom.sink.cost.layouts import Horizontal, Vertical
-from streamgom.sink.cost.reads import declared_reads
-from streamgom.sink.cost.statistics import Statistics
-from streamgom.sink.cost.work import Read
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from streamgom.config import Config
 from streamgom.config.base import micros
 from streamgom.consumers.group import group
 from streamgom.consumers.order import order
+from streamgom.cost.sampling import Shape
+from streamgom.cost.statistics import Statistics
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
 from streamgom.model.arrays import as_numpy, plain
@@ -19,8 +21,6 @@ from streamgom.model.job import Job
 from streamgom.model.records import Decoded, InputFile
 from streamgom.plan.hot_keys import HotKeys
 from streamgom.plan.trial import Trial
-from streamgom.sink.cost.sampling import Shape
-from streamgom.sink.cost.statistics import Statistics
 
 BLOCK_BYTES = 8 << 20
 MINUTE = 60_000_000

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from streamgom.cost.sampling import SAMPLE_ROWS
 from streamgom.merge.merger import Merger
 from streamgom.model.arrays import concat
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
-from streamgom.sink.cost.sampling import SAMPLE_ROWS
 
 #: With fewer keys than this, dropping half would leave too few to go by.
 FEWEST_KEYS = 200

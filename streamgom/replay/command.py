@@ -11,12 +11,12 @@ from typing import Protocol
 
 from streamgom.config import Config
 from streamgom.errors import ConfigError, StreamgomError, UnavailableError
-from streamgom.formats.stored import list_files
 from streamgom.replay.dispatch import Attempt, Dispatch, all_of, open_dispatch
+from streamgom.replay.epochs import Task, Wave
 from streamgom.replay.sending import Pace
 from streamgom.replay.sources import refuse_pipes
 from streamgom.replay.watch import Watch
-from streamgom.replay.waves import Task, Wave
+from streamgom.sources.stored import list_files
 
 FOLLOW_SECONDS = 0.5
 #: Partitions that are written at once. Reducers can start only when every partition has.

@@ -21,6 +21,7 @@ from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of
 from streamgom.kafka.writer import Writer
 from streamgom.model.events import BEFORE_ALL
+from streamgom.replay.epochs import Task, Wave, deal, period_of
 from streamgom.replay.ledger import Ledger, Outcome
 from streamgom.replay.ledger_topic import CONFIGS, LedgerTopic
 from streamgom.replay.ordering import TimeOrder
@@ -29,7 +30,6 @@ from streamgom.replay.sending import HOLD_SEQUENCE, Pace, Sending, hold, last_ma
 from streamgom.replay.sources import Opener, absolute
 from streamgom.replay.survey import Survey
 from streamgom.replay.watch import Watch
-from streamgom.replay.waves import Task, Wave, deal, period_of
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 30.0
 

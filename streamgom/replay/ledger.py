@@ -13,7 +13,7 @@ from pydantic import Discriminator, TypeAdapter
 
 from streamgom.errors import StateError
 from streamgom.replay.catalog import Known
-from streamgom.replay.waves import Task, Wave
+from streamgom.replay.epochs import Task, Wave
 
 VERSION = 1
 

@@ -14,8 +14,8 @@ from streamgom.kafka.fetch import DeletedError, read_until
 from streamgom.kafka.topics import delete_below, end_offsets, start_offsets
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.replay.catalog import Known
+from streamgom.replay.epochs import Wave
 from streamgom.replay.ledger import Entry, Ledger, Proposal, decode, encode, foreign
-from streamgom.replay.waves import Wave
 
 CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 #: The log is not trimmed before it has grown by this much.

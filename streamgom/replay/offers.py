@@ -16,8 +16,8 @@ from streamgom.kafka.groups import Commit, read_commits
 from streamgom.kafka.topics import end_offsets, ensure_topic
 from streamgom.kafka.writer import Message
 from streamgom.replay.dispatch import Dispatch
+from streamgom.replay.epochs import Task
 from streamgom.replay.ledger import VERSION, Ledger, foreign, read_versioned
-from streamgom.replay.waves import Task
 
 #: Offers are tiny, and one that retention deleted would show as lag for ever.
 _CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1"}

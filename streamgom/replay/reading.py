@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from streamgom.errors import InputError
 from streamgom.formats.limits import LONGEST_RECORD
-from streamgom.formats.stored import Stored, list_files
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import NEVER, POSITION, TIME, Int64s
 from streamgom.model.records import Block, Records
 from streamgom.replay.catalog import Known, digest, head_of
+from streamgom.replay.epochs import Piece, Span, Task, Wave
 from streamgom.replay.ordering import PIECE, TimeOrder
 from streamgom.replay.sources import Opener, Source, rotated_from
-from streamgom.replay.waves import Piece, Span, Task, Wave
+from streamgom.sources.stored import Stored, list_files
 
 #: Beside time, piece and position, a row has its record and an index into the reader's `layouts`.
 RECORD, LAYOUT = "record", "layout"

@@ -22,9 +22,9 @@ from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import POSITION, TIME
 from streamgom.model.stamps import HEADER, START_MARK, Kind, Mark, data_stamps, mark_of, stamp
+from streamgom.replay.epochs import Task, Wave
 from streamgom.replay.ordering import PIECE
 from streamgom.replay.reading import LAYOUT, RECORD, TaskReader
-from streamgom.replay.waves import Task, Wave
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
-from streamgom.formats.compression import codec_of
 from streamgom.formats.files import open_files
-from streamgom.formats.stored import Stored, list_files
 from streamgom.model.events import Field
 from streamgom.model.records import InputFile
+from streamgom.sources.compression import codec_of
+from streamgom.sources.stored import Stored, list_files
 
 #: A file that nobody has written for this long is whole, with or without a last line end.
 SETTLED_SECONDS = 300

@@ -16,8 +16,8 @@ from streamgom.model.events import BEFORE_ALL, TIME, Int64s
 from streamgom.model.records import Block
 from streamgom.model.times import show_time
 from streamgom.replay.catalog import Catalog, Known, Unread, digest
+from streamgom.replay.epochs import Addition, Piece, Scanned, Span, period_of
 from streamgom.replay.sources import Source
-from streamgom.replay.waves import Addition, Piece, Scanned, Span, period_of
 
 #: A task holds a block of each file that it is in the middle of.
 BLOCK_BYTES = 2 << 20

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamgom.errors import InputError, StreamgomError
-from streamgom.formats.stored import Stored, list_files
 from streamgom.replay.catalog import Catalog, Known
 from streamgom.replay.sources import Opener, Signature, Source, rotated_from, signature_of
 from streamgom.replay.survey import Survey
+from streamgom.sources.stored import Stored, list_files
 
 
 class Watch:

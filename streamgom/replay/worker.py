@@ -14,8 +14,8 @@ from streamgom.kafka.fetch import poll
 from streamgom.kafka.groups import Commit, Membership, commit
 from streamgom.kafka.writer import Writer
 from streamgom.replay.dispatch import Attempt, Dispatch, Observer, open_dispatch
+from streamgom.replay.epochs import Task, Wave
 from streamgom.replay.offers import Offer, ensure_tasks_topic
-from streamgom.replay.waves import Task, Wave
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from streamgom.errors import ConfigError, UnavailableError
 from streamgom.model.arrays import concat
 from streamgom.model.text import visible
 from streamgom.model.times import show_time
+from streamgom.query.reading import Source, description_of, open_source, read_stores
 from streamgom.report import wording
 from streamgom.report.flows import FlowsOverview
 from streamgom.report.overview import CustomOverview, Overview
 from streamgom.report.sessions import SessionsOverview
 from streamgom.report.statements import StatementsOverview
 from streamgom.sink.base import Description
-from streamgom.sink.reading import Source, description_of, open_source, read_stores
 from streamgom.sink.selection import Selection
 
 BATCH_BYTES, MOST_GATHERED = 16 << 20, 1000

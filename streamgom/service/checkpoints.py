@@ -11,10 +11,10 @@ from functools import partial
 from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
-from streamgom.merge import wire
-from streamgom.merge.checkpoint import Blob, Checkpoint, Place, fill, span
-from streamgom.service.link import Link
+from streamgom.merge.reducer.checkpoint import Blob, Checkpoint, Place, fill, span
+from streamgom.service.group_client import Link
 from streamgom.service.worker import Context
+from streamgom.shuffle import wire
 
 
 class Checkpoints:

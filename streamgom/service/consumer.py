@@ -6,21 +6,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from streamgom.config.base import micros
+from streamgom.consumers.alignment import Drift
 from streamgom.consumers.chunks import Chunk, Outcome, Segmenter
-from streamgom.consumers.drift import Drift
+from streamgom.consumers.idleness import Silence
 from streamgom.consumers.progress import Progress
-from streamgom.consumers.silence import Silence
 from streamgom.errors import StateError
 from streamgom.kafka.batches import Piece
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
-from streamgom.merge import wire
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.records import Account
 from streamgom.service import metrics
-from streamgom.service.link import Assignment, Batch, Link
+from streamgom.service.group_client import Assignment, Batch, Link
 from streamgom.service.pipeline import NEW_NAME, Pipeline
 from streamgom.service.worker import Context, Worker
+from streamgom.shuffle import wire
 
 log = logging.getLogger(__name__)
 

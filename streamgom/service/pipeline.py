@@ -17,8 +17,8 @@ from streamgom.kafka.fetch import read_range
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, start_offsets
 from streamgom.kafka.writer import Message, Writer
-from streamgom.merge.wire import Bytes, frame, unframe
 from streamgom.model.job import Job
+from streamgom.shuffle.wire import Bytes, frame, unframe
 
 _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 #: Reducers delete what their checkpoints no longer need. Disk is freed a log segment at a time.

@@ -12,17 +12,17 @@ import pyarrow as pa
 from streamgom.errors import ConfigError, StateError, UnavailableError
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
-from streamgom.merge import wire
-from streamgom.merge.checkpoint import Place
-from streamgom.merge.reducer import Output, Put, Reducer, Setup
-from streamgom.merge.standing import Standing
+from streamgom.merge.reducer.checkpoint import Place
+from streamgom.merge.reducer.progress import Standing
+from streamgom.merge.reducer.reducer import Output, Put, Reducer, Setup
 from streamgom.model.events import BEFORE_ALL
 from streamgom.service import metrics
 from streamgom.service.checkpoints import Checkpoints
-from streamgom.service.link import Assignment, Batch, Link
+from streamgom.service.destinations import Stores
+from streamgom.service.group_client import Assignment, Batch, Link
 from streamgom.service.pipeline import NEW_NAME, Pipeline
 from streamgom.service.worker import Context, Worker
-from streamgom.sink.cost.stores import Stores
+from streamgom.shuffle import wire
 
 log = logging.getLogger(__name__)
 

@@ -13,15 +13,15 @@ from streamgom.errors import ConfigError
 from streamgom.jobs import build_job
 from streamgom.kafka.topics import Topics
 from streamgom.service.consumer import ConsumerWorker
+from streamgom.service.destinations import Stores
 from streamgom.service.health import Health, listening
-from streamgom.service.kafka_link import open_link
+from streamgom.service.kafka_group_client import open_link
 from streamgom.service.logs import configure_logs
 from streamgom.service.metrics import ReplayMetrics
 from streamgom.service.pipeline import start_pipeline
 from streamgom.service.reducer import ReducerWorker
 from streamgom.service.worker import Context, Stopped
 from streamgom.sink.base import Description
-from streamgom.sink.cost.stores import Stores
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from streamgom.errors import StateError
 from streamgom.kafka.clients import open_admin, reaching
 from streamgom.kafka.groups import Commit, read_commits
 from streamgom.kafka.topics import Topics, end_offsets, partitions_of
-from streamgom.merge.standing import Standing
+from streamgom.merge.reducer.progress import Standing
 from streamgom.model.events import EARLIEST
 from streamgom.model.records import Account
 from streamgom.model.times import as_datetime

@@ -16,11 +16,11 @@ from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
-from streamgom.merge.letters import Letter
 from streamgom.model.job import Job
 from streamgom.service import metrics
-from streamgom.service.link import Assignment, Batch, Link
+from streamgom.service.group_client import Assignment, Batch, Link
 from streamgom.service.pipeline import Pipeline
+from streamgom.shuffle.dead_letters import Letter
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

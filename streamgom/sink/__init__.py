@@ -1,1 +1,1 @@
-"""Where results are stored, how they are read back, and what each store costs."""
+"""Where results are stored."""

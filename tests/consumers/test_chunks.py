@@ -11,10 +11,10 @@ from streamgom.consumers.order import order
 from streamgom.consumers.progress import Progress
 from streamgom.formats.decoders import decoder_for
 from streamgom.jobs import build_job
-from streamgom.merge.letters import Letter
 from streamgom.merge.merger import Merger
-from streamgom.merge.wire import BODY_BYTES
 from streamgom.model.stamps import Kind, stamp
+from streamgom.shuffle.dead_letters import Letter
+from streamgom.shuffle.wire import BODY_BYTES
 from tests.simulation import workloads
 from tests.simulation.brokers import Batch
 from tests.simulation.world import JSON_INPUT

@@ -15,8 +15,8 @@ from streamgom.errors import InputError
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.packets.captures import open_captures
 from streamgom.formats.packets.tables import PacketTable
-from streamgom.formats.stored import Stored
 from streamgom.model.records import Records
+from streamgom.sources.stored import Stored
 from tests import captures
 from tests.captures import (
     COOKED,

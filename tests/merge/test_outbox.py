@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from streamgom.merge.outbox import weigh
+from streamgom.merge.reducer.outbox import weigh
 
 
 def test_rows_weigh_the_same_however_they_are_batched():

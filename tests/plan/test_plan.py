@@ -5,12 +5,12 @@ import pytest
 from rich.console import Console
 
 from streamgom.config import load_config, parse_config
+from streamgom.cost.prices import BUILT_IN
 from streamgom.errors import ConfigError, StateError
 from streamgom.plan import storage
 from streamgom.plan.overlay import write_overlay
 from streamgom.plan.planner import make_plan
 from streamgom.plan.printing import explain
-from streamgom.sink.cost.prices import BUILT_IN
 from tests.deploy.manifests import DEPLOY, by_role, config_of, render
 from tests.servers.commands import run_streamgom, write_config
 

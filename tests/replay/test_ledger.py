@@ -13,9 +13,9 @@ from streamgom.kafka.writer import Message
 from streamgom.model.stamps import Kind, mark_of, stamp
 from streamgom.replay.catalog import Known, Mark
 from streamgom.replay.dispatch import open_dispatch
+from streamgom.replay.epochs import Task, Wave
 from streamgom.replay.ledger import Ledger, Outcome, decode
 from streamgom.replay.offers import Offer
-from streamgom.replay.waves import Task, Wave
 
 STORED = Path(__file__).parents[1] / "stored" / "replay-v1"
 

@@ -10,12 +10,12 @@ from streamgom.consumers.clock import Clock
 from streamgom.errors import InputError
 from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.model.events import BEFORE_ALL
+from streamgom.replay.epochs import Wave, deal
 from streamgom.replay.ordering import TimeOrder, _Spill
 from streamgom.replay.reading import RECORD, TaskReader
 from streamgom.replay.sources import Opener
 from streamgom.replay.survey import Survey
 from streamgom.replay.watch import Watch
-from streamgom.replay.waves import Wave, deal
 from tests.replay.logs import EPOCH, JSON, compress, line, lines, second_of, write
 
 

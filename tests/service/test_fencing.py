@@ -8,7 +8,7 @@ from streamgom.config import parse_config
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.topics import ensure_topic
-from streamgom.service.kafka_link import open_link
+from streamgom.service.kafka_group_client import open_link
 from tests.servers.waiting import eventually
 
 

@@ -13,7 +13,7 @@ from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Membership
 from streamgom.model.arrays import offsets_of
 from streamgom.model.records import Records
-from streamgom.service.link import Assignment
+from streamgom.service.group_client import Assignment
 
 SESSION_SECONDS = 2
 HEARTBEAT_SECONDS = 0.5

@@ -2,7 +2,7 @@
 
 from streamgom.errors import UnavailableError
 from streamgom.sink.base import Sink
-from streamgom.sink.cost.placement import Placement, change_to
+from streamgom.sink.routing import Placement, change_to
 from tests.simulation.scheduler import CURRENT
 
 

@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from unittest.mock import patch
 
-from streamgom.merge import wire
+from streamgom.shuffle import wire
 from tests.simulation import oracle, workloads
 from tests.simulation.brokers import Log
 from tests.simulation.sinks import by_id

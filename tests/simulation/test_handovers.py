@@ -6,8 +6,8 @@ import pytest
 
 from streamgom.errors import StateError
 from streamgom.kafka.groups import Commit
-from streamgom.merge.checkpoint import Blob
-from streamgom.merge.reducer import Reducer
+from streamgom.merge.reducer.checkpoint import Blob
+from streamgom.merge.reducer.reducer import Reducer
 from tests.simulation.world import World, scenario
 
 DAY = 86_400

@@ -12,9 +12,9 @@ import pytest
 from streamgom.consumers.progress import Progress
 from streamgom.errors import StateError
 from streamgom.kafka.groups import Commit
-from streamgom.merge import wire
-from streamgom.merge.standing import Standing
+from streamgom.merge.reducer.progress import Standing
 from streamgom.service.pipeline import Pipeline
+from streamgom.shuffle import wire
 from tests.simulation.world import World, scenario, simulate
 
 STORED = Path(__file__).parent.parent / "stored"

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from streamgom.merge.inbox import Inbox
-from streamgom.merge.outbox import Outbox
-from streamgom.merge.waiting import Waiting
+from streamgom.merge.reducer.inbox import Inbox
+from streamgom.merge.reducer.outbox import Outbox
+from streamgom.merge.reducer.waiting import Waiting
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.reducer import ReducerWorker
 from tests.simulation.storm import run_seed

@@ -4,8 +4,8 @@ from asyncio import sleep
 
 import pytest
 
-from streamgom.merge import wire
 from streamgom.model.stamps import Kind
+from streamgom.shuffle import wire
 from tests.simulation.brokers import Log
 from tests.simulation.world import World, scenario
 

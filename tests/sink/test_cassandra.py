@@ -11,12 +11,12 @@ from cassandra.policies import WriteType
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError, InputError, StateError, UnavailableError
+from streamgom.query.exporting import export
+from streamgom.query.querying import query
 from streamgom.sink.cassandra import connection, security
 from streamgom.sink.cassandra.tables import Tables, script
 from streamgom.sink.destinations import open_sink
-from streamgom.sink.exporting import export
 from streamgom.sink.output import open_output
-from streamgom.sink.querying import query
 from tests.servers.commands import run_streamgom
 from tests.servers.process import free_port
 from tests.servers.waiting import wait_until

@@ -15,6 +15,7 @@ import pytest
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError, StateError, UnavailableError
+from streamgom.query.querying import query
 from streamgom.sink import lease
 from streamgom.sink.destinations import open_sink, open_store
 from streamgom.sink.files.rolling import Roller
@@ -22,7 +23,6 @@ from streamgom.sink.files.sorting import sort_rows
 from streamgom.sink.files.volume import Disk
 from streamgom.sink.layout import Layout
 from streamgom.sink.output import open_output
-from streamgom.sink.querying import query
 from tests.sink.results import (
     DAY,
     REJECTS,

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from streamgom.config.sink import SinkSettings
+from streamgom.query.querying import query
 from streamgom.sink.output import open_output
-from streamgom.sink.querying import query
 from tests.sink.results import DAY, SESSIONS, at, batch, in_order, result
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -11,9 +11,9 @@ from streamgom.formats.packets.fragments import TIMEOUT, Fragment, Reassembly
 from streamgom.formats.packets.framing import Framing
 from streamgom.formats.packets.packet import PACKET
 from streamgom.formats.ranks import fine_rank_of
-from streamgom.formats.stored import Stored
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.records import InputFile
+from streamgom.sources.stored import Stored
 
 _LOOK_BACK_BLOCK = 4 << 20
 

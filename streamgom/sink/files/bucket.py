@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.fs
 
 from streamgom.errors import ConfigError
-from streamgom.formats.s3 import s3_filesystem
 from streamgom.sink.files.volume import Volume
+from streamgom.sources.s3 import s3_filesystem
 
 
 class Bucket(Volume):

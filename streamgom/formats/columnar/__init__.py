@@ -1,0 +1,1 @@
+"""Parquet, Arrow, and tables handed in from Python."""

@@ -1,0 +1,1 @@
+"""Log lines, JSON and delimited tables."""

@@ -1,0 +1,156 @@
+"""A text file: log lines, JSON or a table, with what a sample shows about it."""
+
+import codecs
+import io
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.errors import InputError
+from streamgom.formats.decoders import text_decoder
+from streamgom.formats.description import describe
+from streamgom.formats.finishing import select
+from streamgom.formats.ranks import rank_of
+from streamgom.formats.spellings import settle_spellings
+from streamgom.formats.text.blocks import (
+    LARGEST_BLOCK,
+    Cut,
+    LineFile,
+    Piece,
+    TextBlock,
+    stream_pieces,
+)
+from streamgom.formats.text.decoder import TextDecoder
+from streamgom.formats.text.recognise import recognise, w3c_layout
+from streamgom.formats.wanted import Wanted
+from streamgom.model.arrays import as_numpy
+from streamgom.model.records import Records
+from streamgom.sources.stored import REWINDABLE_BYTES, Stored
+
+SAMPLE_BYTES = 256 << 10
+#: How far to look for the first event, and for a value that settles how dates are written.
+_FURTHEST_LOOK = REWINDABLE_BYTES // 2
+_W3C_FIELDS = re.compile(rb"#Fields:")
+
+
+class TextFile:
+    def __init__(self, stored: Stored, wanted: Wanted) -> None:
+        self._stored, self._wanted = stored, wanted
+        self.name, self.size, self.warnings = stored.name, stored.size, stored.warnings
+        with stored.open() as stream:
+            self._is_plain = not (stream.raw.compressed or wanted.settings.encoding)
+            sample = self._as_utf8(stream).read(SAMPLE_BYTES)
+        try:
+            layout, self._framing = recognise(sample, len(sample) < SAMPLE_BYTES, wanted)
+            self._layout = settle_spellings(layout, wanted, self._first_records)
+            self._decoder = text_decoder(self._layout, wanted)
+            self.rank, records = self._find_first_event()
+            self.description, notes = describe(self._decoder, wanted, records)
+        except InputError as error:
+            message = str(error).removeprefix(f"{self.name}: ")
+            raise InputError(f"{self.name}: {message}") from None
+        for note in notes:
+            stored.warn(note)
+
+    def blocks(
+        self, block_bytes: int, start: int = 0, growing: bool = False
+    ) -> Iterator[TextBlock]:
+        block_bytes = min(block_bytes, LARGEST_BLOCK)
+        if self._layout.format == "w3c" and self._layout.columns:
+            # Only reading from the top tells which columns are in force at `start`.
+            yield from self._following_fields(self._cuts(block_bytes, 0, growing), start)
+        else:
+            for cut in self._cuts(block_bytes, start, growing):
+                yield TextBlock(*cut, self._decoder, self._framing, self.rank)
+
+    def _cuts(self, block_bytes: int, start: int, growing: bool) -> Generator[Cut, None, None]:
+        framing = self._framing
+        if self._stored.path and self._is_plain and framing.by_line:
+            yield from LineFile(self._stored.path, framing).cuts(block_bytes, start, growing)
+            return
+        with self._stored.open() as stream:
+            text, counted = self._as_utf8(stream), 0
+            for skipped in range(0, start, LARGEST_BLOCK // 16):
+                text.read(min(LARGEST_BLOCK // 16, start - skipped))
+
+            def is_whole() -> bool:
+                return not (growing or stream.raw.cut_off)
+
+            for stop, piece in stream_pieces(text, framing, block_bytes, start, is_whole):
+                stored_bytes, counted = stream.raw.consumed - counted, stream.raw.consumed
+                yield stop, stored_bytes, partial(_loaded, piece)
+
+    def _following_fields(self, cuts: Iterator[Cut], start: int) -> Iterator[TextBlock]:
+        """A server writes a new `#Fields` line when its settings change, so blocks end there."""
+        decoder, position = self._decoder, 0
+        for stop, stored_bytes, load in cuts:
+            piece = load()
+            records, first = piece.records, 0
+            marks = [m.start() for m in _W3C_FIELDS.finditer(memoryview(records.data).cast("B"))]
+            for line in [*np.flatnonzero(np.isin(records.starts, marks)).tolist(), len(records)]:
+                position = int(records.positions[line]) if line < len(records) else stop
+                lines = first + np.flatnonzero(records.positions[first:line] >= start)
+                if position > start and (len(lines) or line == len(records)):
+                    kept = replace(piece, records=select(records, lines), lines=len(lines))
+                    part = partial(_loaded, kept)
+                    yield TextBlock(position, stored_bytes, part, decoder, self._framing, self.rank)
+                    stored_bytes = 0
+                if line < len(records):
+                    header = records.data[records.starts[line] : records.ends[line]].to_pybytes()
+                    layout = w3c_layout(header, self._layout, self._layout.delimiter)
+                    decoder, first = text_decoder(layout, self._wanted), line
+
+    def _first_records(self) -> Iterator[Records]:
+        with closing(self._cuts(SAMPLE_BYTES, 0, growing=False)) as cuts:
+            for stop, _, load in cuts:
+                yield load().records
+                if stop > _FURTHEST_LOOK:
+                    return
+
+    def _find_first_event(self) -> tuple[int, Records | None]:
+        """The file's rank, and the records among which its first event is, or else its first."""
+        earliest = None
+        for records in self._first_records():
+            if (rank := first_rank(self._decoder, records)) is not None:
+                return rank, records
+            earliest = earliest or records
+        return 0, earliest
+
+    def _as_utf8(self, stream: Any) -> Any:
+        encoding = self._wanted.settings.encoding
+        return io.BufferedReader(_Recoded(stream, encoding, self.name)) if encoding else stream
+
+
+def first_rank(decoder: TextDecoder, records: Records) -> int | None:
+    """Filters and the time zone are left out of it, so that they do not reorder files."""
+    arrays, outcomes, _, _ = decoder.scanner.read(records.data, records.starts, records.ends)
+    events = np.flatnonzero(outcomes == 0)
+    if not len(events):
+        return None
+    record = records.data[records.starts[events[0]] : records.ends[events[0]]].to_pybytes()
+    return rank_of(int(as_numpy(arrays[1])[0]), record.removeprefix(codecs.BOM_UTF8).strip())
+
+
+def _loaded(piece: Piece) -> Piece:
+    return piece
+
+
+class _Recoded(io.RawIOBase):
+    def __init__(self, stream: Any, encoding: str, name: str) -> None:
+        self._stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
+        self._complaint = f"{name}: this is not {encoding} text"
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._stream.readinto(buffer))
+        except UnicodeError as error:
+            raise InputError(f"{self._complaint} ({error}); check --encoding") from None

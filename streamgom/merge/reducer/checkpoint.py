@@ -1,0 +1,114 @@
+"""A reducer's saved state: a few blobs, and a head that says where they are.
+
+A blob is stored as numbered chunks under an id of its own, so chunks that a crashed or stale owner
+left between them do no harm. Only the commit that names a head makes a checkpoint count.
+"""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from streamgom.errors import StateError
+from streamgom.shuffle.wire import Bytes, frame, unframe
+
+
+@dataclass(frozen=True)
+class Place:
+    """A stored blob: its chunks lie among the offsets from `start` up to `stop`."""
+
+    id: str
+    start: int
+    stop: int
+    size: int
+    checksum: int
+
+
+@dataclass(eq=False)
+class Blob:
+    """Bytes that never change, and so are stored once."""
+
+    data: bytes
+    place: Place | None = None
+
+    def chunks(self, blob_id: str, body_bytes: int) -> list[bytes]:
+        data = memoryview(self.data)
+        return [
+            frame({"kind": "chunk", "id": blob_id, "at": at}, data[at : at + body_bytes])
+            for at in range(0, len(data) or 1, body_bytes)
+        ]
+
+    def stored_at(self, blob_id: str, offsets: Sequence[int]) -> Place:
+        checksum = zlib.crc32(self.data)
+        self.place = Place(blob_id, min(offsets), max(offsets) + 1, len(self.data), checksum)
+        return self.place
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    #: The reducer's small state, as JSON values.
+    facts: dict[str, Any]
+    #: Open keys, and the pending events that have been unpacked.
+    merger: Blob
+    #: The other pending events.
+    waiting: Blob
+    #: Segments that are incomplete, or wait behind an end mark.
+    inbox: Blob
+    #: The rows that are in no file yet, by sink.
+    outboxes: dict[str, list[Blob]]
+
+    @property
+    def state(self) -> list[Blob]:
+        return [self.merger, self.waiting, self.inbox]
+
+    @property
+    def rows(self) -> list[Blob]:
+        return [blob for blobs in self.outboxes.values() for blob in blobs]
+
+    def head(self) -> Blob:
+        """Every other blob must have been stored."""
+        places = {
+            "state": [blob.place for blob in self.state],
+            "outboxes": {
+                sink: [blob.place for blob in blobs] for sink, blobs in self.outboxes.items()
+            },
+        }
+        return Blob(frame({"kind": "checkpoint", "facts": self.facts, **places}))
+
+    @classmethod
+    def from_head(cls, head: Blob, where: str) -> "Checkpoint":
+        """Its blobs have places, and no data until they are filled."""
+        fields, _ = unframe(head.data, where)
+        merger, waiting, inbox = (Blob(b"", Place(**place)) for place in fields["state"])
+        outboxes = {
+            sink: [Blob(b"", Place(**place)) for place in places]
+            for sink, places in fields["outboxes"].items()
+        }
+        return cls(fields["facts"], merger, waiting, inbox, outboxes)
+
+
+def span(blobs: Iterable[Blob]) -> range:
+    """The offsets among which these stored blobs lie."""
+    places = [blob.place for blob in blobs if blob.place]
+    return range(
+        min((p.start for p in places), default=0), max((p.stop for p in places), default=0)
+    )
+
+
+def fill(blobs: Iterable[Blob], records: Iterable[Bytes], where: str) -> None:
+    """Give stored blobs their data from the records of their `span`."""
+    wanted = {blob.place.id: (blob, blob.place) for blob in blobs if blob.place}
+    chunks: dict[str, dict[int, Bytes]] = {blob_id: {} for blob_id in wanted}
+    for record in records:
+        header, body = unframe(record, where)
+        if header["id"] in chunks:
+            chunks[header["id"]][header["at"]] = body
+    for blob_id, (blob, place) in wanted.items():
+        found = chunks[blob_id]
+        blob.data = b"".join(found[at] for at in sorted(found))
+        if (len(blob.data), zlib.crc32(blob.data)) != (place.size, place.checksum):
+            raise StateError(
+                f"{where}: the checkpoint at offsets {place.start} to {place.stop} is missing or "
+                "damaged. Nothing but streamgom may delete from that topic. Start a pipeline "
+                "under a new `name`, and fill the gap with `streamgom run`"
+            )

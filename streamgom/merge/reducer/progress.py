@@ -1,0 +1,56 @@
+"""The metadata of a reducer's commit: where its checkpoint is, and how it stands, for `status`."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from streamgom.merge.reducer.checkpoint import Place
+from streamgom.merge.reducer.reducer import Reducer
+from streamgom.merge.reducer.watermarks import Activity
+from streamgom.shuffle.wire import VERSION, read_metadata
+
+
+@dataclass(frozen=True)
+class Standing:
+    #: The token of the pipeline that it belongs to.
+    pipeline: str
+    #: The head of the checkpoint at the committed offset. The rest is newer than that.
+    head: Place
+    position: int
+    watermark: int
+    #: The input partition that holds the watermark back, and why it counts.
+    slowest: int | None
+    activity: Activity | None
+    open_keys: int
+    pending_events: int
+    results: int
+    unpublished: int
+    late: int
+    worst_delay: int
+
+    @classmethod
+    def of(cls, reducer: Reducer, pipeline: str, head: Place) -> "Standing":
+        frontier, merger, tally = reducer.frontier, reducer.merger, reducer.tally
+        slowest = frontier.slowest()
+        return cls(
+            pipeline,
+            head,
+            reducer.offset,
+            frontier.watermark,
+            slowest,
+            None if slowest is None else frontier.activity(slowest),
+            merger.open_keys,
+            reducer.pending_events,
+            tally.results,
+            max((outbox.rows for outbox in reducer.outboxes.values()), default=0),
+            tally.late,
+            tally.worst_delay,
+        )
+
+    def to_metadata(self) -> str:
+        return orjson.dumps({"v": VERSION, **vars(self)}).decode()
+
+    @classmethod
+    def from_metadata(cls, metadata: str) -> "Standing":
+        fields = read_metadata(metadata, "an offset of the reducers' group")
+        return cls(head=Place(**fields.pop("head")), **fields)

@@ -1,0 +1,69 @@
+"""Segments that wait for the watermark, still packed, and so at a tenth of their size.
+
+A step unpacks only the events that it releases, from all bodies at once, so that the merger gets
+one segment that it need not split.
+"""
+
+from dataclasses import dataclass
+
+from streamgom.merge.merge import join_lists
+from streamgom.model.events import NEVER
+from streamgom.model.lists import Lists
+from streamgom.shuffle import wire
+from streamgom.shuffle.bodies import Summary, Window, unpack_bodies
+
+#: The last opening takes all that is left, or one stamp far ahead would keep its body for ever.
+_MOST_OPENINGS = 4
+
+
+@dataclass
+class _Held:
+    body: bytes
+    #: The events that are left, which are all from the time `since` on.
+    events: int
+    since: int
+    openings: int = 0
+
+
+class Waiting:
+    def __init__(self) -> None:
+        self._held: list[_Held] = []
+
+    @property
+    def events(self) -> int:
+        return sum(held.events for held in self._held)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(len(held.body) for held in self._held)
+
+    def add(self, body: wire.Bytes) -> None:
+        summary = Summary.of(body)
+        # A copy, as a view would keep its whole fetch in memory.
+        self._held.append(_Held(bytes(body), summary.events, summary.earliest))
+
+    def take(self, watermark: int) -> list[Lists]:
+        """Every event before the watermark, and perhaps some others."""
+        due = sorted((h for h in self._held if h.since < watermark), key=lambda held: held.since)
+        windows = [
+            Window(
+                held.body, held.since, watermark if held.openings < _MOST_OPENINGS - 1 else NEVER
+            )
+            for held in due
+        ]
+        segments, counts = unpack_bodies(windows)
+        for held, count in zip(due, counts, strict=True):
+            held.events, held.since = held.events - count, watermark
+            held.openings += 1
+        self._held = [held for held in self._held if held.events]
+        return list(map(join_lists, segments)) if len(due) > 1 else segments
+
+    def snapshot(self) -> bytes:
+        facts = [(held.events, held.since, held.openings) for held in self._held]
+        bodies = [held.body for held in self._held]
+        return wire.frame_several({"kind": "waiting", "facts": facts}, bodies)
+
+    def restore(self, snapshot: bytes) -> None:
+        header, bodies = wire.unframe_several(snapshot, "a checkpoint")
+        pairs = zip(bodies, header["facts"], strict=True)
+        self._held = [_Held(bytes(body), *facts) for body, facts in pairs]

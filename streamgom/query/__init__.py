@@ -1,0 +1,1 @@
+"""Reading results back: paging, printing and export."""
