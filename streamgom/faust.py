@@ -9,8 +9,7 @@ from decimal import Decimal
 
 import faust
 
-from streamgom.errors import StateError
-from streamgom.sink.payload import VERSION
+from streamgom.sink.payload import PAYLOAD
 
 __all__ = ["Flow", "Line", "Result", "Session", "Statement"]
 
@@ -25,11 +24,7 @@ class Result(faust.Record, serializer="json", coerce=True, include_metadata=Fals
     end: datetime
 
     def __post_init__(self) -> None:
-        if self.v > VERSION:
-            raise StateError(
-                f"a result has payload version {self.v}, and this streamgom reads up to "
-                f"{VERSION}; upgrade it"
-            )
+        PAYLOAD.check(self.v, "a result's payload")
 
 
 class Session(Result):

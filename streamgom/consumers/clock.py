@@ -10,6 +10,7 @@ import numpy as np
 
 from streamgom.consumers._clock import run_clock
 from streamgom.model.events import BEFORE_ALL, Int64s, Mask
+from streamgom.model.stored import Fields, Items
 
 WINDOW = 15
 
@@ -33,3 +34,6 @@ class Clock:
         time, delay = run_clock(times, ring, self.time, lateness, late)
         stamps = tuple(np.roll(ring, -len(times)).tolist())
         return Clock(time, stamps, max(delay, self.worst_delay)), late.view(bool)
+
+
+STORED_CLOCK = Fields(Clock, time="time", stamps=("stamps", Items()), worst_delay="worst_delay")

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 
-import orjson
-
-from streamgom.consumers.clock import Clock
+from streamgom.consumers.clock import STORED_CLOCK, Clock
 from streamgom.consumers.hot_keys import HotKeys
 from streamgom.model.records import Account
 from streamgom.model.stamps import START_MARK, Mark
-from streamgom.shuffle.wire import VERSION, read_metadata
+from streamgom.model.stored import Fields, Format, Items
+from streamgom.shuffle.commits import read_metadata
+
+CONSUMER_COMMIT = Format(1)
 
 #: For chunks that may still wait in reducers: the clock after each, and its bytes.
 Ahead = tuple[tuple[int, int], ...]
@@ -39,18 +40,26 @@ class Progress:
         return self.mark[0]
 
     def to_metadata(self) -> str:
-        fields = {name: value for name, value in vars(self).items() if name != "offset"}
-        return orjson.dumps({"v": VERSION, **fields}).decode()
+        return CONSUMER_COMMIT.to_json(_STORED.encode(self)).decode()
 
     @classmethod
     def from_commit(cls, offset: int, metadata: str) -> "Progress":
-        fields = read_metadata(metadata, "an offset of the consumers' group")
-        clock, hot = fields["clock"], fields["hot"]
-        fields |= {
-            "clock": Clock(clock["time"], tuple(clock["stamps"]), clock["worst_delay"]),
-            "account": Account(**fields["account"]),
-            "mark": tuple(fields["mark"]),
-            "ahead": tuple(map(tuple, fields["ahead"])),
-            "hot": HotKeys(hot["events"], tuple(map(tuple, hot["counts"]))),
-        }
-        return cls(offset=offset, **fields)
+        return _STORED.decode(read_metadata(CONSUMER_COMMIT, metadata, "consumers"), offset=offset)
+
+
+_STORED = Fields(
+    Progress,
+    pipeline="pipeline",
+    clock=("clock", STORED_CLOCK),
+    account=(
+        "account",
+        Fields(Account, events="events", filtered="filtered", late="late", rejected="rejected"),
+    ),
+    mark=("mark", Items()),
+    wave_partitions="wave_partitions",
+    released="released",
+    resting="resting",
+    idle="idle",
+    ahead=("ahead", Items(Items())),
+    hot=("hot", Fields(HotKeys, events="events", counts=("counts", Items(Items())))),
+)

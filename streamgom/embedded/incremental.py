@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from streamgom.config import Config
 from streamgom.config.base import micros
@@ -24,10 +23,11 @@ from streamgom.merge.packing import pack, unpack
 from streamgom.model.arrays import concat
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.job import Job
+from streamgom.model.stored import Format
 from streamgom.model.times import DAY
-from streamgom.replay.catalog import Catalog, Known, Unread
+from streamgom.replay.catalog import STORED_FILES, Catalog, Known, Unread
 from streamgom.replay.sources import Opener, Source, stop_at
-from streamgom.shuffle.wire import frame, unframe
+from streamgom.shuffle.frames import frame, unframe
 from streamgom.sink.base import Description
 from streamgom.sink.output import Output
 from streamgom.sources.stored import list_files
@@ -37,7 +37,7 @@ DEFAULT_MARGIN = DAY
 #: Their number is fixed by the first run, which may be much smaller than later ones.
 LEAST_MERGERS = 2
 
-_FILES = TypeAdapter(dict[int, Known])
+INCREMENTAL_STATE = Format(1)
 
 
 @dataclass
@@ -51,16 +51,20 @@ class State:
         header = {
             "kind": "incremental",
             "state_version": job.state_version,
-            "files": _FILES.dump_python(self.files, mode="json"),
+            "files": STORED_FILES.encode(self.files),
             "watermark": self.watermark,
             "mergers": len(self.mergers),
         }
         numbered = enumerate(self.mergers)
-        return frame(header, pack({f"{n}/{k}": v for n, own in numbered for k, v in own.items()}))
+        return frame(
+            INCREMENTAL_STATE,
+            header,
+            pack({f"{n}/{k}": v for n, own in numbered for k, v in own.items()}),
+        )
 
     @classmethod
     def decode(cls, stored: bytes, job: Job) -> "State":
-        header, body = unframe(stored, "the state of the last incremental run")
+        header, body = unframe(INCREMENTAL_STATE, stored, "the state of the last incremental run")
         if header["state_version"] != job.state_version:
             raise StateError(
                 f"the last incremental run kept version {header['state_version']} of the job's "
@@ -70,7 +74,7 @@ class State:
         for name, batch in unpack(body).items():
             number, part = name.split("/")
             mergers[int(number)][part] = batch
-        return cls(_FILES.validate_python(header["files"]), header["watermark"], mergers)
+        return cls(STORED_FILES.decode(header["files"]), header["watermark"], mergers)
 
 
 def run_incremental(

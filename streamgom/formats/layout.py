@@ -6,8 +6,9 @@ import orjson
 
 from streamgom.config.input import InputSettings
 from streamgom.errors import StateError
+from streamgom.model.stored import Fields, Format, Items
 
-VERSION = 1
+LAYOUT = Format(1)
 TABLE_DELIMITERS = {"csv": ",", "tsv": "\t"}
 #: The whole layout of a capture's records, each of which carries its own version.
 PACKETS = b"pcap"
@@ -39,21 +40,26 @@ class Layout:
         return self.format in TABLE_DELIMITERS
 
     def to_bytes(self) -> bytes:
-        return orjson.dumps({"v": VERSION} | {k: v for k, v in asdict(self).items() if v})
+        return LAYOUT.to_json({key: value for key, value in _STORED.encode(self).items() if value})
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Layout":
         try:
             given = orjson.loads(stored)
-            version = given.pop("v")
-            if version > VERSION:
-                raise StateError(
-                    f"these records were replayed by a newer streamgom (layout version {version}, "
-                    f"and this one reads {VERSION}); upgrade"
-                )
-            layout = cls(**given | {"columns": tuple(given.get("columns", ()))})
+            LAYOUT.check(given.pop("v"), "a replayed record's layout")
+            layout = _STORED.decode(given)
             # Anyone who can write to the topic can write a layout, so check it as settings.
             InputSettings.model_validate(asdict(layout))
         except (ValueError, TypeError, KeyError, AttributeError):
             raise StateError(f"a record's layout is damaged: {stored[:200]!r}") from None
         return layout
+
+
+_STORED = Fields(
+    Layout,
+    format="format",
+    columns=("columns", Items()),
+    delimiter="delimiter",
+    time_format="time_format",
+    decimal="decimal",
+)

@@ -13,12 +13,12 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.errors import StateError
 from streamgom.model.arrays import as_numpy, valid_mask
 from streamgom.model.events import Int64s, Mask
+from streamgom.model.stored import Format
 
 HEADER = "streamgom"
-VERSION = 1
+STAMP = Format(1)
 FIXED = np.dtype(
     [
         ("version", "u1"),
@@ -77,12 +77,14 @@ class Stamps:
 def stamp(
     kind: Kind, wave: int, sequence: int, source: int = 0, position: int = 0, layout: bytes = b""
 ) -> bytes:
-    return np.array((VERSION, kind, wave, sequence, source, position), FIXED).tobytes() + layout
+    return (
+        np.array((STAMP.version, kind, wave, sequence, source, position), FIXED).tobytes() + layout
+    )
 
 
 def mark_of(header: bytes | None) -> Mark:
     """One record's place in its partition, or `START_MARK` if its header is no stamp of ours."""
-    if header is None or len(header) < FIXED.itemsize or header[0] != VERSION:
+    if header is None or len(header) < FIXED.itemsize or header[0] != STAMP.version:
         return START_MARK
     [fixed] = np.frombuffer(header, FIXED, 1)
     return int(fixed["wave"]), int(fixed["sequence"])
@@ -93,7 +95,7 @@ def data_stamps(
 ) -> npt.NDArray[np.uint8]:
     """The fixed part of consecutive records' stamps, a row of bytes each."""
     fixed = np.empty(len(positions), FIXED)
-    fixed["version"], fixed["kind"], fixed["wave"] = VERSION, Kind.DATA, wave
+    fixed["version"], fixed["kind"], fixed["wave"] = STAMP.version, Kind.DATA, wave
     fixed["sequence"] = np.arange(first_sequence, first_sequence + len(positions))
     fixed["source"], fixed["position"] = sources, positions
     return fixed.view(np.uint8).reshape(-1, FIXED.itemsize)
@@ -113,12 +115,9 @@ def parse_stamps(headers: pa.Array) -> Stamps:
         fixed = windows[np.where(whole, offsets[:-1], 0)].view(FIXED)
     versions = np.where(whole, fixed["version"], 0)
     # Text that another producer put under this header's name starts with a printable byte.
-    if (newer := versions[(versions > VERSION) & (versions < ord(" "))]).size:
-        raise StateError(
-            f"a replayed record has a stamp of version {newer.max()}, and this streamgom reads up "
-            f"to {VERSION}; upgrade the consumers before the replayers"
-        )
-    readable = (versions == VERSION) & (fixed["kind"] <= Kind.END)
+    newest = int(versions[versions < ord(" ")].max(initial=0))
+    STAMP.check(newest, "a replayed record's stamp", "upgrade the consumers before the replayers")
+    readable = (versions == STAMP.version) & (fixed["kind"] <= Kind.END)
     kinds = np.where(readable, fixed["kind"], np.uint8(Kind.UNREADABLE))
     kinds[~valid_mask(headers)] = Kind.PLAIN
     numbers = [

@@ -14,6 +14,7 @@ from streamgom.errors import InputError
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import TIME
 from streamgom.model.records import Block, Records
+from streamgom.model.stored import Fields, Items, Numbered
 from streamgom.replay.sources import OnError, Signature, Source, signature_of
 
 #: Hosts' logs may well begin with one line in common, but not with this many.
@@ -62,6 +63,21 @@ class Known:
         return self.head[0] == head[0].digest and all(
             known == mark.digest for known, mark in pairs if mark.position != self.last.position
         )
+
+
+_STORED_MARK = Fields(Mark, position="position", length="length", digest="digest")
+STORED_FILES = Numbered(
+    Fields(
+        Known,
+        name="name",
+        head=("head", Items()),
+        last=("last", _STORED_MARK),
+        last_rejected="last_rejected",
+        stop="stop",
+        lines="lines",
+        signature=("signature", Items()),
+    )
+)
 
 
 def head_of(source: Source) -> list[Mark]:

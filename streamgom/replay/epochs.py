@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgom.consumers.clock import WINDOW, Clock
+from streamgom.consumers.clock import STORED_CLOCK, WINDOW, Clock
 from streamgom.model.events import BEFORE_ALL, NEVER, Int64s
+from streamgom.model.stored import Fields, Items
 
 
 class Span(NamedTuple):
@@ -68,6 +69,32 @@ class Wave:
     end: bool
     #: Whether the command that planned it sends it at its own speed.
     paced: bool = False
+
+
+_STORED_SPLIT = Fields(
+    Piece, file="file", name="name", rank="rank", spans=("spans", Items(Items(kind=Span._make)))
+)
+_STORED_TASK = Fields(
+    Task,
+    partition="partition",
+    number="number",
+    last="last",
+    since="since",
+    until="until",
+    pieces=("pieces", Items(_STORED_SPLIT)),
+)
+STORED_EPOCH = Fields(
+    Wave,
+    id="id",
+    tasks=("tasks", Items(Items(_STORED_TASK))),
+    clocks=("clocks", Items(STORED_CLOCK)),
+    patterns=("patterns", Items()),
+    block_bytes="block_bytes",
+    records="records",
+    period=("period", Items()),
+    end="end",
+    paced="paced",
+)
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,15 @@ and skips those that no longer fit, so all agree without a lock.
 """
 
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Annotated, Any, Literal
-
-import orjson
-from pydantic import Discriminator, TypeAdapter
+from typing import Any
 
 from streamgom.errors import StateError
-from streamgom.replay.catalog import Known
-from streamgom.replay.epochs import Task, Wave
+from streamgom.model.stored import Fields, Format
+from streamgom.replay.catalog import STORED_FILES, Known
+from streamgom.replay.epochs import STORED_EPOCH, Task, Wave
 
-VERSION = 1
+LEDGER_ENTRY = Format(1)
+FOREIGN = "was not written by streamgom; give the pipeline a `name` of its own"
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,6 @@ class Proposal:
     #: The catalog's entries that it changes, or if `whole` all: the log may then start here.
     files: dict[int, Known]
     whole: bool
-    kind: Literal["wave"] = "wave"
 
 
 @dataclass(frozen=True)
@@ -38,47 +35,35 @@ class Outcome:
     partition: int
     number: int
     error: str | None = None
-    kind: Literal["task"] = "task"
 
 
 Entry = Proposal | Outcome
 
-
-@cache
-def _adapter() -> TypeAdapter[Entry]:
-    return TypeAdapter(Annotated[Entry, Discriminator("kind")])
+_CODECS: dict[str, Fields[Any]] = {
+    "wave": Fields(
+        Proposal,
+        follows="follows",
+        wave=("wave", STORED_EPOCH),
+        files=("files", STORED_FILES),
+        whole="whole",
+    ),
+    "task": Fields(Outcome, wave="wave", partition="partition", number="number", error="error"),
+}
+_KINDS = {codec.kind: kind for kind, codec in _CODECS.items()}
 
 
 def encode(entry: Entry) -> bytes:
-    return b'{"v":%d,"entry":%s}' % (VERSION, _adapter().dump_json(entry))
+    kind = _KINDS[type(entry)]
+    return LEDGER_ENTRY.to_json({"entry": {**_CODECS[kind].encode(entry), "kind": kind}})
 
 
 def decode(stored: bytes, place: str) -> Entry:
     try:
-        return _adapter().validate_python(read_versioned(stored, place)["entry"])
-    except (ValueError, KeyError):
-        raise foreign(place) from None
-
-
-def read_versioned(stored: bytes, place: str) -> dict[str, Any]:
-    """The fields of a JSON object beside its version."""
-    try:
-        fields = dict(orjson.loads(stored))
-        version = int(fields.pop("v"))
-    except (ValueError, TypeError, KeyError):
-        raise foreign(place) from None
-    if version > VERSION:
-        raise StateError(
-            f"{place} has format version {version}, and this release reads up to {VERSION}; "
-            "upgrade streamgom"
-        )
-    return fields
-
-
-def foreign(place: str) -> StateError:
-    return StateError(
-        f"{place} was not written by streamgom; give the pipeline a `name` of its own"
-    )
+        fields = LEDGER_ENTRY.from_json(stored, place, FOREIGN)["entry"]
+        entry: Entry = _CODECS[fields["kind"]].decode(fields)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise StateError(f"{place} {FOREIGN}") from None
+    return entry
 
 
 @dataclass

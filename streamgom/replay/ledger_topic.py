@@ -15,7 +15,7 @@ from streamgom.kafka.topics import delete_below, end_offsets, start_offsets
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.replay.catalog import Known
 from streamgom.replay.epochs import Wave
-from streamgom.replay.ledger import Entry, Ledger, Proposal, decode, encode, foreign
+from streamgom.replay.ledger import FOREIGN, Entry, Ledger, Proposal, decode, encode
 
 CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 #: The log is not trimmed before it has grown by this much.
@@ -101,7 +101,7 @@ class LedgerTopic:
     def _take(self, record: ConsumerRecord) -> None:
         place = f"{self._partition.topic} at offset {record.offset}"
         if len(record.key or b"") != _KEY.size or not record.value:
-            raise foreign(place)
+            raise StateError(f"{place} {FOREIGN}")
         entry_id, number, count = _KEY.unpack(record.key)
         if number == 0:
             self._chunks[entry_id] = record.offset, []

@@ -5,22 +5,25 @@ one worker, in order. An offer only points into the ledger, and a stale one is p
 """
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-import orjson
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import NewPartitions
 
+from streamgom.errors import StateError
 from streamgom.kafka.clients import persist
 from streamgom.kafka.groups import Commit, read_commits
 from streamgom.kafka.topics import end_offsets, ensure_topic
 from streamgom.kafka.writer import Message
+from streamgom.model.stored import Fields, Format
 from streamgom.replay.dispatch import Dispatch
 from streamgom.replay.epochs import Task
-from streamgom.replay.ledger import VERSION, Ledger, foreign, read_versioned
+from streamgom.replay.ledger import FOREIGN, Ledger
 
 #: Offers are tiny, and one that retention deleted would show as lag for ever.
 _CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1"}
+
+TASK_OFFER = Format(1)
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,17 @@ class Offer:
         return ledger.wave.tasks[self.partition][self.number] if standing else None
 
     def encode(self) -> bytes:
-        return orjson.dumps({"v": VERSION, **asdict(self)})
+        return TASK_OFFER.to_json(_STORED.encode(self))
 
     @classmethod
     def decode(cls, stored: bytes, place: str) -> "Offer":
         try:
-            return cls(**read_versioned(stored, place))
+            return _STORED.decode(TASK_OFFER.from_json(stored, place, FOREIGN))
         except TypeError:
-            raise foreign(place) from None
+            raise StateError(f"{place} {FOREIGN}") from None
+
+
+_STORED = Fields(Offer, wave="wave", partition="partition", number="number", failures="failures")
 
 
 async def ensure_tasks_topic(dispatch: Dispatch) -> list[TopicPartition]:

@@ -18,13 +18,15 @@ from streamgom.kafka.groups import Commit
 from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, start_offsets
 from streamgom.kafka.writer import Message, Writer
 from streamgom.model.job import Job
-from streamgom.shuffle.wire import Bytes, frame, unframe
+from streamgom.model.stored import Fields, Format
+from streamgom.shuffle.frames import Bytes, frame, unframe
 
 _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 #: Reducers delete what their checkpoints no longer need. Disk is freed a log segment at a time.
 _TRIMMED = _FOR_EVER | {"segment.bytes": str(128 << 20)}
 _A_MONTH = {"cleanup.policy": "delete", "retention.ms": str(30 * 86_400_000)}
 
+PIPELINE_RECORD = Format(1)
 NEW_NAME = "start a pipeline under a new `name`"
 
 
@@ -48,12 +50,11 @@ class Pipeline:
         return progress
 
     def encode(self) -> bytes:
-        return frame({"kind": "pipeline", **vars(self)})
+        return frame(PIPELINE_RECORD, {"kind": "pipeline", **_STORED.encode(self)})
 
     @classmethod
     def decode(cls, record: Bytes, place: str) -> "Pipeline":
-        fields, _ = unframe(record, place)
-        return cls(fields["token"], fields["fixed"], fields["origins"])
+        return _STORED.decode(unframe(PIPELINE_RECORD, record, place)[0])
 
     def check_settings(self, config: Config, job: Job) -> None:
         now = fixed_settings(config, job)
@@ -74,6 +75,9 @@ class Pipeline:
                 f"the {group}' group has the offsets of an earlier pipeline, whose topics were "
                 f"deleted. Delete all of its topics and groups, or {NEW_NAME}"
             )
+
+
+_STORED = Fields(Pipeline, token="token", fixed="fixed", origins="origins")
 
 
 def fixed_settings(config: Config, job: Job) -> dict[str, Any]:

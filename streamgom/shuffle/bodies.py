@@ -24,7 +24,7 @@ from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, take, valid_m
 from streamgom.model.events import BEFORE_ALL, KEY, NEVER, POSITION, TIME, Int64s, Mask
 from streamgom.model.lists import Lists
 from streamgom.shuffle._bodies import code_texts, read_runs, write_runs
-from streamgom.shuffle.wire import Bytes
+from streamgom.shuffle.frames import Bytes
 
 #: An event's offset in its input partition. Left out where that is its `position`.
 OFFSET = "kafka_offset"

@@ -4,9 +4,9 @@ import base64
 from dataclasses import dataclass
 from typing import Literal
 
-import orjson
+from streamgom.model.stored import Fields, Format
 
-VERSION = 1
+DEAD_LETTER = Format(1)
 #: A longer record is cut, so that its letter fits in one Kafka message however it is escaped.
 RECORD_BYTES = 128 * 1024
 
@@ -24,7 +24,7 @@ class Letter:
         return f"{self.partition}:{self.offset}".encode()
 
     def to_json(self, topic: str) -> bytes:
-        fields = {"v": VERSION, "topic": topic, **vars(self)}
+        fields = {"topic": topic, **_STORED.encode(self)}
         record = self.record[:RECORD_BYTES]
         try:
             fields["record"] = record.decode()
@@ -32,4 +32,7 @@ class Letter:
             fields |= {"record": None, "record_base64": base64.b64encode(record).decode()}
         if len(record) < len(self.record):
             fields["truncated"] = True
-        return orjson.dumps(fields)
+        return DEAD_LETTER.to_json(fields)
+
+
+_STORED = Fields(Letter, outcome="outcome", reason="reason", partition="partition", offset="offset")

@@ -1,28 +1,16 @@
-"""The records of the shuffle topic, and the frame that all of the service's records share.
+"""The records of the shuffle topic."""
 
-A frame is `SGOM`, a version byte, the header's length (four bytes, little-endian), a JSON header
-and a body.
-"""
-
-import struct
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 from typing import Any
 
-import orjson
+from streamgom.model.stored import Fields, Format
+from streamgom.shuffle.frames import Bytes, frame, unframe
 
-from streamgom.errors import StateError
-
-VERSION = 1
+SHUFFLE_RECORD = Format(1)
 #: The largest body of one record. Kafka's default limit on a message is a little over 1 MiB.
 BODY_BYTES = 900_000
-
-Bytes = bytes | memoryview
-
-_MAGIC = b"SGOM"
-_PREFIX = struct.Struct("<4sBI")
 
 
 @dataclass(frozen=True)
@@ -102,71 +90,47 @@ class Switch:
 
 Message = Segment | Report | Roll | Switch
 
-_KINDS: dict[str, type[Message]] = {
-    "segment": Segment,
-    "report": Report,
-    "roll": Roll,
-    "switch": Switch,
+_CODECS: dict[str, Fields[Any]] = {
+    "segment": Fields(
+        Segment,
+        partition="partition",
+        partitions="partitions",
+        start="start",
+        stop="stop",
+        watermark="watermark",
+        wave="wave",
+        wave_partitions="wave_partitions",
+        released="released",
+        end="end",
+        part="part",
+        parts="parts",
+        checksum="checksum",
+    ),
+    "report": Fields(
+        Report,
+        partition="partition",
+        partitions="partitions",
+        end="end",
+        silent="silent",
+        idle="idle",
+        expired="expired",
+    ),
+    "roll": Fields(
+        Roll, sink="sink", since="since", file_rows="file_rows", file_bytes="file_bytes"
+    ),
+    "switch": Fields(Switch, change="change"),
 }
-_NAMES = {kind: name for name, kind in _KINDS.items()}
+_KINDS = {codec.kind: kind for kind, codec in _CODECS.items()}
 
 
-def encode(message: Message) -> bytes:
-    header = {"kind": _NAMES[type(message)], **vars(message)}
-    body = header.pop("body", b"")
-    return frame(header, body)
+def encode(record: Message) -> bytes:
+    kind = _KINDS[type(record)]
+    body = record.body if isinstance(record, Segment) else b""
+    return frame(SHUFFLE_RECORD, {"kind": kind, **_CODECS[kind].encode(record)}, body)
 
 
-def decode(record: Bytes, place: str) -> Message:
-    header, body = unframe(record, place)
-    kind = _KINDS[header.pop("kind")]
-    return Segment(**header, body=body) if kind is Segment else kind(**header)
-
-
-def frame(header: Mapping[str, Any], body: Bytes = b"") -> bytes:
-    text = orjson.dumps(header)
-    return b"".join([_PREFIX.pack(_MAGIC, VERSION, len(text)), text, body])
-
-
-def unframe(record: Bytes, place: str) -> tuple[dict[str, Any], memoryview]:
-    view = memoryview(record).cast("B")
-    if len(view) < _PREFIX.size or view[: len(_MAGIC)] != _MAGIC:
-        raise StateError(
-            f"{place} was not written by streamgom; nothing else may write to its topics. "
-            "Give the pipeline a `name` of its own"
-        )
-    _, version, length = _PREFIX.unpack_from(view)
-    check_version(version, place)
-    body_start = _PREFIX.size + length
-    return orjson.loads(view[_PREFIX.size : body_start]), view[body_start:]
-
-
-def frame_several(header: Mapping[str, Any], parts: Sequence[Bytes]) -> bytes:
-    return frame({**header, "sizes": list(map(len, parts))}, b"".join(parts))
-
-
-def unframe_several(record: Bytes, place: str) -> tuple[dict[str, Any], list[memoryview]]:
-    header, body = unframe(record, place)
-    return header, [body[start:stop] for start, stop in pairwise([0, *accumulate(header["sizes"])])]
-
-
-def check_version(version: int, place: str) -> None:
-    if version > VERSION:
-        raise StateError(
-            f"{place} has format version {version}, and this release reads up to {VERSION}; "
-            "upgrade streamgom"
-        )
-
-
-def read_metadata(metadata: str, place: str) -> dict[str, Any]:
-    """The fields of a commit's metadata, which is a JSON object with its version in `v`."""
-    try:
-        fields = dict(orjson.loads(metadata))
-        version = int(fields.pop("v"))
-    except (ValueError, TypeError, KeyError):
-        raise StateError(
-            f"{place} was set by another tool, and the state that went with it is gone. "
-            "To read from another place, start a pipeline under a new `name` with `service.start`"
-        ) from None
-    check_version(version, place)
-    return fields
+def decode(stored: Bytes, place: str) -> Message:
+    header, body = unframe(SHUFFLE_RECORD, stored, place)
+    given = {"body": body} if header["kind"] == "segment" else {}
+    record: Message = _CODECS[header["kind"]].decode(header, **given)
+    return record

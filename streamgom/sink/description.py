@@ -11,9 +11,10 @@ import pyarrow as pa
 from streamgom.config.input import InputSettings
 from streamgom.errors import StateError
 from streamgom.model.job import Job
+from streamgom.model.stored import Format
 
 #: Covers the records, the layout of a folder and the tables of a keyspace.
-VERSION = 1
+DESTINATION = Format(1)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def refuse_differences(place: object, differences: list[str]) -> None:
 
 
 def pack(record: Mapping[str, Any]) -> bytes:
-    return json.dumps({"version": VERSION, **record}, indent=1).encode() + b"\n"
+    return json.dumps({"version": DESTINATION.version, **record}, indent=1).encode() + b"\n"
 
 
 def unpack(data: bytes, place: object) -> dict[str, Any]:
@@ -89,10 +90,7 @@ def unpack(data: bytes, place: object) -> dict[str, Any]:
         raise StateError(
             f"{place} is damaged; restore it, or write the results to a new destination"
         ) from None
-    if version > VERSION:
-        raise StateError(
-            f"{place} has format {version}, and this streamgom reads up to {VERSION}; upgrade it"
-        )
+    DESTINATION.check(version, place)
     return record
 
 

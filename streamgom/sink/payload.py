@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 
 from streamgom.errors import ConfigError, StateError
 from streamgom.model.arrays import strings
+from streamgom.model.stored import Format
 from streamgom.sink import plain
 
-VERSION = 1
+PAYLOAD = Format(1)
 VERSION_NAME = "v"
 #: Arrow's JSON reader fails on an object of a million bytes.
 _LONGEST_FOR_ARROW = 900_000
@@ -35,7 +36,7 @@ def encode(rows: pa.Table | pa.RecordBatch, versioned: bool = True) -> pa.Array:
     if versioned:
         refuse_clash(rows.schema)
     columns = [encode_values(column) for column in plain.one_batch(rows).columns]
-    opening = f'{{"{VERSION_NAME}":{VERSION},' if versioned else "{"
+    opening = f'{{"{VERSION_NAME}":{PAYLOAD.version},' if versioned else "{"
     return _objects(opening, rows.schema.names, columns)
 
 
@@ -48,11 +49,7 @@ def decode(payloads: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
     wanted = plain.simple_schema(schema, _to_parsed_type).append(pa.field(VERSION_NAME, pa.int64()))
     try:
         rows = _parse(payloads, wanted)
-        if (version := pc.max(rows[VERSION_NAME]).as_py() or VERSION) > VERSION:
-            raise StateError(
-                f"a result has payload version {version}, and this streamgom reads up to "
-                f"{VERSION}; upgrade it"
-            )
+        PAYLOAD.check(pc.max(rows[VERSION_NAME]).as_py() or 0, "a result's payload")
         return plain.restore_rows(rows, schema, _from_json_type)
     except (ValueError, TypeError) as error:
         raise StateError(f"a stored payload is not one that streamgom wrote: {error}") from None

@@ -139,5 +139,5 @@ def test_the_records_of_version_1_open(stores):
 def test_a_newer_record_is_refused(journal, stores):
     journal.first_store("avro")
     (stores[0] / "_streamgom/notes/cost-first").write_text('{"version": 2}')
-    with pytest.raises(StateError, match=r"cost-first has format 2.*upgrade"):
+    with pytest.raises(StateError, match=r"cost-first has format version 2.*upgrade"):
         journal.first_store("avro")

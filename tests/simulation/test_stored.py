@@ -51,7 +51,7 @@ async def write_sample():
         ],
         "letters": list(world.letters().values()),
     }
-    folder = STORED / f"service-v{wire.VERSION}"
+    folder = STORED / f"service-v{wire.SHUFFLE_RECORD.version}"
     folder.mkdir(parents=True)
     (folder / "kafka.json").write_text(json.dumps(sample, indent=1) + "\n")
 

@@ -336,7 +336,7 @@ def test_unusable_places_and_damaged_files_are_explained(tmp_path):
             query(tmp_path / "out")
     manifest = tmp_path / "out/_streamgom/manifest.json"
     manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(StateError, match=r"has format 2.*upgrade"):
+    with pytest.raises(StateError, match=r"has format version 2.*upgrade"):
         query(tmp_path / "out")
     manifest.write_text("[")
     with pytest.raises(StateError, match="is damaged"):

@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamgom.errors import StateError
-from streamgom.shuffle.wire import Bytes, frame, unframe
+from streamgom.model.stored import Fields, Format, Items
+from streamgom.shuffle.frames import Bytes, frame, unframe
+
+CHECKPOINT = Format(1)
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class Place:
     checksum: int
 
 
+STORED_PLACE = Fields(Place, id="id", start="start", stop="stop", size="size", checksum="checksum")
+_PLACES = Items(STORED_PLACE)
+
+
 @dataclass(eq=False)
 class Blob:
     """Bytes that never change, and so are stored once."""
@@ -34,7 +41,9 @@ class Blob:
     def chunks(self, blob_id: str, body_bytes: int) -> list[bytes]:
         data = memoryview(self.data)
         return [
-            frame({"kind": "chunk", "id": blob_id, "at": at}, data[at : at + body_bytes])
+            frame(
+                CHECKPOINT, {"kind": "chunk", "id": blob_id, "at": at}, data[at : at + body_bytes]
+            )
             for at in range(0, len(data) or 1, body_bytes)
         ]
 
@@ -68,20 +77,21 @@ class Checkpoint:
     def head(self) -> Blob:
         """Every other blob must have been stored."""
         places = {
-            "state": [blob.place for blob in self.state],
+            "state": _PLACES.encode(blob.place for blob in self.state),
             "outboxes": {
-                sink: [blob.place for blob in blobs] for sink, blobs in self.outboxes.items()
+                sink: _PLACES.encode(blob.place for blob in blobs)
+                for sink, blobs in self.outboxes.items()
             },
         }
-        return Blob(frame({"kind": "checkpoint", "facts": self.facts, **places}))
+        return Blob(frame(CHECKPOINT, {"kind": "checkpoint", "facts": self.facts, **places}))
 
     @classmethod
     def from_head(cls, head: Blob, where: str) -> "Checkpoint":
         """Its blobs have places, and no data until they are filled."""
-        fields, _ = unframe(head.data, where)
-        merger, waiting, inbox = (Blob(b"", Place(**place)) for place in fields["state"])
+        fields, _ = unframe(CHECKPOINT, head.data, where)
+        merger, waiting, inbox = (Blob(b"", place) for place in _PLACES.decode(fields["state"]))
         outboxes = {
-            sink: [Blob(b"", Place(**place)) for place in places]
+            sink: [Blob(b"", place) for place in _PLACES.decode(places)]
             for sink, places in fields["outboxes"].items()
         }
         return cls(fields["facts"], merger, waiting, inbox, outboxes)
@@ -100,7 +110,7 @@ def fill(blobs: Iterable[Blob], records: Iterable[Bytes], where: str) -> None:
     wanted = {blob.place.id: (blob, blob.place) for blob in blobs if blob.place}
     chunks: dict[str, dict[int, Bytes]] = {blob_id: {} for blob_id in wanted}
     for record in records:
-        header, body = unframe(record, where)
+        header, body = unframe(CHECKPOINT, record, where)
         if header["id"] in chunks:
             chunks[header["id"]][header["at"]] = body
     for blob_id, (blob, place) in wanted.items():

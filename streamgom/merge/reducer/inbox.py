@@ -3,8 +3,10 @@
 from collections import defaultdict, deque
 from dataclasses import replace
 
+from streamgom.merge.reducer.checkpoint import CHECKPOINT
 from streamgom.merge.reducer.watermarks import Frontier
 from streamgom.shuffle import wire
+from streamgom.shuffle.frames import frame_several, unframe_several
 from streamgom.shuffle.wire import Segment
 
 
@@ -47,10 +49,10 @@ class Inbox:
         parts = [part for sending in self._parts.values() for part in sending.values()]
         accepted = [segment for queue in self._accepted.values() for segment in queue]
         records = [wire.encode(segment) for segment in parts + accepted]
-        return wire.frame_several({"kind": "inbox"}, records)
+        return frame_several(CHECKPOINT, {"kind": "inbox"}, records)
 
     def restore(self, snapshot: bytes) -> None:
-        for record in wire.unframe_several(snapshot, "a checkpoint")[1]:
+        for record in unframe_several(CHECKPOINT, snapshot, "a checkpoint")[1]:
             segment = wire.decode(record, "a checkpoint")
             assert isinstance(segment, Segment)
             if segment.parts > 1:

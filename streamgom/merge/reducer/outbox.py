@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from streamgom.merge.packing import pack, unpack
 from streamgom.merge.reducer.checkpoint import Blob
 from streamgom.model.arrays import concat
+from streamgom.model.stored import Fields
 
 # These decide where files are cut, and so belong to the format's version.
 _LOOK_EVERY_EVENTS = 1 << 18
@@ -71,11 +72,22 @@ class Outbox:
         if self._fresh:
             self._packed.append(Blob(pack({"rows": concat(self._fresh)})))
             self._fresh = []
-        facts = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return facts, list(self._packed)
+        return STORED_OUTBOX.encode(self), list(self._packed)
 
     def restore(self, blobs: list[Blob]) -> None:
         self._packed = list(blobs)
+
+
+STORED_OUTBOX = Fields(
+    Outbox,
+    file_rows="file_rows",
+    file_bytes="file_bytes",
+    since="since",
+    rows="rows",
+    weight="weight",
+    unlooked="unlooked",
+    filled_at="filled_at",
+)
 
 
 def weigh(column: pa.Array) -> int:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-import orjson
-
-from streamgom.merge.reducer.checkpoint import Place
+from streamgom.merge.reducer.checkpoint import STORED_PLACE, Place
 from streamgom.merge.reducer.reducer import Reducer
 from streamgom.merge.reducer.watermarks import Activity
-from streamgom.shuffle.wire import VERSION, read_metadata
+from streamgom.model.stored import Fields, Format
+from streamgom.shuffle.commits import read_metadata
+
+REDUCER_COMMIT = Format(1)
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,25 @@ class Standing:
         )
 
     def to_metadata(self) -> str:
-        return orjson.dumps({"v": VERSION, **vars(self)}).decode()
+        return REDUCER_COMMIT.to_json(_STORED.encode(self)).decode()
 
     @classmethod
     def from_metadata(cls, metadata: str) -> "Standing":
-        fields = read_metadata(metadata, "an offset of the reducers' group")
-        return cls(head=Place(**fields.pop("head")), **fields)
+        return _STORED.decode(read_metadata(REDUCER_COMMIT, metadata, "reducers"))
+
+
+_STORED = Fields(
+    Standing,
+    pipeline="pipeline",
+    head=("head", STORED_PLACE),
+    position="position",
+    watermark="watermark",
+    slowest="slowest",
+    activity="activity",
+    open_keys="open_keys",
+    pending_events="pending_events",
+    results="results",
+    unpublished="unpublished",
+    late="late",
+    worst_delay="worst_delay",
+)

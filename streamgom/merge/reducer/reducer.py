@@ -6,7 +6,7 @@ files under the same names, and writing them again changes nothing.
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 import numpy as np
@@ -17,17 +17,19 @@ from streamgom.merge.merger import Merger
 from streamgom.merge.packing import pack, unpack
 from streamgom.merge.reducer.checkpoint import Blob, Checkpoint
 from streamgom.merge.reducer.inbox import Inbox
-from streamgom.merge.reducer.outbox import Outbox
+from streamgom.merge.reducer.outbox import STORED_OUTBOX, Outbox
 from streamgom.merge.reducer.waiting import Waiting
-from streamgom.merge.reducer.watermarks import Feed, Frontier
+from streamgom.merge.reducer.watermarks import STORED_WATERMARKS, Frontier
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import BEFORE_ALL, KEY, NEVER, TIME
 from streamgom.model.job import Cause, Job
 from streamgom.model.lists import Lists
+from streamgom.model.stored import Fields
 from streamgom.shuffle import wire
 from streamgom.shuffle.bodies import OFFSET, Summary, Window, offsets_in, unpack_bodies
 from streamgom.shuffle.dead_letters import Letter
-from streamgom.shuffle.wire import Bytes, Message, Report, Roll, Segment, Switch
+from streamgom.shuffle.frames import Bytes
+from streamgom.shuffle.wire import Message, Report, Roll, Segment, Switch
 from streamgom.sink.routing import Placement
 
 #: What a record counts for beside its events, as a watermark alone can finish results.
@@ -74,6 +76,11 @@ class Tally:
     worst_delay: int = 0
     #: Events since the last close.
     unclosed: int = 0
+
+
+_STORED_TALLY = Fields(
+    Tally, results="results", late="late", worst_delay="worst_delay", unclosed="unclosed"
+)
 
 
 class Reducer:
@@ -137,8 +144,8 @@ class Reducer:
         facts = {
             "offset": self.offset,
             "placement": self.placement.to_text(),
-            "frontier": asdict(self.frontier),
-            "tally": asdict(self.tally),
+            "frontier": STORED_WATERMARKS.encode(self.frontier),
+            "tally": _STORED_TALLY.encode(self.tally),
             "outboxes": {sink: facts for sink, (facts, _) in outboxes.items()},
         }
         rows = {sink: blobs for sink, (_, blobs) in outboxes.items()}
@@ -149,9 +156,8 @@ class Reducer:
     def restore(cls, setup: Setup, number: int, checkpoint: Checkpoint) -> "Reducer":
         """`setup.placement` is the checkpoint's, as the sinks of today's config read it."""
         reducer, facts = cls(setup, number), checkpoint.facts
-        reducer.offset, reducer.tally = facts["offset"], Tally(**facts["tally"])
-        feeds = [Feed(**feed) for feed in facts["frontier"]["feeds"]]
-        reducer.frontier = Frontier(**{**facts["frontier"], "feeds": feeds})
+        reducer.offset, reducer.tally = facts["offset"], _STORED_TALLY.decode(facts["tally"])
+        reducer.frontier = STORED_WATERMARKS.decode(facts["frontier"])
         parts = unpack(checkpoint.merger.data)
         reducer.merger = Merger.restore(setup.job, parts, reducer.frontier.watermark)
         reducer._saved = checkpoint.merger
@@ -164,7 +170,8 @@ class Reducer:
             zip(sorted(stored - setup.batched), sorted(setup.batched - stored), strict=False)
         )
         for sink in stored & (setup.batched | heirs.keys()):
-            outbox = reducer.outboxes[heirs.get(sink, sink)] = Outbox(**facts["outboxes"][sink])
+            outbox = STORED_OUTBOX.decode(facts["outboxes"][sink])
+            reducer.outboxes[heirs.get(sink, sink)] = outbox
             outbox.restore(checkpoint.outboxes[sink])
         return reducer
 

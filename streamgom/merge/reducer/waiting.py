@@ -7,10 +7,11 @@ one segment that it need not split.
 from dataclasses import dataclass
 
 from streamgom.merge.merge import join_lists
+from streamgom.merge.reducer.checkpoint import CHECKPOINT
 from streamgom.model.events import NEVER
 from streamgom.model.lists import Lists
-from streamgom.shuffle import wire
 from streamgom.shuffle.bodies import Summary, Window, unpack_bodies
+from streamgom.shuffle.frames import Bytes, frame_several, unframe_several
 
 #: The last opening takes all that is left, or one stamp far ahead would keep its body for ever.
 _MOST_OPENINGS = 4
@@ -37,7 +38,7 @@ class Waiting:
     def nbytes(self) -> int:
         return sum(len(held.body) for held in self._held)
 
-    def add(self, body: wire.Bytes) -> None:
+    def add(self, body: Bytes) -> None:
         summary = Summary.of(body)
         # A copy, as a view would keep its whole fetch in memory.
         self._held.append(_Held(bytes(body), summary.events, summary.earliest))
@@ -61,9 +62,9 @@ class Waiting:
     def snapshot(self) -> bytes:
         facts = [(held.events, held.since, held.openings) for held in self._held]
         bodies = [held.body for held in self._held]
-        return wire.frame_several({"kind": "waiting", "facts": facts}, bodies)
+        return frame_several(CHECKPOINT, {"kind": "waiting", "facts": facts}, bodies)
 
     def restore(self, snapshot: bytes) -> None:
-        header, bodies = wire.unframe_several(snapshot, "a checkpoint")
+        header, bodies = unframe_several(CHECKPOINT, snapshot, "a checkpoint")
         pairs = zip(bodies, header["facts"], strict=True)
         self._held = [_Held(bytes(body), *facts) for body, facts in pairs]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.stored import Fields, Items
 from streamgom.shuffle.wire import Report, Segment
 
 #: Why a partition counts towards the watermark: a replay has more to write to it, it has yet to
@@ -113,3 +114,22 @@ class Frontier:
     def _settle(self) -> None:
         if (slowest := self.slowest()) is not None:
             self.watermark = max(self.watermark, self.feeds[slowest].watermark)
+
+
+_STORED_FEED = Fields(
+    Feed,
+    next="next",
+    watermark="watermark",
+    idle="idle",
+    expired="expired",
+    idle_after="idle_after",
+    released="released",
+    at_end="at_end",
+)
+STORED_WATERMARKS = Fields(
+    Frontier,
+    feeds=("feeds", Items(_STORED_FEED, list)),
+    watermark="watermark",
+    wave="wave",
+    wave_partitions="wave_partitions",
+)

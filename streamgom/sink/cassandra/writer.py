@@ -23,7 +23,7 @@ from streamgom.sink.cassandra.tables import Lookups, Table, Tables
 #: In a payload, the lengths of the lists that are in child rows.
 CHILDREN = "_children"
 #: How such a payload begins.
-WITH_CHILDREN = f'{{"{payload.VERSION_NAME}":{payload.VERSION},"{CHILDREN}":'
+WITH_CHILDREN = f'{{"{payload.VERSION_NAME}":{payload.PAYLOAD.version},"{CHILDREN}":'
 _ROWS_AT_ONCE = 16_384
 
 
