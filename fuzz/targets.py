@@ -178,7 +178,7 @@ def kafka_batch(data):
     end = 12 + int.from_bytes(data[8:12])
     raw = data[:17] + crc32c(data[21:end]).to_bytes(4) + data[21:]
     with suppress(StateError):
-        for _, found, stamps in Fetched(TopicPartition("input", 0), 0, raw, [(1, 0)]).pieces():
+        for _, found, stamps in Fetched(TopicPartition("input", 0), 0, raw, [(1, 0)]).ranges():
             assert ((found.starts >= 0) & (found.starts <= found.ends)).all()
             assert (found.ends <= found.data.size).all()
             if stamps is not None:

@@ -13,7 +13,7 @@ from streamgom.model.events import BEFORE_ALL
 _STEPS = 24
 
 
-class Drift:
+class Alignment:
     def __init__(self, budget_bytes: int, idle_seconds: float) -> None:
         self._budget_bytes = budget_bytes
         # Reducers count every partition as active for up to this long after all were idle.
@@ -36,13 +36,13 @@ class Drift:
     def _active_clocks(self, partitions: Sequence[Progress], now: float) -> list[int]:
         if all(progress.idle for progress in partitions):
             self._waking_until = now + self._waking_seconds
-        wave, held = max((progress.wave, progress.wave_partitions) for progress in partitions)
+        epoch, held = max((progress.epoch, progress.epoch_partitions) for progress in partitions)
         return [
             progress.clock.time
             for partition, progress in enumerate(partitions)
             if not progress.idle
-            or (partition < held and progress.released < wave)
-            or (now < self._waking_until and not progress.resting)
+            or (partition < held and progress.released < epoch)
+            or (now < self._waking_until and not progress.epoch_done)
         ]
 
 

@@ -22,7 +22,7 @@ from streamgom.model.records import Account, Decoded, Records
 from streamgom.model.stamps import parse_stamps
 from streamgom.shuffle import wire
 from streamgom.shuffle.bodies import pack_bodies
-from streamgom.shuffle.dead_letters import Letter
+from streamgom.shuffle.dead_letters import DeadLetter
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Chunk:
 
 
 @dataclass
-class Outcome:
+class Segmented:
     """The progress may be committed once the rest has been stored."""
 
     progress: Progress
     #: Records for the shuffle topic in order, each with its reducer.
     shuffle: list[tuple[int, bytes]] = field(default_factory=list)
-    letters: list[Letter] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
 
 
 class Segmenter:
@@ -60,27 +60,27 @@ class Segmenter:
             lambda layout: decoder_for(layout, config.input, job.fields)
         )
 
-    def process(self, progress: Progress, chunk: Chunk) -> Outcome:
-        outcome = Outcome(replace(progress, idle=False))
+    def process(self, progress: Progress, chunk: Chunk) -> Segmented:
+        segmented = Segmented(replace(progress, idle=False))
         if chunk.stamps is None:
-            outcome.progress = replace(
-                outcome.progress, resting=progress.resting and not chunk.records
+            segmented.progress = replace(
+                segmented.progress, epoch_done=progress.epoch_done and not chunk.records
             )
             decoded = self._decode(None, chunk.records, chunk.partition)
-            self._send(outcome, chunk, self._judge(outcome, chunk, decoded))
-            return outcome
+            self._send(segmented, chunk, self._judge(segmented, chunk, decoded))
+            return segmented
 
         stamps = parse_stamps(chunk.stamps)
         fresh, _ = stamps.fresh(progress.mark)
         for part in Stamped(chunk.records, stamps, np.flatnonzero(fresh)).cut_after_ends():
             end = part.end_offset
             stop = chunk.stop if end is None else end + 1
-            if stop > outcome.progress.offset:
-                outcome.progress = part.follow_waves(outcome.progress)
-                events = self._judge(outcome, chunk, part.decode(chunk.partition, self._decode))
+            if stop > segmented.progress.offset:
+                segmented.progress = part.follow_epochs(segmented.progress)
+                events = self._judge(segmented, chunk, part.decode(chunk.partition, self._decode))
                 events = part.place(events) if len(events) else events
-                self._send(outcome, replace(chunk, stop=stop), events, end=end is not None)
-        return outcome
+                self._send(segmented, replace(chunk, stop=stop), events, end=end is not None)
+        return segmented
 
     def _decode(self, layout: bytes | None, records: Records, partition: int) -> Decoded:
         """Text stays in the records where it can: only its distinct values are copied later."""
@@ -89,37 +89,37 @@ class Segmenter:
             return decoder.decode(records, partition, views=True)
         return decoder.decode(records, partition)
 
-    def _judge(self, outcome: Outcome, chunk: Chunk, decoded: Decoded) -> pa.RecordBatch:
+    def _judge(self, segmented: Segmented, chunk: Chunk, decoded: Decoded) -> pa.RecordBatch:
         """Run the clock, account for every record, and give the events that are on time."""
-        events, clock = decoded.events, outcome.progress.clock
-        outcome.letters += [
-            Letter("rejected", row["reason"], chunk.partition, row["position"], row["record"])
+        events, clock = decoded.events, segmented.progress.clock
+        segmented.dead_letters += [
+            DeadLetter("rejected", row["reason"], chunk.partition, row["position"], row["record"])
             for row in decoded.rejects.to_pylist()
         ]
         if len(events):
             clock, late = clock.after(as_numpy(events.column(TIME)), self._lateness)
             if late.any():
-                outcome.letters += self._late(chunk, as_numpy(events.column(POSITION))[late])
+                segmented.dead_letters += self._late(chunk, as_numpy(events.column(POSITION))[late])
                 events = take_rows(events, as_arrow(np.flatnonzero(~late)))
         late_count = len(decoded.events) - len(events)
         account = Account(len(events), decoded.filtered, late_count, len(decoded.rejects))
-        progress = outcome.progress
-        outcome.progress = replace(progress, clock=clock, account=progress.account + account)
+        progress = segmented.progress
+        segmented.progress = replace(progress, clock=clock, account=progress.account + account)
         return events
 
-    def _late(self, chunk: Chunk, offsets: Int64s) -> list[Letter]:
+    def _late(self, chunk: Chunk, offsets: Int64s) -> list[DeadLetter]:
         records, data = chunk.records, memoryview(chunk.records.data)
         rows = np.searchsorted(records.positions, offsets)
         places = zip(offsets.tolist(), records.starts[rows], records.ends[rows], strict=True)
         return [
-            Letter("late", self._late_reason, chunk.partition, offset, bytes(data[start:end]))
+            DeadLetter("late", self._late_reason, chunk.partition, offset, bytes(data[start:end]))
             for offset, start, end in places
         ]
 
     def _send(
-        self, outcome: Outcome, chunk: Chunk, events: pa.RecordBatch, end: bool = False
+        self, segmented: Segmented, chunk: Chunk, events: pa.RecordBatch, end: bool = False
     ) -> None:
-        progress, bodies = outcome.progress, [b""] * self._settings.reducers
+        progress, bodies = segmented.progress, [b""] * self._settings.reducers
         if len(events):
             segment = order(group(events))
             bodies, size = pack_bodies(segment, list(map(len, cut(segment, len(bodies)))))
@@ -132,12 +132,12 @@ class Segmenter:
             progress.offset,
             chunk.stop,
             progress.clock.watermark(self._lateness),
-            progress.wave,
-            progress.wave_partitions,
+            progress.epoch,
+            progress.epoch_partitions,
             progress.released,
             end,
         )
         for reducer, body in enumerate(bodies):
             parts = replace(header, body=body).split(wire.BODY_BYTES)
-            outcome.shuffle += [(reducer, wire.encode(part)) for part in parts]
-        outcome.progress = replace(progress, offset=chunk.stop)
+            segmented.shuffle += [(reducer, wire.encode(part)) for part in parts]
+        segmented.progress = replace(progress, offset=chunk.stop)

@@ -8,7 +8,7 @@ LONGEST_STEP = 2_000_000
 
 
 @dataclass
-class Silence:
+class IdleTimer:
     """Times are microseconds."""
 
     #: The silence that makes a partition idle.
@@ -26,13 +26,13 @@ class Silence:
     def end(self) -> None:
         self.length, self._looked_at, self._reported = 0, None, None
 
-    def go_on(self, now: int, *, resting: bool) -> bool:
+    def go_on(self, now: int, *, epoch_done: bool) -> bool:
         """The partition was seen at its end offset. True if it is time for a report."""
         if self._looked_at is not None:
             self.length += min(now - self._looked_at, LONGEST_STEP)
         self._looked_at = now
         if self._reported is None:
-            due = resting or self.length >= self.idle
+            due = epoch_done or self.length >= self.idle
         else:
             # Reports repeat because a reducer that wakes wants to see the silence again.
             due = self.length - self._reported >= self.idle // 2

@@ -17,26 +17,26 @@ Ahead = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True)
 class Progress:
-    """Down to `resting`, it follows from the partition's records alone. The rest only advises."""
+    """Down to `epoch_done`, it follows from the records alone. The rest only advises."""
 
     #: The token of the pipeline that it belongs to.
     pipeline: str
     offset: int
     clock: Clock = field(default_factory=Clock)
     account: Account = field(default_factory=Account)
-    #: The latest stamp of replay, how many partitions its wave writes, and the last finished wave.
+    #: The latest stamp of replay, how many partitions its epoch writes, and the last one finished.
     mark: Mark = START_MARK
-    wave_partitions: int = 0
+    epoch_partitions: int = 0
     released: int = -1
-    #: Whether the last record finished a wave, so that no silence is needed to be idle.
-    resting: bool = False
+    #: Whether the last record finished an epoch, so that no silence is needed to be idle.
+    epoch_done: bool = False
 
     idle: bool = False
     ahead: Ahead = ()
     hot: HotKeys = field(default_factory=HotKeys)
 
     @property
-    def wave(self) -> int:
+    def epoch(self) -> int:
         return self.mark[0]
 
     def to_metadata(self) -> str:
@@ -56,9 +56,9 @@ _STORED = Fields(
         Fields(Account, events="events", filtered="filtered", late="late", rejected="rejected"),
     ),
     mark=("mark", Items()),
-    wave_partitions="wave_partitions",
+    epoch_partitions="wave_partitions",
     released="released",
-    resting="resting",
+    epoch_done="resting",
     idle="idle",
     ahead=("ahead", Items(Items())),
     hot=("hot", Fields(HotKeys, events="events", counts=("counts", Items(Items())))),

@@ -34,16 +34,16 @@ class Stamped:
             return int(self.records.positions[self.rows[-1]])
         return None
 
-    def follow_waves(self, progress: Progress) -> Progress:
+    def follow_epochs(self, progress: Progress) -> Progress:
         stamps, kinds = self.stamps, self.stamps.kinds[self.rows]
         for row in self.rows[kinds <= Kind.END][-1:].tolist():
-            progress = replace(progress, mark=(int(stamps.waves[row]), int(stamps.sequences[row])))
+            progress = replace(progress, mark=(int(stamps.epochs[row]), int(stamps.sequences[row])))
         for row in self.rows[(kinds >= Kind.HOLD) & (kinds <= Kind.END)].tolist():
-            progress = replace(progress, wave_partitions=int(stamps.positions[row]))
+            progress = replace(progress, epoch_partitions=int(stamps.positions[row]))
             if stamps.kinds[row] != Kind.HOLD:
-                progress = replace(progress, released=int(stamps.waves[row]))
+                progress = replace(progress, released=int(stamps.epochs[row]))
         if len(kinds):
-            progress = replace(progress, resting=int(kinds[-1]) in (Kind.RELEASE, Kind.END))
+            progress = replace(progress, epoch_done=int(kinds[-1]) in (Kind.RELEASE, Kind.END))
         return progress
 
     def decode(

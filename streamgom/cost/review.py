@@ -16,7 +16,7 @@ from streamgom.cost.reads import declared_reads
 from streamgom.cost.recorder import Recorder, holdings_of, periods_of
 from streamgom.cost.tuning import Tuning
 from streamgom.errors import StateError, StreamgomError
-from streamgom.sink.routing import Placement, change_to
+from streamgom.sink.routing import Routing, change_to
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Reviewer:
         #: What is to follow each store, as of the last review.
         self._next: dict[str, Choice] = {}
 
-    def first(self) -> Placement:
+    def first(self) -> Routing:
         workload = self._config.workload
         ruled = by_rules(declared_reads(workload), self._candidates).store
         store = self._journal.first_store(workload.store or ruled)
@@ -47,7 +47,7 @@ class Reviewer:
                 f"the pipeline's first results went to {store}, which sink.choose no longer "
                 "lists; list it again, and set workload.store to stop writing to it"
             )
-        return Placement.always(store)
+        return Routing.always(store)
 
     def note(self, store: str, rows: pa.RecordBatch) -> None:
         """Record the periods before their rows are written, so that no crash leaves one out."""
@@ -59,7 +59,7 @@ class Reviewer:
     def count(self, rows: pa.RecordBatch) -> None:
         self._recorder.add(rows)
 
-    def review(self, placement: Placement, now: float) -> str | None:
+    def review(self, routing: Routing, now: float) -> str | None:
         period = self._config.workload.period
         with self._lock:
             if self._due is None or now >= self._due:
@@ -68,7 +68,7 @@ class Reviewer:
                     self._learn()
                 except StreamgomError as error:
                     log.warning("the choice of store was not reviewed: %s", error)
-            (current,) = placement.latest
+            (current,) = routing.latest
             chosen = self._next.get(current)
         if chosen is None or chosen.store == current:
             return None

@@ -22,7 +22,7 @@ from streamgom.model.records import Account, InputFile
 from streamgom.model.threads import map_ahead, thread_pool
 
 
-class Output(Protocol):
+class ResultWriter(Protocol):
     def write(self, rows: pa.RecordBatch) -> None: ...
 
     def reject(self, rows: pa.RecordBatch) -> None: ...
@@ -81,7 +81,7 @@ class Summary:
 def run(
     config: Config,
     sources: Sequence[object],
-    output: Output | None = None,
+    output: ResultWriter | None = None,
     *,
     overwrite: bool = False,
     watcher: Watcher | None = None,
@@ -106,7 +106,7 @@ def run(
 
 
 def run_job(
-    job: Job, files: Sequence[InputFile], output: Output, config: Config, watcher: Watcher
+    job: Job, files: Sequence[InputFile], output: ResultWriter, config: Config, watcher: Watcher
 ) -> Summary:
     watcher.opened(files)
     with closing(Passes(job, output, config, watcher)) as passes:
@@ -125,7 +125,7 @@ def run_job(
 class Passes:
     """The two passes of one run: `read`, as often as needed, and then `merge`."""
 
-    def __init__(self, job: Job, output: Output, config: Config, watcher: Watcher) -> None:
+    def __init__(self, job: Job, output: ResultWriter, config: Config, watcher: Watcher) -> None:
         self.budget = Budget.of(config.run)
         self.reports: list[FileReport] = []
         self.results = 0

@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamgom.formats import limits
 from streamgom.formats.filters import passing
 from streamgom.formats.scan._scan import Kind, Outcome
-from streamgom.formats.scan.program import Output
+from streamgom.formats.scan.program import OutputColumn
 from streamgom.formats.times import to_utc
 from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_arrow, as_numpy, null_batch, offsets_of, spread, strings
@@ -79,7 +79,7 @@ class Finisher:
         columns.append(pa.Array.from_buffers(pa.binary(), len(records), buffers))
         return pa.record_batch(columns, schema=REJECTS)
 
-    def _reason(self, outcome: int, column: int, outputs: Sequence[Output]) -> str:
+    def _reason(self, outcome: int, column: int, outputs: Sequence[OutputColumn]) -> str:
         if outcome in _REASONS:
             return _REASONS[Outcome(outcome)]
         output = outputs[column]

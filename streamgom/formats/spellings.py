@@ -10,7 +10,7 @@ from streamgom.errors import InputError
 from streamgom.formats.decoders import text_decoder
 from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Kind, Outcome, Scanner
-from streamgom.formats.scan.program import Output
+from streamgom.formats.scan.program import OutputColumn
 from streamgom.formats.times import DAY_FIRST, MONTH_FIRST
 from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_numpy, valid_mask
@@ -78,7 +78,7 @@ def _settle_time(layout: Layout, wanted: Wanted, sample: Records, look: Look) ->
 def _choose(
     first: Layout,
     second: Layout,
-    outputs: list[Output],
+    outputs: list[OutputColumn],
     wanted: Wanted,
     samples: Iterable[Records],
     advice: str,
@@ -103,12 +103,14 @@ def _choose(
     return first
 
 
-def _read(layout: Layout, output: Output, wanted: Wanted, records: Records) -> tuple[pa.Array, int]:
+def _read(
+    layout: Layout, output: OutputColumn, wanted: Wanted, records: Records
+) -> tuple[pa.Array, int]:
     """One column with a row a record, and how many of its values were unreadable."""
     program = replace(text_decoder(layout, wanted).program, outputs=(output,), lenient=True)
     arrays, outcomes, _, _ = Scanner(program).read(records.data, records.starts, records.ends)
     return arrays[0], int(np.count_nonzero(outcomes == Outcome.UNREADABLE))
 
 
-def _as_text(output: Output, slot: int) -> Output:
+def _as_text(output: OutputColumn, slot: int) -> OutputColumn:
     return replace(output, kind=Kind.TEXT, type=pa.string(), slots=(slot,))

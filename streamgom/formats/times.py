@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.formats.scan._scan import Epoch, Kind, Outcome, Scanner
-from streamgom.formats.scan.program import Output, Program, TimeRule
+from streamgom.formats.scan.program import OutputColumn, Program, TimeRule
 from streamgom.model.arrays import as_arrow, as_numpy, strings
 from streamgom.model.events import EARLIEST, LATEST, TIME, Int64s, Mask
 
@@ -56,7 +56,9 @@ def time_rule(time_format: str | None) -> TimeRule:
 
 def read_time(text: str, time_format: str | None, timezone: str | None) -> int | None:
     """One time, written in `time_format` or in any form that needs none."""
-    outputs = (Output(TIME, TIME, Kind.INSTANT, pa.int64(), (0,), required=True, nullable=False),)
+    outputs = (
+        OutputColumn(TIME, TIME, Kind.INSTANT, pa.int64(), (0,), required=True, nullable=False),
+    )
     cells = {0: strings([text]).view(pa.binary())}
     # 20260105 is a date rather than a second in 1970.
     usual = "iso" if re.fullmatch(r"(19|20)\d{6}", text) else None

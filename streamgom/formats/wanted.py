@@ -11,7 +11,7 @@ from streamgom.formats import names
 from streamgom.formats.filters import filters_of
 from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Kind, Slot
-from streamgom.formats.scan.program import MOST_SLOTS, Output, Program
+from streamgom.formats.scan.program import MOST_SLOTS, OutputColumn, Program
 from streamgom.formats.times import time_rule
 from streamgom.model.events import KEY, ORDER, TIME, Field
 
@@ -61,7 +61,7 @@ class Wanted:
     def mask(self, *sources: str) -> int:
         return sum({1 << self.slots[source] for source in sources if source in self.slots})
 
-    def sources_of(self, output: Output) -> list[str]:
+    def sources_of(self, output: OutputColumn) -> list[str]:
         """The fields that a column is made of, or may be worked out from."""
         own = [source for source, slot in self.slots.items() if slot in output.slots]
         others = [other for source in own for other in _SOURCES.get(source, ())]
@@ -113,14 +113,16 @@ class Wanted:
         type: pa.DataType,
         required: bool,
         nullable: bool,
-    ) -> Output:
+    ) -> OutputColumn:
         slots = tuple(map(self._slot, sources))
         is_text = kind in (Kind.KEY, Kind.TEXT)
         addresses = [source for source in sources if is_text and names.holds_address(source)]
         if addresses and self.settings.trusted_proxies:
             self._slot("forwarded_for")
         source = ("+" if kind == Kind.INSTANT else ",").join(sources)
-        return Output(name, source, kind, type, slots, self.mask(*addresses), required, nullable)
+        return OutputColumn(
+            name, source, kind, type, slots, self.mask(*addresses), required, nullable
+        )
 
     def _slot(self, source: str) -> int:
         if source not in self.slots:

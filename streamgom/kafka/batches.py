@@ -32,7 +32,7 @@ _BATCH = np.dtype(
 _CODEC_BITS, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
 
 
-class Piece(NamedTuple):
+class RecordRange(NamedTuple):
     """A partition's committed records below the offset `stop`. A null value is an empty record."""
 
     stop: int
@@ -58,7 +58,7 @@ class Fetched:
         self._batches = self._unread = _batches.index(raw).view(_BATCH).ravel()
         self.next_offset = int(self._batches["next"].max(initial=start))
 
-    def pieces(self) -> Iterator[Piece]:
+    def ranges(self) -> Iterator[RecordRange]:
         """At least one, each of whole batches. The last stops at `next_offset`."""
         batches = self._batches
         if len(batches) == 0 or (batches["magic"] != 2).any():
@@ -72,7 +72,7 @@ class Fetched:
         while len(self._unread):
             yield self._next_piece()
 
-    def _next_piece(self) -> Piece:
+    def _next_piece(self) -> RecordRange:
         codecs = self._unread["attributes"] & _CODEC_BITS
         starts, stops = _columns(self._unread, "start", "stop")
         try:
@@ -96,10 +96,10 @@ class Fetched:
             raise self._damaged(f"are malformed ({error})") from None
         records = Records(data, value_starts, value_ends, offsets)
         if not stamped.any():
-            return Piece(stop, records, None)
+            return RecordRange(stop, records, None)
         parts = [np.packbits(stamped, bitorder="little"), stamp_offsets, stamp_bytes]
         stamps = pa.Array.from_buffers(pa.binary(), len(records), list(map(pa.py_buffer, parts)))
-        return Piece(stop, records, stamps)
+        return RecordRange(stop, records, stamps)
 
     def _committed(self) -> Mask:
         """Which batches hold data that was not rolled back."""

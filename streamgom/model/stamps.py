@@ -1,7 +1,7 @@
 """The stamp: the Kafka header by which a replayed record is decoded, placed and deduplicated.
 
-A stamp is `FIXED`, followed by the file's layout. In every wave, each partition gets a `HOLD`, its
-records in time order, and a `RELEASE` or an `END`, all with rising `(wave, sequence)`. A task that
+A stamp is `FIXED`, followed by the file's layout. In every epoch, each partition gets a `HOLD`, its
+records in time order, and a `RELEASE` or an `END`, all with rising `(epoch, sequence)`. A task that
 runs again writes the same stamps again, so whatever does not rise is a repeat.
 """
 
@@ -30,14 +30,14 @@ FIXED = np.dtype(
     ]
 )
 
-#: The highest `(wave, sequence)` that a partition has shown.
+#: The highest `(epoch, sequence)` that a partition has shown.
 Mark = tuple[int, int]
 START_MARK: Mark = (-1, -1)
 
 
 class Kind(IntEnum):
     DATA = 0
-    #: A wave has begun: none of its partitions is idle until that partition is released.
+    #: An epoch has begun: none of its partitions is idle until that partition is released.
     HOLD = 1
     RELEASE = 2
     #: A release that also closes the open results, once every partition has brought it.
@@ -49,10 +49,10 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Stamps:
-    """A row a record. In a control record, `positions` holds the wave's number of partitions."""
+    """A row a record. In a control record, `positions` holds the epoch's number of partitions."""
 
     kinds: npt.NDArray[np.uint8]
-    waves: Int64s
+    epochs: Int64s
     sequences: Int64s
     sources: Int64s
     positions: Int64s
@@ -64,21 +64,21 @@ class Stamps:
         """Which records are not repeats, and the partition's mark after them."""
         fresh = self.kinds > Kind.END
         stamped = np.flatnonzero(~fresh)
-        for rows in np.split(stamped, np.flatnonzero(np.diff(self.waves[stamped])) + 1):
-            if len(rows) == 0 or (wave := int(self.waves[rows[0]])) < mark[0]:
+        for rows in np.split(stamped, np.flatnonzero(np.diff(self.epochs[stamped])) + 1):
+            if len(rows) == 0 or (epoch := int(self.epochs[rows[0]])) < mark[0]:
                 continue
-            before = mark[1] if wave == mark[0] else -1
+            before = mark[1] if epoch == mark[0] else -1
             highest = np.maximum.accumulate(np.concatenate([[before], self.sequences[rows]]))
             fresh[rows] = highest[1:] > highest[:-1]
-            mark = (wave, int(highest[-1]))
+            mark = (epoch, int(highest[-1]))
         return fresh, mark
 
 
 def stamp(
-    kind: Kind, wave: int, sequence: int, source: int = 0, position: int = 0, layout: bytes = b""
+    kind: Kind, epoch: int, sequence: int, source: int = 0, position: int = 0, layout: bytes = b""
 ) -> bytes:
     return (
-        np.array((STAMP.version, kind, wave, sequence, source, position), FIXED).tobytes() + layout
+        np.array((STAMP.version, kind, epoch, sequence, source, position), FIXED).tobytes() + layout
     )
 
 
@@ -91,11 +91,11 @@ def mark_of(header: bytes | None) -> Mark:
 
 
 def data_stamps(
-    wave: int, first_sequence: int, sources: Int64s, positions: Int64s
+    epoch: int, first_sequence: int, sources: Int64s, positions: Int64s
 ) -> npt.NDArray[np.uint8]:
     """The fixed part of consecutive records' stamps, a row of bytes each."""
     fixed = np.empty(len(positions), FIXED)
-    fixed["version"], fixed["kind"], fixed["wave"] = STAMP.version, Kind.DATA, wave
+    fixed["version"], fixed["kind"], fixed["wave"] = STAMP.version, Kind.DATA, epoch
     fixed["sequence"] = np.arange(first_sequence, first_sequence + len(positions))
     fixed["source"], fixed["position"] = sources, positions
     return fixed.view(np.uint8).reshape(-1, FIXED.itemsize)
@@ -123,9 +123,9 @@ def parse_stamps(headers: pa.Array) -> Stamps:
     numbers = [
         np.ascontiguousarray(fixed[name]) for name in ("wave", "sequence", "source", "position")
     ]
-    waves, sequences, sources, positions = numbers
+    epochs, sequences, sources, positions = numbers
     codes, layouts = _layouts(headers, kinds == Kind.DATA)
-    return Stamps(kinds, waves, sequences, sources, positions, codes, layouts)
+    return Stamps(kinds, epochs, sequences, sources, positions, codes, layouts)
 
 
 def _layouts(headers: pa.Array, is_data: Mask) -> tuple[Int64s, list[bytes]]:

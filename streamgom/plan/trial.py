@@ -17,7 +17,7 @@ FEWEST_KEYS = 200
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     results: float
     keys: float
     #: The most that were open at once, and the bytes of each.
@@ -50,7 +50,7 @@ class Trial:
             self._scale *= 2
             self._segments = [self._sampled(each) for each in self._segments]
 
-    def run(self, job: Job, moments: Sequence[int]) -> Outcome:
+    def run(self, job: Job, moments: Sequence[int]) -> TrialResult:
         """Open keys are counted at each of the `moments`."""
         merger, results = Merger(job), []
         for segment in self._segments:
@@ -61,7 +61,7 @@ class Trial:
             if merger.open_keys > open_keys:
                 open_keys, state_bytes = merger.open_keys, merger.snapshot()["open"].nbytes
         rows = concat([*results, merger.close("end")])
-        return Outcome(
+        return TrialResult(
             results=len(rows) * self._scale * self._offered / self._considered,
             keys=self._keys() * self._scale,
             open_keys=open_keys * self._scale,

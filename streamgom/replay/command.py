@@ -1,4 +1,4 @@
-"""`streamgom replay`: plans waves and runs their tasks in one process."""
+"""`streamgom replay`: plans epochs and runs their tasks in one process."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from typing import Protocol
 from streamgom.config import Config
 from streamgom.errors import ConfigError, StreamgomError, UnavailableError
 from streamgom.replay.dispatch import Attempt, Dispatch, all_of, open_dispatch
-from streamgom.replay.epochs import Task, Wave
+from streamgom.replay.epochs import Epoch, Task
 from streamgom.replay.sending import Pace
 from streamgom.replay.sources import refuse_pipes
 from streamgom.replay.watch import Watch
@@ -105,22 +105,22 @@ class _Command:
             ledger = await dispatch.log.read()
             if ledger.unfinished():
                 self.listener.note("An earlier replay is unfinished. Sending the rest of it first.")
-                await self._send(ledger.wave, fresh=False, pace=None)
-        survey, wave = plan
-        if wave:
-            self.listener.planned(wave.records)
-            pace = Pace(request.speed, wave.period, time.monotonic()) if request.speed else None
-            await self._send(wave, fresh=True, pace=pace)
+                await self._send(ledger.epoch, fresh=False, pace=None)
+        survey, epoch = plan
+        if epoch:
+            self.listener.planned(epoch.records)
+            pace = Pace(request.speed, epoch.period, time.monotonic()) if request.speed else None
+            await self._send(epoch, fresh=True, pace=pace)
         for warning in (*survey.warnings, *survey.refused.values()):
             self.listener.warn(str(warning))
         for name in [] if request.follow else survey.waiting:
             self.listener.warn(f"{name}: the last line is unfinished, and waits; --end takes it")
 
-    async def _send(self, wave: Wave | None, *, fresh: bool, pace: Pace | None) -> None:
+    async def _send(self, epoch: Epoch | None, *, fresh: bool, pace: Pace | None) -> None:
         dispatch = self.dispatch
         await dispatch.release_empty(await dispatch.log.read())
         ledger = await dispatch.log.read()
-        if wave is None or wave.id != ledger.wave_id or not (queues := ledger.unfinished()):
+        if epoch is None or epoch.id != ledger.epoch_id or not (queues := ledger.unfinished()):
             return
         width = len(queues) if pace else min(len(queues), MOST_WRITERS)
         memory = dispatch.config.run.memory // width
@@ -130,7 +130,7 @@ class _Command:
         async def drain(tasks: Sequence[Task]) -> StreamgomError | None:
             for task in tasks:
                 async with turn:
-                    if error := await dispatch.run(wave, task, how):
+                    if error := await dispatch.run(epoch, task, how):
                         return error
             return None
 
@@ -143,11 +143,11 @@ class _Command:
     async def _abandon(self) -> None:
         ledger = await self.dispatch.log.read()
         queues = ledger.unfinished()
-        if ledger.wave is None or not queues:
+        if ledger.epoch is None or not queues:
             self.listener.note("No replay is unfinished.")
             return
-        await self.dispatch.release(ledger.wave, [tasks[0].partition for tasks in queues])
-        for name in sorted({p.name for tasks in queues for task in tasks for p in task.pieces}):
+        await self.dispatch.release(ledger.epoch, [tasks[0].partition for tasks in queues])
+        for name in sorted({p.name for tasks in queues for task in tasks for p in task.splits}):
             self.listener.warn(f"{name}: what had not been sent is given up")
 
     def _count(self, records: int) -> None:

@@ -114,15 +114,15 @@ class Leader:
         self._dispatch, self._beat, self._observer = dispatch, beat, observer
         self._watch = Watch(dispatch.config.ingest.files, dispatch.opener)
         self._next_tick: float | None = None
-        #: Whether a tick still waits for the running wave to end.
+        #: Whether a tick still waits for the running epoch to end.
         self._owed = False
 
     async def take_turn(self, now: float) -> None:
         dispatch = self._dispatch
         ledger, first_turn = await dispatch.log.read(), self._next_tick is None
         if self._next_tick is None:
-            # A tick since the last wave was planned may have found no leader.
-            self._next_tick = self._tick_after(ledger.wave.id / 1000) if ledger.wave else now
+            # A tick since the last epoch was planned may have found no leader.
+            self._next_tick = self._tick_after(ledger.epoch.id / 1000) if ledger.epoch else now
         if tick := now >= self._next_tick:
             self._owed, self._next_tick = True, self._tick_after(now)
         planned = False
@@ -146,31 +146,31 @@ class Leader:
             return False
         if plan is None:
             return False
-        self._owed, (survey, wave) = False, plan
+        self._owed, (survey, epoch) = False, plan
         for name, refusal in survey.refused.items():
             log.error("file refused", extra={"file": name, "error": str(refusal)})
         for warning in survey.warnings:
             log.warning(warning)
         self._observer.files_refused(len(self._watch.refused))
-        if wave:
-            tasks = sum(bool(task.pieces) for own in wave.tasks for task in own)
+        if epoch:
+            tasks = sum(bool(task.splits) for own in epoch.tasks for task in own)
             log.info(
-                "wave planned", extra={"wave": wave.id, "records": wave.records, "tasks": tasks}
+                "wave planned", extra={"wave": epoch.id, "records": epoch.records, "tasks": tasks}
             )
-        return wave is not None
+        return epoch is not None
 
     async def _offer(self, is_new: bool) -> None:
         ledger = await self._dispatch.log.read()
-        if not (ledger.wave and ledger.unfinished()):
+        if not (ledger.epoch and ledger.unfinished()):
             return
-        if ledger.wave.paced:
+        if ledger.epoch.paced:
             log.warning("waiting for a `streamgom replay --speed`; if it died, run it again")
             return
         for partition, error in ledger.errors.items():
             log.error(
                 "a task has failed and holds the pipeline back; it is offered again at each tick. "
                 "Put the cause right, or give it up with `streamgom replay CONFIG --abandon`",
-                extra={"wave": ledger.wave.id, "partition": partition, "error": error},
+                extra={"wave": ledger.epoch.id, "partition": partition, "error": error},
             )
         await self._dispatch.release_empty(ledger)
         await offer_missing(self._dispatch, is_new)

@@ -1,4 +1,4 @@
-"""What the command, the controller and the replayers all do: plan a wave, and run its tasks."""
+"""What the command, the controller and the replayers all do: plan an epoch, and run its tasks."""
 
 import asyncio
 import time
@@ -21,8 +21,8 @@ from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of
 from streamgom.kafka.writer import Writer
 from streamgom.model.events import BEFORE_ALL
-from streamgom.replay.epochs import Task, Wave, deal, period_of
-from streamgom.replay.ledger import Ledger, Outcome
+from streamgom.replay.epochs import Epoch, Task, assign_tasks, period_of
+from streamgom.replay.ledger import Ledger, TaskResult
 from streamgom.replay.ledger_topic import CONFIGS, LedgerTopic
 from streamgom.replay.ordering import TimeOrder
 from streamgom.replay.reading import TaskReader
@@ -52,7 +52,7 @@ class Attempt:
     memory: int
     on_progress: Callable[[int], None]
     on_retry: Callable[[Task, StreamgomError], None]
-    #: Whether this process has just begun the wave, so that nothing follows the holds.
+    #: Whether this process has just begun the epoch, so that nothing follows the holds.
     fresh: bool = False
     pace: Pace | None = None
 
@@ -72,14 +72,14 @@ class Dispatch:
     async def _floor(self, ledger: Ledger) -> int:
         """The earliest time that no partition's clock, and so no watermark, has left behind."""
         settings, partitions = self.config.kafka, await self.partitions()
-        if ledger.wave and not any((await end_offsets(self.admin, settings, partitions)).values()):
+        if ledger.epoch and not any((await end_offsets(self.admin, settings, partitions)).values()):
             raise StateError(
                 f"{self.topics.ledger} lists replayed files, but {self.topics.input} never had a "
                 "record. Delete the ledger's topic too, or start under a new `name`"
             )
         commits = await read_commits(self.admin, settings, self.topics.consumer_group, partitions)
         clocks = [Progress.from_commit(c.offset, c.metadata).clock for c in commits.values()]
-        clocks += ledger.wave.clocks if ledger.wave else []
+        clocks += ledger.epoch.clocks if ledger.epoch else []
         lateness = micros(self.config.input.lateness)
         return max((clock.watermark(lateness) for clock in clocks), default=BEFORE_ALL)
 
@@ -91,15 +91,15 @@ class Dispatch:
         end: bool = False,
         paced: bool = False,
         beat: Callable[[], None] = lambda: None,
-    ) -> tuple[Survey, Wave | None] | None:
-        """Make what is new the next wave. `None` asks for another try, once any wave has ended.
+    ) -> tuple[Survey, Epoch | None] | None:
+        """Make what is new the next epoch. `None` asks for another try, once any epoch has ended.
 
         Unless `watching`, one refused file stops them all, so that the user can choose.
         """
         ledger = await self.log.read()
         if ledger.unfinished():
             return None
-        after, entries, wave = ledger.wave, dict(ledger.files), None
+        after, entries, epoch = ledger.epoch, dict(ledger.files), None
         survey = Survey(self.config, await self._floor(ledger), watching, beat)
         try:
             await asyncio.to_thread(watch.look, survey, entries, end)
@@ -110,21 +110,23 @@ class Dispatch:
         if watch.doubts(survey):
             return None
         if survey.additions or end:
-            wave = await self._deal(after, survey, watch.patterns, end, paced)
-            if not await self.log.propose(after.id if after else None, wave, survey.entries):
+            epoch = await self._deal(after, survey, watch.patterns, end, paced)
+            if not await self.log.propose(after.id if after else None, epoch, survey.entries):
                 return None
-            holds = [hold(wave, partition) for partition in range(len(wave.tasks))]
+            holds = [hold(epoch, partition) for partition in range(len(epoch.tasks))]
             await self.writer.write(self.topics.input, holds)
         watch.settle(survey)
-        return survey, wave
+        return survey, epoch
 
     async def _deal(
-        self, after: Wave | None, survey: Survey, patterns: Sequence[str], end: bool, paced: bool
-    ) -> Wave:
+        self, after: Epoch | None, survey: Survey, patterns: Sequence[str], end: bool, paced: bool
+    ) -> Epoch:
         clocks = list(after.clocks if after else ())
         clocks += [Clock()] * (len(await self.partitions()) - len(clocks))
-        tasks, clocks_after = deal(survey.additions, clocks, self.config.ingest.task_max_size)
-        return Wave(
+        tasks, clocks_after = assign_tasks(
+            survey.additions, clocks, self.config.ingest.task_max_size
+        )
+        return Epoch(
             # Consumers drop what does not rise, also if it comes from a ledger that was made anew.
             max(time.time_ns() // 1_000_000, after.id + 1 if after else 0),
             tasks,
@@ -137,22 +139,22 @@ class Dispatch:
             paced,
         )
 
-    async def release(self, wave: Wave, partitions: Sequence[int]) -> None:
-        """End the wave in these partitions, whatever their tasks have still to send."""
-        await self.writer.write(self.topics.input, [release(wave, n) for n in partitions])
-        outcomes = (Outcome(wave.id, n, len(wave.tasks[n]) - 1) for n in partitions)
+    async def release(self, epoch: Epoch, partitions: Sequence[int]) -> None:
+        """End the epoch in these partitions, whatever their tasks have still to send."""
+        await self.writer.write(self.topics.input, [release(epoch, n) for n in partitions])
+        outcomes = (TaskResult(epoch.id, n, len(epoch.tasks[n]) - 1) for n in partitions)
         await asyncio.gather(*map(self.log.add, outcomes))
 
     async def release_empty(self, ledger: Ledger) -> None:
         """A partition that gets no records needs no worker."""
         empty = [
-            task.partition for task, *_ in ledger.unfinished() if not task.pieces and task.last
+            task.partition for task, *_ in ledger.unfinished() if not task.splits and task.last
         ]
-        if ledger.wave and empty:
-            await self.release(ledger.wave, empty)
+        if ledger.epoch and empty:
+            await self.release(ledger.epoch, empty)
             await self.log.read()
 
-    async def run(self, wave: Wave, task: Task, how: Attempt) -> StreamgomError | None:
+    async def run(self, epoch: Epoch, task: Task, how: Attempt) -> StreamgomError | None:
         """Run the task with retries, and note the outcome. Gives the error that it ended with."""
         error: StreamgomError | None = None
         pause = FIRST_RETRY_SECONDS
@@ -162,24 +164,24 @@ class Dispatch:
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)
             try:
-                await self._attempt(wave, task, how, how.fresh and not retry)
+                await self._attempt(epoch, task, how, how.fresh and not retry)
             except (InputError, UnavailableError) as failure:
                 error = failure
             else:
                 error = None
                 break
         reason = None if error is None else str(error)
-        await self.log.add(Outcome(wave.id, task.partition, task.number, reason))
+        await self.log.add(TaskResult(epoch.id, task.partition, task.number, reason))
         return error
 
-    async def _attempt(self, wave: Wave, task: Task, how: Attempt, fresh: bool) -> None:
-        topic, mark = self.topics.input, (wave.id, HOLD_SEQUENCE)
+    async def _attempt(self, epoch: Epoch, task: Task, how: Attempt, fresh: bool) -> None:
+        topic, mark = self.topics.input, (epoch.id, HOLD_SEQUENCE)
         if not fresh:
             partition = TopicPartition(topic, task.partition)
             mark = await last_mark(self.admin, self.config.kafka, partition)
         order = TimeOrder(how.memory, self.config.run.spill)
-        reader = TaskReader(wave, task, self.opener, self.log.files, order)
-        await Sending(wave, task, reader, how.writer, topic, mark, how.on_progress, how.pace).run()
+        reader = TaskReader(epoch, task, self.opener, self.log.files, order)
+        await Sending(epoch, task, reader, how.writer, topic, mark, how.on_progress, how.pace).run()
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""A wave: new parts of files, frozen and dealt to partitions as tasks. No I/O.
+"""An epoch: new parts of files, frozen and dealt to partitions as tasks. No I/O.
 
 A partition's tasks take successive windows of time from the same parts. So files may overlap in
 time in any way, and the partition is still in order.
@@ -29,10 +29,10 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Piece:
+class FileSplit:
     """Spans of one file, in file order."""
 
-    #: Its number in the catalog, and where it was when the wave was planned.
+    #: Its number in the catalog, and where it was when the epoch was planned.
     file: int
     name: str
     rank: int
@@ -41,7 +41,7 @@ class Piece:
 
 @dataclass(frozen=True)
 class Task:
-    """The records of `pieces` from the time `since` up to `until`."""
+    """The records of `splits` from the time `since` up to `until`."""
 
     partition: int
     #: Its place among the partition's tasks, and whether it is the last.
@@ -49,15 +49,15 @@ class Task:
     last: bool
     since: int
     until: int
-    pieces: tuple[Piece, ...]
+    splits: tuple[FileSplit, ...]
 
 
 @dataclass(frozen=True)
-class Wave:
+class Epoch:
     id: int
     #: For each partition, at least one task.
     tasks: tuple[tuple[Task, ...], ...]
-    #: Each partition's clock once the wave is written.
+    #: Each partition's clock once the epoch is written.
     clocks: tuple[Clock, ...]
     #: Where to look for a file that has been renamed since.
     patterns: tuple[str, ...]
@@ -72,7 +72,7 @@ class Wave:
 
 
 _STORED_SPLIT = Fields(
-    Piece, file="file", name="name", rank="rank", spans=("spans", Items(Items(kind=Span._make)))
+    FileSplit, file="file", name="name", rank="rank", spans=("spans", Items(Items(kind=Span._make)))
 )
 _STORED_TASK = Fields(
     Task,
@@ -81,10 +81,10 @@ _STORED_TASK = Fields(
     last="last",
     since="since",
     until="until",
-    pieces=("pieces", Items(_STORED_SPLIT)),
+    splits=("pieces", Items(_STORED_SPLIT)),
 )
 STORED_EPOCH = Fields(
-    Wave,
+    Epoch,
     id="id",
     tasks=("tasks", Items(Items(_STORED_TASK))),
     clocks=("clocks", Items(STORED_CLOCK)),
@@ -113,7 +113,7 @@ class Scanned:
 class Addition:
     """The new part of one file. The piece's spans are those of `blocks`."""
 
-    piece: Piece
+    split: FileSplit
     blocks: Sequence[Scanned]
     seekable: bool
 
@@ -122,7 +122,7 @@ class Addition:
         return sum(block.nbytes for block in self.blocks)
 
 
-def deal(
+def assign_tasks(
     additions: Sequence[Addition], clocks: Sequence[Clock], task_bytes: int
 ) -> tuple[tuple[tuple[Task, ...], ...], tuple[Clock, ...]]:
     """The tasks of each partition, and its clock after them."""
@@ -154,17 +154,17 @@ def _share_out(additions: Sequence[Addition], partitions: int) -> list[list[Addi
 
 
 def _cut(partition: int, share: Sequence[Addition], task_bytes: int) -> tuple[Task, ...]:
-    share = sorted(share, key=lambda addition: addition.piece.rank)
+    share = sorted(share, key=lambda addition: addition.split.rank)
     blocks = [block for addition in share for block in addition.blocks]
     edges = [BEFORE_ALL, *_even_times(blocks, task_bytes), NEVER]
     tasks = []
     for number, (since, until) in enumerate(pairwise(edges)):
-        pieces = []
+        splits = []
         for addition in share:
             spans = (block.span for block in addition.blocks)
             if within := tuple(s for s in spans if s.earliest < until and s.latest >= since):
-                pieces.append(replace(addition.piece, spans=within))
-        tasks.append(Task(partition, number, until == NEVER, since, until, tuple(pieces)))
+                splits.append(replace(addition.split, spans=within))
+        tasks.append(Task(partition, number, until == NEVER, since, until, tuple(splits)))
     return tuple(tasks)
 
 

@@ -14,7 +14,7 @@ from streamgom.kafka.fetch import DeletedError, read_until
 from streamgom.kafka.topics import delete_below, end_offsets, start_offsets
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.replay.catalog import Known
-from streamgom.replay.epochs import Wave
+from streamgom.replay.epochs import Epoch
 from streamgom.replay.ledger import FOREIGN, Entry, Ledger, Proposal, decode, encode
 
 CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -72,12 +72,12 @@ class LedgerTopic:
         ]
         return (await self._writer.write(self._partition.topic, messages))[0]
 
-    async def propose(self, follows: int | None, wave: Wave, changes: dict[int, Known]) -> bool:
-        """False if another wave came first."""
+    async def propose(self, follows: int | None, epoch: Epoch, changes: dict[int, Known]) -> bool:
+        """False if another epoch came first."""
         whole = self._bytes_since > max(LEAST_TRIM_BYTES, self._whole_bytes)
         files = self._ledger.files | changes if whole else changes
         self._accepted.clear()
-        offset = await self.add(Proposal(follows, wave, files, whole))
+        offset = await self.add(Proposal(follows, epoch, files, whole))
         await self.read()
         if offset in self._accepted and whole:
             await delete_below(self._admin, self._settings, self._partition.topic, {0: offset})
@@ -91,7 +91,7 @@ class LedgerTopic:
             self._rewind(start)
         async for record in read_until(self._consumer, settings, partition, end):
             self._take(record)
-        if self._start and self._ledger.wave is None:
+        if self._start and self._ledger.epoch is None:
             raise StateError(
                 f"the beginning of {partition.topic} was deleted, so it is not known which files "
                 "were replayed. Keep its retention unlimited, and start under a new `name`"
@@ -116,7 +116,7 @@ class LedgerTopic:
 
     def _apply(self, entry: Entry, offset: int, nbytes: int) -> None:
         self._bytes_since += nbytes
-        if self._start and self._ledger.wave is None:
+        if self._start and self._ledger.epoch is None:
             # Only the proposal that the log was trimmed to is known to have won.
             if not (offset == self._start and isinstance(entry, Proposal) and entry.whole):
                 return

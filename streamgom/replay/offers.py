@@ -28,7 +28,7 @@ TASK_OFFER = Format(1)
 
 @dataclass(frozen=True)
 class Offer:
-    wave: int
+    epoch: int
     partition: int
     number: int
     #: The partition's failures so far. One more ends the offer, and those queued behind it.
@@ -36,11 +36,11 @@ class Offer:
 
     def task_in(self, ledger: Ledger) -> Task | None:
         """The task, if it is the next of its partition and this offer still stands."""
-        if ledger.wave is None or ledger.wave.id != self.wave:
+        if ledger.epoch is None or ledger.epoch.id != self.epoch:
             return None
         now = ledger.done[self.partition], ledger.failures[self.partition]
         standing = now == (self.number, self.failures)
-        return ledger.wave.tasks[self.partition][self.number] if standing else None
+        return ledger.epoch.tasks[self.partition][self.number] if standing else None
 
     def encode(self) -> bytes:
         return TASK_OFFER.to_json(_STORED.encode(self))
@@ -53,7 +53,7 @@ class Offer:
             raise StateError(f"{place} {FOREIGN}") from None
 
 
-_STORED = Fields(Offer, wave="wave", partition="partition", number="number", failures="failures")
+_STORED = Fields(Offer, epoch="wave", partition="partition", number="number", failures="failures")
 
 
 async def ensure_tasks_topic(dispatch: Dispatch) -> list[TopicPartition]:
@@ -71,7 +71,7 @@ async def ensure_tasks_topic(dispatch: Dispatch) -> list[TopicPartition]:
 
 
 async def offer_missing(dispatch: Dispatch, is_new: bool) -> None:
-    """Offer all tasks of a new wave, or the unfinished ones of partitions with no offers left."""
+    """Offer all tasks of a new epoch, or the unfinished ones of partitions with no offers left."""
     admin, settings, topics = dispatch.admin, dispatch.config.kafka, dispatch.topics
     partitions = await ensure_tasks_topic(dispatch)
     ends = await end_offsets(admin, settings, partitions)
@@ -79,10 +79,10 @@ async def offer_missing(dispatch: Dispatch, is_new: bool) -> None:
     drained = {p.partition for p in partitions if commits.get(p, Commit(0)).offset >= ends[p]}
     # Read last, since a replayer notes an outcome before it commits the offer.
     ledger = await dispatch.log.read()
-    if ledger.wave is None:
+    if ledger.epoch is None:
         return
     offers = [
-        Offer(ledger.wave.id, task.partition, task.number, ledger.failures[task.partition])
+        Offer(ledger.epoch.id, task.partition, task.number, ledger.failures[task.partition])
         for tasks in ledger.unfinished()
         for task in tasks
         if task.partition in drained or is_new

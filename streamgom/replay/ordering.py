@@ -101,8 +101,8 @@ def _split(
 
 
 def _order_of(rows: pa.RecordBatch) -> Int64s:
-    times, pieces, positions = (as_numpy(rows[name]) for name in (TIME, PIECE, POSITION))
-    return np.lexsort((positions, pieces, times))
+    times, splits, positions = (as_numpy(rows[name]) for name in (TIME, PIECE, POSITION))
+    return np.lexsort((positions, splits, times))
 
 
 def _merged(runs: list[pa.RecordBatch]) -> pa.RecordBatch:

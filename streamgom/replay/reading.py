@@ -13,7 +13,7 @@ from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import NEVER, POSITION, TIME, Int64s
 from streamgom.model.records import Block, Records
 from streamgom.replay.catalog import Known, digest, head_of
-from streamgom.replay.epochs import Piece, Span, Task, Wave
+from streamgom.replay.epochs import Epoch, FileSplit, Span, Task
 from streamgom.replay.ordering import PIECE, TimeOrder
 from streamgom.replay.sources import Opener, Source, rotated_from
 from streamgom.sources.stored import Stored, list_files
@@ -27,9 +27,14 @@ _Run = tuple[pa.RecordBatch | None, int]
 
 class TaskReader:
     def __init__(
-        self, wave: Wave, task: Task, opener: Opener, catalog: Mapping[int, Known], order: TimeOrder
+        self,
+        epoch: Epoch,
+        task: Task,
+        opener: Opener,
+        catalog: Mapping[int, Known],
+        order: TimeOrder,
     ) -> None:
-        self._wave, self._task = wave, task
+        self._epoch, self._task = epoch, task
         self._opener, self._catalog, self._order = opener, catalog, order
         self._listed: list[Source] | None = None
         self.layouts: list[bytes] = []
@@ -40,9 +45,9 @@ class TaskReader:
         It always reads on in the file whose unread spans hold the earliest time. So a file is
         opened only when its turn comes, and all rows before that time are final.
         """
-        pieces = self._task.pieces
-        runs = [self._runs(number, piece) for number, piece in enumerate(pieces)]
-        queue = [(min(s.earliest for s in piece.spans), n) for n, piece in enumerate(pieces)]
+        splits = self._task.splits
+        runs = [self._runs(number, split) for number, split in enumerate(splits)]
+        queue = [(min(s.earliest for s in split.spans), n) for n, split in enumerate(splits)]
         heapq.heapify(queue)
         while queue:
             _, number = heapq.heappop(queue)
@@ -56,23 +61,23 @@ class TaskReader:
             yield None
             yield from self._order.take(queue[0][0] if queue else NEVER)
 
-    def _runs(self, number: int, piece: Piece) -> Generator[_Run, None, None]:
-        spans = np.array(piece.spans, np.int64)
+    def _runs(self, number: int, split: FileSplit) -> Generator[_Run, None, None]:
+        spans = np.array(split.spans, np.int64)
         starts, _, stops, earliest, _ = spans.T
         unread_from = np.append(np.minimum.accumulate(earliest[::-1])[::-1], NEVER)
-        reached = piece.spans[0].start
-        for block in self._locate(piece).file.blocks(self._wave.block_bytes, reached):
+        reached = split.spans[0].start
+        for block in self._locate(split).file.blocks(self._epoch.block_bytes, reached):
             # The spans from `first` up to `begun` overlap the block.
             first = np.searchsorted(stops, reached, "right")
             begun = np.searchsorted(starts, block.stop)
             run = None
             if first < begun:
                 records = block.records()
-                _check(piece, [s for s in piece.spans[first:begun] if s.start >= reached], records)
+                _check(split, [s for s in split.spans[first:begun] if s.start >= reached], records)
                 run = self._run(number, block, records, spans[first:begun])
             reached = block.stop
             yield run, int(unread_from[np.searchsorted(stops, reached, "right")])
-        raise _changed(piece, f"ends before position {piece.spans[-1].stop:,}")
+        raise _changed(split, f"ends before position {split.spans[-1].stop:,}")
 
     def _run(
         self, number: int, block: Block, records: Records, spans: Int64s
@@ -102,39 +107,39 @@ class TaskReader:
         columns = {name: as_arrow(values) for name, values in numbers.items()}
         return pa.record_batch(columns | {RECORD: _values(records, rows)})
 
-    def _locate(self, piece: Piece) -> Source:
-        known = self._catalog[piece.file]
-        for source in self._candidates(piece):
-            head = head_of(replace(source, growing=False)) if source.file.rank == piece.rank else []
+    def _locate(self, split: FileSplit) -> Source:
+        known = self._catalog[split.file]
+        for source in self._candidates(split):
+            head = head_of(replace(source, growing=False)) if source.file.rank == split.rank else []
             if len(head) >= len(known.head) and known.begins_like(head):
                 return source
         raise InputError(
-            f"{piece.name} is gone, and no file beside it or in {', '.join(self._wave.patterns)} "
+            f"{split.name} is gone, and no file beside it or in {', '.join(self._epoch.patterns)} "
             "has its content"
         )
 
-    def _candidates(self, piece: Piece) -> Iterator[Source]:
+    def _candidates(self, split: FileSplit) -> Iterator[Source]:
         def open_readable(files: list[Stored]) -> list[Source]:
             return self._opener.open(files, on_error=lambda *_: None)
 
         if not self._opener.together:
-            yield from open_readable(list_files([piece.name], missing_ok=True))
+            yield from open_readable(list_files([split.name], missing_ok=True))
         if self._listed is None:
-            self._listed = open_readable(list_files(self._wave.patterns, missing_ok=True))
+            self._listed = open_readable(list_files(self._epoch.patterns, missing_ok=True))
         # Of several copies, the one that the survey read is sure to be long enough.
-        yield from sorted(self._listed, key=lambda source: source.stored.name != piece.name)
-        yield from open_readable(rotated_from([piece.name]))
+        yield from sorted(self._listed, key=lambda source: source.stored.name != split.name)
+        yield from open_readable(rotated_from([split.name]))
 
 
-def _check(piece: Piece, beginning: Sequence[Span], records: Records) -> None:
+def _check(split: FileSplit, beginning: Sequence[Span], records: Records) -> None:
     for span in beginning:
         row = int(np.searchsorted(records.positions, span.start))
         if row == len(records) or digest(records, row) != span.digest:
-            raise _changed(piece, f"has another record at position {span.start:,}")
+            raise _changed(split, f"has another record at position {span.start:,}")
 
 
-def _changed(piece: Piece, change: str) -> InputError:
-    return InputError(f"{piece.name} has changed since it was surveyed: it {change}")
+def _changed(split: FileSplit, change: str) -> InputError:
+    return InputError(f"{split.name} has changed since it was surveyed: it {change}")
 
 
 def _values(records: Records, rows: Int64s) -> pa.Array:

@@ -22,35 +22,35 @@ from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import POSITION, TIME
 from streamgom.model.stamps import HEADER, START_MARK, Kind, Mark, data_stamps, mark_of, stamp
-from streamgom.replay.epochs import Task, Wave
+from streamgom.replay.epochs import Epoch, Task
 from streamgom.replay.ordering import PIECE
 from streamgom.replay.reading import LAYOUT, RECORD, TaskReader
 
 T = TypeVar("T")
 
-#: A wave's sequence in a partition: the hold, each task's records from `(number + 1) << TASK_BITS`
-#: on, and the release.
+#: An epoch's sequence in a partition: the hold, each task's records from
+#: `(number + 1) << TASK_BITS` on, and the release.
 HOLD_SEQUENCE, TASK_BITS, RELEASE_SEQUENCE = 0, 40, 2**62
 _PACE_SECONDS = 0.05
 
 
-def hold(wave: Wave, partition: int) -> Message:
-    return _control(Kind.HOLD, wave, partition, HOLD_SEQUENCE)
+def hold(epoch: Epoch, partition: int) -> Message:
+    return _control(Kind.HOLD, epoch, partition, HOLD_SEQUENCE)
 
 
-def release(wave: Wave, partition: int) -> Message:
-    return _control(Kind.END if wave.end else Kind.RELEASE, wave, partition, RELEASE_SEQUENCE)
+def release(epoch: Epoch, partition: int) -> Message:
+    return _control(Kind.END if epoch.end else Kind.RELEASE, epoch, partition, RELEASE_SEQUENCE)
 
 
-def _control(kind: Kind, wave: Wave, partition: int, sequence: int) -> Message:
-    header = stamp(kind, wave.id, sequence, position=len(wave.tasks))
+def _control(kind: Kind, epoch: Epoch, partition: int, sequence: int) -> Message:
+    header = stamp(kind, epoch.id, sequence, position=len(epoch.tasks))
     return Message(partition, b"", headers=[(HEADER, header)])
 
 
 async def last_mark(
     admin: AIOKafkaAdminClient, settings: KafkaSettings, partition: TopicPartition
 ) -> Mark:
-    """The stamp of the partition's last record. All that comes before it in its wave is stored."""
+    """The stamp of the partition's last record. All that comes before it in its epoch is stored."""
     end = (await end_offsets(admin, settings, [partition], stable=True))[partition]
     if end == (await start_offsets(admin, settings, [partition]))[partition]:
         return START_MARK
@@ -83,7 +83,7 @@ class Pace:
 class Sending:
     """One attempt at a task. One batch is under way at a time, so a failure leaves no gap."""
 
-    wave: Wave
+    epoch: Epoch
     task: Task
     reader: TaskReader
     writer: Writer
@@ -95,22 +95,22 @@ class Sending:
     pace: Pace | None = None
 
     async def run(self) -> None:
-        wave, task = self.wave, self.task
+        epoch, task = self.epoch, self.task
         sequence = (task.number + 1) << TASK_BITS
-        if self.mark < (wave.id, HOLD_SEQUENCE):
-            await self.writer.write(self.topic, [hold(wave, task.partition)])
-        if task.pieces and self.mark < (wave.id, sequence + (1 << TASK_BITS)):
+        if self.mark < (epoch.id, HOLD_SEQUENCE):
+            await self.writer.write(self.topic, [hold(epoch, task.partition)])
+        if task.splits and self.mark < (epoch.id, sequence + (1 << TASK_BITS)):
             async with aclosing(_in_thread(self.reader.batches())) as batches:
                 async for rows in batches:
                     self.on_progress(0)
                     if rows is not None:
                         await self._send(rows, sequence)
                         sequence += len(rows)
-        if task.last and self.mark < (wave.id, RELEASE_SEQUENCE):
-            await self.writer.write(self.topic, [release(wave, task.partition)])
+        if task.last and self.mark < (epoch.id, RELEASE_SEQUENCE):
+            await self.writer.write(self.topic, [release(epoch, task.partition)])
 
     async def _send(self, rows: pa.RecordBatch, sequence: int) -> None:
-        stored = max(0, self.mark[1] + 1 - sequence) if self.mark[0] == self.wave.id else 0
+        stored = max(0, self.mark[1] + 1 - sequence) if self.mark[0] == self.epoch.id else 0
         rows, sequence = rows[stored:], sequence + stored
         if self.pace is None:
             await self._write(rows, sequence)
@@ -125,8 +125,8 @@ class Sending:
             self.on_progress(batch.record_count())
 
     def _pack(self, rows: pa.RecordBatch, sequence: int) -> list[PackedBatch]:
-        ranks = np.array([piece.rank for piece in self.task.pieces])[as_numpy(rows[PIECE])]
-        stamps = data_stamps(self.wave.id, sequence, ranks, as_numpy(rows[POSITION]))
+        ranks = np.array([split.rank for split in self.task.splits])[as_numpy(rows[PIECE])]
+        stamps = data_stamps(self.epoch.id, sequence, ranks, as_numpy(rows[POSITION]))
         # Retention goes by a record's timestamp, so that is the present and never the event's time.
         now_ms = int(time.time() * 1000)
         layouts = list(self.reader.layouts)

@@ -16,7 +16,7 @@ from streamgom.model.events import BEFORE_ALL, TIME, Int64s
 from streamgom.model.records import Block
 from streamgom.model.times import show_time
 from streamgom.replay.catalog import Catalog, Known, Unread, digest
-from streamgom.replay.epochs import Addition, Piece, Scanned, Span, period_of
+from streamgom.replay.epochs import Addition, FileSplit, Scanned, Span, period_of
 from streamgom.replay.sources import Source
 
 #: A task holds a block of each file that it is in the middle of.
@@ -67,7 +67,7 @@ class Survey:
         self.entries = {
             n: known for n, known in catalog.entries.items() if known is not entries.get(n)
         }
-        self.additions.sort(key=lambda addition: (addition.piece.rank, addition.blocks[0].span))
+        self.additions.sort(key=lambda addition: (addition.split.rank, addition.blocks[0].span))
 
     def _take(self, unread: Unread) -> bool:
         source = unread.source
@@ -78,8 +78,8 @@ class Survey:
             return False
         self.warnings += source.file.warnings
         if blocks:
-            piece = Piece(unread.number, source.stored.name, source.file.rank, ())
-            self.additions.append(Addition(piece, blocks, source.seekable))
+            split = FileSplit(unread.number, source.stored.name, source.file.rank, ())
+            self.additions.append(Addition(split, blocks, source.seekable))
         return True
 
     def _scan(self, unread: Unread) -> list[Scanned]:

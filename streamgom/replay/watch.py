@@ -44,7 +44,7 @@ class Watch:
     def doubts(self, survey: Survey) -> bool:
         """Whether to look again, because a file has failed to be read for the first time.
 
-        The fault may be a passing one, and a wave without the file would make it too old.
+        The fault may be a passing one, and an epoch without the file would make it too old.
         """
         failed = {name for name, error in survey.refused.items() if isinstance(error, InputError)}
         new, self._doubted = failed - self._doubted - self.refused.keys(), self._doubted | failed

@@ -14,7 +14,7 @@ from streamgom.kafka.fetch import poll
 from streamgom.kafka.groups import Commit, Membership, commit
 from streamgom.kafka.writer import Writer
 from streamgom.replay.dispatch import Attempt, Dispatch, Observer, open_dispatch
-from streamgom.replay.epochs import Task, Wave
+from streamgom.replay.epochs import Epoch, Task
 from streamgom.replay.offers import Offer, ensure_tasks_topic
 
 log = logging.getLogger(__name__)
@@ -101,15 +101,15 @@ class _Replayer(ConsumerRebalanceListener):  # type: ignore[misc]
                 startable.append((partition, task))
         room = self._dispatch.config.ingest.tasks_per_worker - len(self._running)
         for partition, task in sorted(startable, key=lambda pair: pair[1].since)[:room]:
-            assert ledger.wave
-            self._running[partition] = asyncio.create_task(self._run(ledger.wave, task))
+            assert ledger.epoch
+            self._running[partition] = asyncio.create_task(self._run(ledger.epoch, task))
         if self._membership:
             # If this is refused, the next owner passes over the same offers.
             await commit(self._consumer, self._dispatch.config.kafka, self._membership, over)
 
-    async def _run(self, wave: Wave, task: Task) -> None:
+    async def _run(self, epoch: Epoch, task: Task) -> None:
         config = self._dispatch.config
-        about = {"wave": wave.id, "partition": task.partition, "number": task.number}
+        about = {"wave": epoch.id, "partition": task.partition, "number": task.number}
 
         def progress(records: int) -> None:
             self._beat()
@@ -124,7 +124,7 @@ class _Replayer(ConsumerRebalanceListener):  # type: ignore[misc]
         async with Writer(config.kafka) as writer:
             memory = config.run.memory // config.ingest.tasks_per_worker
             error = await self._dispatch.run(
-                wave, task, Attempt(writer, memory, progress, retrying)
+                epoch, task, Attempt(writer, memory, progress, retrying)
             )
         self._observer.task_ended(failed=error is not None)
         if error is None:

@@ -12,14 +12,14 @@ from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
 from streamgom.merge.reducer.checkpoint import Blob, Checkpoint, Place, fill, span
-from streamgom.service.group_client import Link
+from streamgom.service.group_client import GroupClient
 from streamgom.service.worker import Context
 from streamgom.shuffle import wire
 
 
 class Checkpoints:
-    def __init__(self, context: Context, link: Link, reducer: int) -> None:
-        self._context, self._link = context, link
+    def __init__(self, context: Context, client: GroupClient, reducer: int) -> None:
+        self._context, self._client = context, client
         self._topic = Topics.of(context.config).checkpoints
         self._state, self._rows = reducer, context.config.service.reducers + reducer
         #: For each partition, the first offset that the latest checkpoint needs.
@@ -67,14 +67,14 @@ class Checkpoints:
                         Message(partition, c) for c in blob.chunks(blob_id, wire.BODY_BYTES)
                     ]
                     new.append((blob, blob_id, slice(first, len(messages))))
-        offsets = await self._context.insist(partial(self._link.write, self._topic, messages))
+        offsets = await self._context.retry(partial(self._client.write, self._topic, messages))
         return [blob.stored_at(blob_id, offsets[chunks]) for blob, blob_id, chunks in new]
 
     async def _read(self, partition: int, blobs: Sequence[Blob]) -> None:
         if offsets := span(blobs):
             try:
-                records = await self._context.insist(
-                    partial(self._link.read, self._topic, partition, offsets)
+                records = await self._context.retry(
+                    partial(self._client.read, self._topic, partition, offsets)
                 )
             except DeletedError:
                 records = []  # `fill` explains what that means

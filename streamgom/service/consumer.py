@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from streamgom.config.base import micros
-from streamgom.consumers.alignment import Drift
-from streamgom.consumers.chunks import Chunk, Outcome, Segmenter
-from streamgom.consumers.idleness import Silence
+from streamgom.consumers.alignment import Alignment
+from streamgom.consumers.chunks import Chunk, Segmented, Segmenter
+from streamgom.consumers.idleness import IdleTimer
 from streamgom.consumers.progress import Progress
 from streamgom.errors import StateError
-from streamgom.kafka.batches import Piece
+from streamgom.kafka.batches import RecordRange
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.records import Account
 from streamgom.service import metrics
-from streamgom.service.group_client import Assignment, Batch, Link
+from streamgom.service.group_client import Assignment, Batch, GroupClient
 from streamgom.service.pipeline import NEW_NAME, Pipeline
 from streamgom.service.worker import Context, Worker
 from streamgom.shuffle import wire
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class _Partition:
     #: Everything up to here is stored in the shuffle topic.
     progress: Progress
-    silence: Silence
+    idle_timer: IdleTimer
     committed: Progress | None = None
     #: The first offset that Kafka still has.
     floor: int = 0
@@ -38,11 +38,11 @@ class _Partition:
 class ConsumerWorker(Worker):
     role = "consumer"
 
-    def __init__(self, context: Context, pipeline: Pipeline, link: Link) -> None:
-        super().__init__(context, pipeline, link)
+    def __init__(self, context: Context, pipeline: Pipeline, client: GroupClient) -> None:
+        super().__init__(context, pipeline, client)
         config = context.config
         self._segmenter = Segmenter(config, context.job)
-        self._drift = Drift(config.service.memory, config.input.idle.total_seconds())
+        self._alignment = Alignment(config.service.memory, config.input.idle.total_seconds())
         self._idle = micros(config.input.idle)
         # The next file may go on with any open result, however long it is in coming.
         self._timeout = None if config.ingest.files else context.job.idle_timeout
@@ -57,14 +57,14 @@ class ConsumerWorker(Worker):
             del self._mine[partition]
             metrics.forget_partition(partition)
         # In this order, offsets that move meanwhile cannot look like a loss.
-        starts = await self._insist(self._link.starts)
+        starts = await self._retry(self._client.starts)
         self._everyone = await self._committed(len(starts))
-        ends = await self._insist(self._link.ends)
+        ends = await self._retry(self._client.ends)
         for partition in sorted(assignment.partitions):
             progress, kept = self._everyone[partition], self._mine.get(partition)
             if kept is None or kept.progress.offset < progress.offset:
                 kept = self._mine[partition] = _Partition(
-                    progress, Silence(self._idle, self._timeout)
+                    progress, IdleTimer(self._idle, self._timeout)
                 )
             kept.committed, kept.floor = None, starts[partition]
         self._check_offsets(starts, ends)
@@ -80,27 +80,29 @@ class ConsumerWorker(Worker):
         await asyncio.gather(*(self._consume(n, batch) for n, batch in batches.items()))
 
     async def _consume(self, partition: int, batch: Batch) -> None:
-        mine, pieces = self._mine[partition], batch.pieces()
+        mine, ranges = self._mine[partition], batch.ranges()
         while mine.progress.offset < batch.next_offset:
-            outcome = await self._context.compute(self._segment, partition, mine.progress, pieces)
+            outcome = await self._context.compute(self._segment, partition, mine.progress, ranges)
             await self._send(self._topics.shuffle, [Message(*record) for record in outcome.shuffle])
-            await self._bury(outcome.letters)
+            await self._send_dead_letters(outcome.dead_letters)
             _count(outcome, mine.progress.account)
             # Only now, with all of it stored, may a commit pass this chunk.
             mine.progress = outcome.progress
-        mine.silence.end()
+        mine.idle_timer.end()
 
-    def _segment(self, partition: int, progress: Progress, pieces: Iterator[Piece]) -> Outcome:
+    def _segment(
+        self, partition: int, progress: Progress, ranges: Iterator[RecordRange]
+    ) -> Segmented:
         """A piece is decompressed here and gone afterwards, so a thread holds one at most."""
-        chunk = Chunk(partition, len(self._everyone), *next(pieces))
+        chunk = Chunk(partition, len(self._everyone), *next(ranges))
         return self._segmenter.process(progress, chunk)
 
     async def _survey(self, assignment: Assignment) -> list[int]:
-        ends = await self._insist(self._link.ends)
+        ends = await self._retry(self._client.ends)
         if len(ends) > len(self._mine):
             self._everyone = await self._committed(len(ends))
         await self._announce(enumerate(ends))
-        await self._report_silence(ends)
+        await self._send_idleness(ends)
         await self._commit(assignment)
         for partition, mine in self._mine.items():
             _gauge(partition, mine.progress, ends[partition])
@@ -111,7 +113,7 @@ class ConsumerWorker(Worker):
 
     def _paused(self) -> set[int]:
         everyone = [self._progress(partition) for partition in range(len(self._everyone))]
-        return self._drift.too_far_ahead(everyone, self._now())
+        return self._alignment.too_far_ahead(everyone, self._now())
 
     def _progress(self, partition: int) -> Progress:
         mine = self._mine.get(partition)
@@ -122,33 +124,35 @@ class ConsumerWorker(Worker):
 
         It speaks for other consumers' partitions too, as their owner may be dead.
         """
-        count, reports = len(self._everyone), []
+        count, statuses = len(self._everyone), []
         for partition, end in ends:
             progress = self._progress(partition)
             if end > progress.offset and (progress.idle or not idle_only):
-                reports.append(wire.Report(partition, count, end, 0, self._idle))
+                statuses.append(wire.WatermarkStatus(partition, count, end, 0, self._idle))
                 self._everyone[partition] = progress = replace(progress, idle=False)
                 if partition in self._mine:
                     self._mine[partition].progress = progress
-        await self._tell(reports)
+        await self._send_statuses(statuses)
 
-    async def _report_silence(self, ends: list[int]) -> None:
-        reports, now = [], int(self._now() * 1e6)
+    async def _send_idleness(self, ends: list[int]) -> None:
+        statuses, now = [], int(self._now() * 1e6)
         for n, mine in self._mine.items():
-            progress, silence = mine.progress, mine.silence
+            progress, idle_timer = mine.progress, mine.idle_timer
             if ends[n] != progress.offset:
-                silence.end()
-            elif silence.go_on(now, resting=progress.resting):
-                idle = 0 if progress.resting else self._idle
-                reports.append(
-                    wire.Report(n, len(ends), ends[n], silence.length, idle, silence.expired)
+                idle_timer.end()
+            elif idle_timer.go_on(now, epoch_done=progress.epoch_done):
+                idle = 0 if progress.epoch_done else self._idle
+                statuses.append(
+                    wire.WatermarkStatus(
+                        n, len(ends), ends[n], idle_timer.length, idle, idle_timer.expired
+                    )
                 )
                 mine.progress = replace(progress, idle=True)
-        await self._tell(reports)
+        await self._send_statuses(statuses)
 
-    async def _tell(self, reports: list[wire.Report]) -> None:
+    async def _send_statuses(self, statuses: list[wire.WatermarkStatus]) -> None:
         reducers = range(self._config.service.reducers)
-        records = [wire.encode(report) for report in reports]
+        records = [wire.encode(status) for status in statuses]
         await self._send(self._topics.shuffle, [Message(n, r) for r in records for n in reducers])
 
     async def _commit(self, assignment: Assignment) -> None:
@@ -159,7 +163,7 @@ class ConsumerWorker(Worker):
                 self._mine[partition].committed = progress
 
     async def _committed(self, count: int) -> list[Progress]:
-        commits = await self._insist(lambda: self._link.commits(range(count)))
+        commits = await self._retry(lambda: self._client.commits(range(count)))
         return [self._pipeline.progress(n, commits.get(n)) for n in range(count)]
 
     def _check_offsets(self, starts: list[int], ends: list[int]) -> None:
@@ -183,7 +187,7 @@ class ConsumerWorker(Worker):
                 log.warning(loss)
 
 
-def _count(outcome: Outcome, before: Account) -> None:
+def _count(outcome: Segmented, before: Account) -> None:
     for name, count in vars(outcome.progress.account).items():
         metrics.RECORDS.labels(name).inc(count - getattr(before, name))
     metrics.SHUFFLE_BYTES.inc(sum(len(record) for _, record in outcome.shuffle))

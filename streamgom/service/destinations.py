@@ -12,11 +12,11 @@ from streamgom.cost.tuning import tuner
 from streamgom.errors import StateError
 from streamgom.sink.base import Description, Sink
 from streamgom.sink.destinations import open_sink
-from streamgom.sink.routing import Placement
+from streamgom.sink.routing import Routing
 
 
 class Stores:
-    """With `to`, every sink takes every row. With `choose`, a `Placement` says which does."""
+    """With `to`, every sink takes every row. With `choose`, a `Routing` says which does."""
 
     def __init__(self, config: Config, description: Description) -> None:
         check_workload(config, description.schema.names)
@@ -34,12 +34,12 @@ class Stores:
                 stack.enter_context(closing(sink))
                 self.sinks[name] = _Watched(sink, name, self._reviewer) if self._reviewer else sink
             #: For a reducer that has no checkpoint.
-            self.first = self._reviewer.first() if self._reviewer else Placement.always(*self.sinks)
+            self.first = self._reviewer.first() if self._reviewer else Routing.always(*self.sinks)
             self._cleanup = stack.pop_all()
 
-    def restore(self, text: str) -> Placement:
+    def restore(self, text: str) -> Routing:
         """The placement in a checkpoint. Rows since then must go where they went before."""
-        stored = Placement.from_text(text)
+        stored = Routing.from_text(text)
         if self._reviewer is None:
             return self.first
         if len(stored.latest) > 1:
@@ -55,9 +55,9 @@ class Stores:
             )
         return stored
 
-    def review(self, placement: Placement, now: float) -> str | None:
+    def review(self, routing: Routing, now: float) -> str | None:
         """The change of store to log, if one is due. `now` is in seconds, on any steady clock."""
-        return self._reviewer.review(placement, now) if self._reviewer else None
+        return self._reviewer.review(routing, now) if self._reviewer else None
 
     def close(self) -> None:
         self._cleanup.close()

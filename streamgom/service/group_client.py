@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from streamgom.kafka.batches import Piece
+from streamgom.kafka.batches import RecordRange
 from streamgom.kafka.groups import Commit, Membership
 from streamgom.kafka.writer import Message
 
@@ -26,11 +26,11 @@ class Batch(Protocol):
     @property
     def next_offset(self) -> int: ...
 
-    def pieces(self) -> Iterator[Piece]:
+    def ranges(self) -> Iterator[RecordRange]:
         """The last stops at `next_offset`. Making each is slow, and may be done on any thread."""
 
 
-class Link(Protocol):
+class GroupClient(Protocol):
     """A member of one group, subscribed to one topic."""
 
     #: `None` during a rebalance.

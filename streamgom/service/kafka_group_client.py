@@ -25,7 +25,7 @@ _TURN_SECONDS = 0.1
 @asynccontextmanager
 async def open_link(
     config: Config, group: str, topic: str, wait: timedelta
-) -> AsyncIterator["KafkaLink"]:
+) -> AsyncIterator["KafkaGroupClient"]:
     """Brokers answer at once under a backlog, and otherwise gather records for `wait`."""
     settings, batch_bytes = config.kafka, int(config.service.batch_size)
     options = {
@@ -37,12 +37,12 @@ async def open_link(
         Writer(settings) as writer,
         open_consumer(settings, group, raw=True, **options) as consumer,
     ):
-        link = KafkaLink(settings, group, topic, admin, consumer, writer)
-        consumer.subscribe([topic], listener=link)
-        yield link
+        client = KafkaGroupClient(settings, group, topic, admin, consumer, writer)
+        consumer.subscribe([topic], listener=client)
+        yield client
 
 
-class KafkaLink(ConsumerRebalanceListener):  # type: ignore[misc]
+class KafkaGroupClient(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
         self,
         settings: KafkaSettings,

@@ -13,13 +13,13 @@ from streamgom.errors import ConfigError, StateError, UnavailableError
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
 from streamgom.merge.reducer.checkpoint import Place
-from streamgom.merge.reducer.progress import Standing
-from streamgom.merge.reducer.reducer import Output, Put, Reducer, Setup
+from streamgom.merge.reducer.progress import ReducerProgress
+from streamgom.merge.reducer.reducer import Effects, Put, Reducer, Setup
 from streamgom.model.events import BEFORE_ALL
 from streamgom.service import metrics
 from streamgom.service.checkpoints import Checkpoints
 from streamgom.service.destinations import Stores
-from streamgom.service.group_client import Assignment, Batch, Link
+from streamgom.service.group_client import Assignment, Batch, GroupClient
 from streamgom.service.pipeline import NEW_NAME, Pipeline
 from streamgom.service.worker import Context, Worker
 from streamgom.shuffle import wire
@@ -45,14 +45,16 @@ class _Shard:
     checkpoint_at: float
     committed: Commit | None = None
     #: Decisions on their way through the shuffle topic, with their offsets there.
-    logged: dict[wire.Message, int] = field(default_factory=dict)
+    logged: dict[wire.ShuffleRecord, int] = field(default_factory=dict)
 
 
 class ReducerWorker(Worker):
     role = "reducer"
 
-    def __init__(self, context: Context, pipeline: Pipeline, link: Link, stores: Stores) -> None:
-        super().__init__(context, pipeline, link)
+    def __init__(
+        self, context: Context, pipeline: Pipeline, client: GroupClient, stores: Stores
+    ) -> None:
+        super().__init__(context, pipeline, client)
         self._stores = stores
         self._shards: dict[int, _Shard] = {}
         #: When open results are next brought up to date.
@@ -96,37 +98,37 @@ class ReducerWorker(Worker):
         self._shards.pop(number, None)
         await self._require(number, 0, f"the group {self._topics.reducer_group} lost its offsets")
         reducer = Reducer(self._setup, number)
-        checkpoints = Checkpoints(self._context, self._link, number)
+        checkpoints = Checkpoints(self._context, self._client, number)
         head = await checkpoints.store(reducer.checkpoint())
         shard = _Shard(reducer, checkpoints, head, 0, self._next_checkpoint(0))
         if await self._commit(assignment, {number: shard}):
             self._shards[number] = shard
 
     async def _resume(self, number: int, commit: Commit) -> None:
-        standing = Standing.from_metadata(commit.metadata)
-        self._pipeline.check_token(standing.pipeline, "reducers")
+        progress = ReducerProgress.from_metadata(commit.metadata)
+        self._pipeline.check_token(progress.pipeline, "reducers")
         kept = self._shards.pop(number, None)
-        kept = kept if kept and kept.head == standing.head else None
+        kept = kept if kept and kept.head == progress.head else None
         offset = kept.reducer.offset if kept else commit.offset
         await self._require(number, offset, "Kafka lost records, or another tool deleted them")
-        self._shards[number] = kept or await self._restore(number, standing.head)
+        self._shards[number] = kept or await self._restore(number, progress.head)
 
     async def _restore(self, number: int, head: Place) -> _Shard:
-        began, checkpoints = self._now(), Checkpoints(self._context, self._link, number)
+        began, checkpoints = self._now(), Checkpoints(self._context, self._client, number)
         checkpoint = await checkpoints.load(head)
-        setup = replace(self._setup, placement=self._stores.restore(checkpoint.facts["placement"]))
+        setup = replace(self._setup, routing=self._stores.restore(checkpoint.fields["placement"]))
         reducer = await self._context.compute(Reducer.restore, setup, number, checkpoint)
         checkpoint.merger.data = b""  # only its place is needed again
-        stored = sum(outbox["rows"] for outbox in checkpoint.facts["outboxes"].values())
+        stored = sum(outbox["rows"] for outbox in checkpoint.fields["outboxes"].values())
         if dropped := stored - sum(outbox.rows for outbox in reducer.outboxes.values()):
             log.warning(f"dropped {dropped:,} rows that waited for a folder no longer in sink.to")
-        facts = {"open_keys": reducer.merger.open_keys, "seconds": round(self._now() - began, 3)}
-        log.info("restored", extra={"reducer": number, "offset": reducer.offset, **facts})
+        fields = {"open_keys": reducer.merger.open_keys, "seconds": round(self._now() - began, 3)}
+        log.info("restored", extra={"reducer": number, "offset": reducer.offset, **fields})
         return _Shard(reducer, checkpoints, head, reducer.offset, self._next_checkpoint(0))
 
     async def _require(self, number: int, offset: int, cause: str) -> None:
-        start = (await self._insist(self._link.starts))[number]
-        end = (await self._insist(self._link.ends))[number]
+        start = (await self._retry(self._client.starts))[number]
+        end = (await self._retry(self._client.ends))[number]
         if not start <= offset <= end:
             raise StateError(
                 f"reducer {number} must go on from offset {offset}, but its partition of "
@@ -135,7 +137,7 @@ class ReducerWorker(Worker):
             )
 
     async def _commit_of(self, number: int) -> Commit | None:
-        return (await self._insist(lambda: self._link.commits([number]))).get(number)
+        return (await self._retry(lambda: self._client.commits([number]))).get(number)
 
     def _positions(self) -> dict[int, int]:
         return {number: shard.reducer.offset for number, shard in self._shards.items()}
@@ -147,11 +149,11 @@ class ReducerWorker(Worker):
 
     async def _reduce(self, reducer: Reducer, batch: Batch) -> list[Put]:
         """Deliver its files and dead letters, and give back its other puts."""
-        output: Output = await self._context.compute(reducer.read, _records(batch))
-        files = [put for put in output.puts if put.sink in self._setup.batched]
-        await asyncio.gather(self._bury(output.letters), *map(self._put, files))
-        metrics.BEHIND_WATERMARK.inc(len(output.letters))
-        return [put for put in output.puts if put.sink not in self._setup.batched]
+        effects: Effects = await self._context.compute(reducer.read, _records(batch))
+        files = [put for put in effects.puts if put.sink in self._setup.batched]
+        await asyncio.gather(self._send_dead_letters(effects.dead_letters), *map(self._put, files))
+        metrics.BEHIND_WATERMARK.inc(len(effects.dead_letters))
+        return [put for put in effects.puts if put.sink not in self._setup.batched]
 
     async def _put(self, put: Put) -> None:
         await self._write(put.sink, partial(self._stores.sinks[put.sink].put, put.name, put.rows))
@@ -166,10 +168,10 @@ class ReducerWorker(Worker):
                 # Not on the pool for logic: a sink mostly waits.
                 await asyncio.to_thread(write)
 
-        await self._insist(attempt)
+        await self._retry(attempt)
 
     async def _survey(self, assignment: Assignment) -> list[int]:
-        ends, shards = await self._insist(self._link.ends), list(self._shards.values())
+        ends, shards = await self._retry(self._client.ends), list(self._shards.values())
         for shard in shards:
             await self._log_decisions(shard)
             _gauge(shard, ends[shard.reducer.number])
@@ -187,11 +189,11 @@ class ReducerWorker(Worker):
         """What the clock prompts takes effect only when it is read back from the shuffle topic."""
         reducer, setup, now = shard.reducer, self._setup, self._context.wall_clock()
         age = self._config.sink.file_age
-        wanted: list[wire.Message] = [
+        wanted: list[wire.ShuffleRecord] = [
             *reducer.rolls_due(now, age, setup.file_rows, setup.file_bytes)
         ]
         if self._config.sink.choose:
-            change = await asyncio.to_thread(self._stores.review, reducer.placement, now)
+            change = await asyncio.to_thread(self._stores.review, reducer.routing, now)
             wanted += [wire.Switch(change)] if change else []
         shard.logged = {m: offset for m, offset in shard.logged.items() if offset >= reducer.offset}
         new = [message for message in wanted if message not in shard.logged]
@@ -235,8 +237,8 @@ class ReducerWorker(Worker):
     async def _commit(self, assignment: Assignment, shards: dict[int, _Shard]) -> bool:
         commits = {}
         for number, shard in shards.items():
-            standing = Standing.of(shard.reducer, self._pipeline.token, shard.head)
-            if (commit := Commit(shard.offset, standing.to_metadata())) != shard.committed:
+            progress = ReducerProgress.of(shard.reducer, self._pipeline.token, shard.head)
+            if (commit := Commit(shard.offset, progress.to_metadata())) != shard.committed:
                 commits[number] = commit
         if not await self._commit_as(assignment, commits):
             return False
@@ -247,14 +249,14 @@ class ReducerWorker(Worker):
     async def _trim(self, shards: dict[int, _Shard]) -> None:
         needed = {n: at for shard in shards.values() for n, at in shard.checkpoints.needed.items()}
         try:
-            await self._link.trim(self._topics.shuffle, {n: s.offset for n, s in shards.items()})
-            await self._link.trim(self._topics.checkpoints, needed)
+            await self._client.trim(self._topics.shuffle, {n: s.offset for n, s in shards.items()})
+            await self._client.trim(self._topics.checkpoints, needed)
         except (UnavailableError, ConfigError) as error:
             log.warning(f"{error}; the topic grows until a later checkpoint can trim it")
 
 
 def _records(batch: Batch) -> Iterator[tuple[int, memoryview]]:
-    for _, records, _ in batch.pieces():
+    for _, records, _ in batch.ranges():
         data = memoryview(records.data)
         places = (column.tolist() for column in (records.positions, records.starts, records.ends))
         for offset, start, end in zip(*places, strict=True):
@@ -279,5 +281,5 @@ def _gauge(shard: _Shard, end: int) -> None:
     metrics.PENDING_EVENTS.labels(number).set(reducer.pending_events)
     metrics.STATE_BYTES.labels(number).set(reducer.nbytes)
     metrics.CHECKPOINT_BYTES.labels(number).set(shard.checkpoints.latest_bytes)
-    if reducer.frontier.watermark != BEFORE_ALL:
-        metrics.WATERMARK.labels(number).set(reducer.frontier.watermark / 1e6)
+    if reducer.watermarks.watermark != BEFORE_ALL:
+        metrics.WATERMARK.labels(number).set(reducer.watermarks.watermark / 1e6)

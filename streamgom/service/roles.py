@@ -31,37 +31,37 @@ DRAIN_SECONDS = 25
 
 async def _consumer(context: Context) -> None:
     config, topics = context.config, Topics.of(context.config)
-    pipeline = await context.insist(lambda: start_pipeline(config, context.job))
+    pipeline = await context.retry(lambda: start_pipeline(config, context.job))
     async with AsyncExitStack() as stack:
         arguments = (config, topics.consumer_group, topics.input, config.service.batch_wait)
-        link = await context.insist(lambda: stack.enter_async_context(open_link(*arguments)))
-        await ConsumerWorker(context, pipeline, link).run()
+        client = await context.retry(lambda: stack.enter_async_context(open_link(*arguments)))
+        await ConsumerWorker(context, pipeline, client).run()
 
 
 async def _reducer(context: Context) -> None:
     config, topics = context.config, Topics.of(context.config)
-    pipeline = await context.insist(lambda: start_pipeline(config, context.job))
+    pipeline = await context.retry(lambda: start_pipeline(config, context.job))
     description = Description.of(context.job, config.input)
     async with AsyncExitStack() as stack:
-        stores = await context.insist(lambda: asyncio.to_thread(Stores, config, description))
+        stores = await context.retry(lambda: asyncio.to_thread(Stores, config, description))
         stack.enter_context(closing(stores))
         arguments = (config, topics.reducer_group, topics.shuffle, config.service.batch_wait)
-        link = await context.insist(lambda: stack.enter_async_context(open_link(*arguments)))
-        await ReducerWorker(context, pipeline, link, stores).run()
+        client = await context.retry(lambda: stack.enter_async_context(open_link(*arguments)))
+        await ReducerWorker(context, pipeline, client, stores).run()
 
 
 async def _replayer(context: Context) -> None:
     from streamgom.replay.worker import run_replayer
 
     arguments = (context.config, context.stop, context.beat, ReplayMetrics())
-    await context.insist(lambda: run_replayer(*arguments))
+    await context.retry(lambda: run_replayer(*arguments))
 
 
 async def _controller(context: Context) -> None:
     from streamgom.replay.controller import run_controller
 
     arguments = (context.config, context.stop, context.beat, ReplayMetrics())
-    await context.insist(lambda: run_controller(*arguments))
+    await context.retry(lambda: run_controller(*arguments))
 
 
 _ROLES: dict[str, Callable[[Context], Awaitable[None]]] = {

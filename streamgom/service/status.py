@@ -16,7 +16,7 @@ from streamgom.errors import StateError
 from streamgom.kafka.clients import open_admin, reaching
 from streamgom.kafka.groups import Commit, read_commits
 from streamgom.kafka.topics import Topics, end_offsets, partitions_of
-from streamgom.merge.reducer.progress import Standing
+from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.events import EARLIEST
 from streamgom.model.records import Account
 from streamgom.model.times import as_datetime
@@ -126,18 +126,22 @@ async def _group(admin: AIOKafkaAdminClient, config: Config, group: str, topic: 
 def summarize(config: Config, pipeline: Pipeline, consumers: Group, reducers: Group) -> Status:
     lateness = micros(config.input.lateness)
     progress = [pipeline.progress(n, consumers.commits.get(n)) for n in range(len(consumers.ends))]
-    standings = {n: Standing.from_metadata(c.metadata) for n, c in reducers.commits.items()}
+    progresses = {n: ReducerProgress.from_metadata(c.metadata) for n, c in reducers.commits.items()}
     partitions = [_partition(n, progress[n], end, lateness) for n, end in enumerate(consumers.ends)]
-    shards = [_reducer(n, standings.get(n), end) for n, end in enumerate(reducers.ends)]
+    shards = [_reducer(n, progresses.get(n), end) for n, end in enumerate(reducers.ends)]
 
-    behind_watermark = sum(standing.late for standing in standings.values())
+    behind_watermark = sum(progress.late for progress in progresses.values())
     account = sum(
         (each.account for each in progress), Account(-behind_watermark, 0, behind_watermark)
     )
     delays = [each.clock.worst_delay for each in progress]
-    delays += [each.worst_delay + lateness for each in standings.values() if each.late]
+    delays += [each.worst_delay + lateness for each in progresses.values() if each.late]
     needed = timedelta(seconds=math.ceil(max(delays, default=0) / 1e6))
-    last = min(standings.values(), key=lambda standing: standing.watermark, default=None)
+    last = min(
+        progresses.values(),
+        key=lambda progress: progress.watermark,
+        default=None,
+    )
     workers = {"consumer": consumers.members, "reducer": reducers.members}
     return Status(
         name=config.name,
@@ -164,24 +168,24 @@ def _partition(number: int, progress: Progress, end: int, lateness: int) -> Part
     )
 
 
-def _reducer(number: int, standing: Standing | None, end: int) -> ReducerStatus:
-    if standing is None:
+def _reducer(number: int, progress: ReducerProgress | None, end: int) -> ReducerStatus:
+    if progress is None:
         return ReducerStatus(number, end)
     return ReducerStatus(
         number,
-        max(0, end - standing.position),
-        _time(standing.watermark),
-        standing.open_keys,
-        standing.pending_events,
-        standing.results,
-        standing.unpublished,
+        max(0, end - progress.position),
+        _time(progress.watermark),
+        progress.open_keys,
+        progress.pending_events,
+        progress.results,
+        progress.unpublished,
     )
 
 
 def _holdback(
     config: Config,
     workers: dict[str, int],
-    last: Standing | None,
+    last: ReducerProgress | None,
     partitions: list[PartitionStatus],
     shards: list[ReducerStatus],
 ) -> Holdback | None:

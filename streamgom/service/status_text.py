@@ -12,17 +12,17 @@ from streamgom.service.status import PartitionStatus, ReducerStatus, Status
 
 def print_status(status: Status) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="bold", no_wrap=True)
+    fields = Table.grid(padding=(0, 2))
+    fields.add_column(style="bold", no_wrap=True)
     for label, text in _facts(status):
-        facts.add_row(label, text)
-    console.print(facts, "", _table(status.partitions), "", _table(status.reducers))
+        fields.add_row(label, text)
+    console.print(fields, "", _table(status.partitions), "", _table(status.reducers))
 
 
 def _facts(status: Status) -> list[tuple[str, str]]:
     workers = ", ".join(f"{role}s {count}" for role, count in status.workers.items())
     read, *outcomes = (f"{count:,} {outcome}" for outcome, count in status.account.items())
-    facts = [
+    fields = [
         ("Pipeline", f"{status.name} ({workers})"),
         ("Lag", f"{status.lag:,} records"),
         ("Watermark", _cell(status.watermark)),
@@ -32,13 +32,15 @@ def _facts(status: Status) -> list[tuple[str, str]]:
         ("Account", f"{read} = {' + '.join(outcomes)}"),
     ]
     if status.account["late"] or status.account["rejected"]:
-        facts.append(("Dead letters", f"in the topic {status.dead_letters}"))
+        fields.append(("Dead letters", f"in the topic {status.dead_letters}"))
     if status.lateness_needed:
-        facts.append(("Late events", f'lateness = "{status.lateness_needed}" would have kept them'))
+        fields.append(
+            ("Late events", f'lateness = "{status.lateness_needed}" would have kept them')
+        )
     if status.hot_keys:
         hot = (f"{visible(key)} ({share:.0%})" for key, share in status.hot_keys.items())
-        facts.append(("Hot keys", ", ".join(hot)))
-    return facts
+        fields.append(("Hot keys", ", ".join(hot)))
+    return fields
 
 
 def _holdback(status: Status) -> str:

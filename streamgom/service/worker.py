@@ -18,9 +18,9 @@ from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
 from streamgom.model.job import Job
 from streamgom.service import metrics
-from streamgom.service.group_client import Assignment, Batch, Link
+from streamgom.service.group_client import Assignment, Batch, GroupClient
 from streamgom.service.pipeline import Pipeline
-from streamgom.shuffle.dead_letters import Letter
+from streamgom.shuffle.dead_letters import DeadLetter
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class Context:
         """Run logic on a worker thread, so that heartbeats go on and every core has work."""
         return await asyncio.get_running_loop().run_in_executor(self.pool, function, *arguments)
 
-    async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeat until it works. Nothing is fetched meanwhile, which is the back-pressure."""
         delay = _FIRST_DELAY_SECONDS
         while True:
@@ -70,9 +70,9 @@ class Context:
 class Worker(ABC):
     role: str
 
-    def __init__(self, context: Context, pipeline: Pipeline, link: Link) -> None:
-        self._context, self._pipeline, self._link = context, pipeline, link
-        self._config, self._insist = context.config, context.insist
+    def __init__(self, context: Context, pipeline: Pipeline, client: GroupClient) -> None:
+        self._context, self._pipeline, self._client = context, pipeline, client
+        self._config, self._retry = context.config, context.retry
         self._topics = Topics.of(context.config)
         self._adopted: Assignment | None = None
         self._reading: set[int] = set()
@@ -83,7 +83,7 @@ class Worker(ABC):
         """Work until told to stop, then save what there is."""
         survey_at, fed = 0.0, set[int]()
         while not self._context.stop.is_set():
-            if (assignment := self._link.assignment) and assignment is not self._adopted:
+            if (assignment := self._client.assignment) and assignment is not self._adopted:
                 await self._rebalance(assignment)
             batches = await self._fetch()
             # What was fetched across a rebalance is fetched again by the partition's next owner.
@@ -122,24 +122,27 @@ class Worker(ABC):
         return set()
 
     def _owned(self) -> Assignment | None:
-        return self._adopted if self._adopted is self._link.assignment else None
+        return self._adopted if self._adopted is self._client.assignment else None
 
     def _now(self) -> float:
         return asyncio.get_running_loop().time()
 
     async def _send(self, topic: str, messages: Sequence[Message]) -> list[int]:
         """After a failure all are sent again, in order: readers drop what they have had."""
-        return await self._insist(lambda: self._link.write(topic, messages)) if messages else []
+        return await self._retry(lambda: self._client.write(topic, messages)) if messages else []
 
     async def _commit_as(self, assignment: Assignment, commits: dict[int, Commit]) -> bool:
         """False if the assignment is over. The next one shows whether the state is still good."""
         if not commits:
             return True
-        return await self._insist(lambda: self._link.commit(assignment, commits))
+        return await self._retry(lambda: self._client.commit(assignment, commits))
 
-    async def _bury(self, letters: Sequence[Letter]) -> None:
+    async def _send_dead_letters(self, dead_letters: Sequence[DeadLetter]) -> None:
         topic = self._topics.input
-        messages = [Message(None, letter.to_json(topic), letter.key()) for letter in letters]
+        messages = [
+            Message(None, dead_letter.to_json(topic), dead_letter.key())
+            for dead_letter in dead_letters
+        ]
         await self._send(self._topics.dead_letters, messages)
 
     async def _rebalance(self, assignment: Assignment) -> None:
@@ -149,12 +152,12 @@ class Worker(ABC):
         self._adopted = assignment
         if self._owned():
             for partition, offset in self._positions().items():
-                self._link.seek(partition, offset)
+                self._client.seek(partition, offset)
             self._steer()
 
     async def _fetch(self) -> dict[int, Batch]:
         try:
-            return await self._insist(self._link.fetch)
+            return await self._retry(self._client.fetch)
         except DeletedError:
             # A newer owner may have moved on. Adopting again tells that from a real loss.
             self._adopted = None
@@ -163,12 +166,12 @@ class Worker(ABC):
     def _steer(self) -> None:
         if self._owned():
             self._reading = self._positions().keys() - self._paused()
-            self._link.read_only(self._reading)
+            self._client.read_only(self._reading)
 
     async def _check_progress(self, fed: set[int], ends: list[int]) -> None:
         """A client that is sent nothing while there is more to read is not alive."""
         positions = self._positions()
         starved = [n for n in self._reading - fed if ends[n] > positions[n]]
         if starved:  # or waiting behind an open transaction
-            ends = await self._insist(lambda: self._link.ends(stable=True))
+            ends = await self._retry(lambda: self._client.ends(stable=True))
         self._stuck = not fed and any(ends[n] > positions[n] for n in starved)

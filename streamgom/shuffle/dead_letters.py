@@ -7,12 +7,12 @@ from typing import Literal
 from streamgom.model.stored import Fields, Format
 
 DEAD_LETTER = Format(1)
-#: A longer record is cut, so that its letter fits in one Kafka message however it is escaped.
+#: A longer record is cut, so that its dead letter fits in one Kafka message however it is escaped.
 RECORD_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)
-class Letter:
+class DeadLetter:
     outcome: Literal["late", "rejected"]
     reason: str
     partition: int
@@ -20,7 +20,7 @@ class Letter:
     record: bytes
 
     def key(self) -> bytes:
-        """The same for every copy: a letter is sent again when its records are read again."""
+        """The same for every copy: a dead letter is sent again when its records are read again."""
         return f"{self.partition}:{self.offset}".encode()
 
     def to_json(self, topic: str) -> bytes:
@@ -35,4 +35,6 @@ class Letter:
         return DEAD_LETTER.to_json(fields)
 
 
-_STORED = Fields(Letter, outcome="outcome", reason="reason", partition="partition", offset="offset")
+_STORED = Fields(
+    DeadLetter, outcome="outcome", reason="reason", partition="partition", offset="offset"
+)

@@ -27,12 +27,12 @@ class Segment:
     stop: int
     #: The partition's watermark at `stop`.
     watermark: int
-    #: The latest wave of replay that the partition has begun, and how many partitions it writes.
-    wave: int = -1
-    wave_partitions: int = 0
-    #: The latest wave that the partition has finished.
+    #: The latest epoch of replay that the partition has begun, and how many partitions it writes.
+    epoch: int = -1
+    epoch_partitions: int = 0
+    #: The latest epoch that the partition has finished.
     released: int = -1
-    #: Whether the range's last record is that wave's end mark.
+    #: Whether the range's last record is that epoch's end mark.
     end: bool = False
     part: int = 0
     parts: int = 1
@@ -52,7 +52,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Report:
+class WatermarkStatus:
     """An input partition ends at offset `end`, and nothing has come for `silent` microseconds.
 
     It carries the sender's settings, so that no later config changes what it means.
@@ -88,7 +88,7 @@ class Switch:
     change: str
 
 
-Message = Segment | Report | Roll | Switch
+ShuffleRecord = Segment | WatermarkStatus | Roll | Switch
 
 _CODECS: dict[str, Fields[Any]] = {
     "segment": Fields(
@@ -98,8 +98,8 @@ _CODECS: dict[str, Fields[Any]] = {
         start="start",
         stop="stop",
         watermark="watermark",
-        wave="wave",
-        wave_partitions="wave_partitions",
+        epoch="wave",
+        epoch_partitions="wave_partitions",
         released="released",
         end="end",
         part="part",
@@ -107,7 +107,7 @@ _CODECS: dict[str, Fields[Any]] = {
         checksum="checksum",
     ),
     "report": Fields(
-        Report,
+        WatermarkStatus,
         partition="partition",
         partitions="partitions",
         end="end",
@@ -123,14 +123,14 @@ _CODECS: dict[str, Fields[Any]] = {
 _KINDS = {codec.kind: kind for kind, codec in _CODECS.items()}
 
 
-def encode(record: Message) -> bytes:
+def encode(record: ShuffleRecord) -> bytes:
     kind = _KINDS[type(record)]
     body = record.body if isinstance(record, Segment) else b""
     return frame(SHUFFLE_RECORD, {"kind": kind, **_CODECS[kind].encode(record)}, body)
 
 
-def decode(stored: Bytes, place: str) -> Message:
+def decode(stored: Bytes, place: str) -> ShuffleRecord:
     header, body = unframe(SHUFFLE_RECORD, stored, place)
     given = {"body": body} if header["kind"] == "segment" else {}
-    record: Message = _CODECS[header["kind"]].decode(header, **given)
+    record: ShuffleRecord = _CODECS[header["kind"]].decode(header, **given)
     return record

@@ -10,14 +10,14 @@ from streamgom.sink.description import pack, unpack
 
 
 @dataclass(frozen=True)
-class Placement:
+class Routing:
     """Rows that start from `boundaries[i]` on go to the stores `targets[i + 1]`."""
 
     targets: tuple[tuple[str, ...], ...]
     boundaries: tuple[int, ...] = ()
 
     @classmethod
-    def always(cls, *stores: str) -> "Placement":
+    def always(cls, *stores: str) -> "Routing":
         return cls((stores,))
 
     @property
@@ -37,7 +37,7 @@ class Placement:
                 shares[store] = rows.filter(as_arrow(taken))
         return shares
 
-    def after(self, change: str, watermark: int) -> "Placement":
+    def after(self, change: str, watermark: int) -> "Routing":
         """Apply a logged change from the first period that no result has started in."""
         fields = unpack(change.encode(), "a change of store")
         target = (fields["store"],)
@@ -48,14 +48,14 @@ class Placement:
         kept = sum(earlier <= watermark for earlier in self.boundaries)
         targets, boundaries = self.targets[: kept + 1], self.boundaries[:kept]
         if target == targets[-1]:
-            return Placement(targets, boundaries)
-        return Placement((*targets, target), (*boundaries, boundary))
+            return Routing(targets, boundaries)
+        return Routing((*targets, target), (*boundaries, boundary))
 
     def to_text(self) -> str:
         return pack({"targets": self.targets, "boundaries": self.boundaries}).decode()
 
     @classmethod
-    def from_text(cls, text: str) -> "Placement":
+    def from_text(cls, text: str) -> "Routing":
         fields = unpack(text.encode(), "the checkpoint's choice of store")
         return cls(tuple(map(tuple, fields["targets"])), tuple(fields["boundaries"]))
 

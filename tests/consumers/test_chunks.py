@@ -13,7 +13,7 @@ from streamgom.formats.decoders import decoder_for
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
 from streamgom.model.stamps import Kind, stamp
-from streamgom.shuffle.dead_letters import Letter
+from streamgom.shuffle.dead_letters import DeadLetter
 from streamgom.shuffle.wire import BODY_BYTES
 from tests.simulation import workloads
 from tests.simulation.brokers import Batch
@@ -37,8 +37,12 @@ def test_a_header_that_is_no_stamp_rejects_only_its_record():
     records = (event("A", 1), b"mine"), (b"", hold), (event("B", 2), None)
     outcome = process(Progress("0", 0), *records)
     assert (outcome.progress.account.events, outcome.progress.account.read) == (1, 2)
-    [letter] = outcome.letters
-    assert (letter.offset, letter.record, "header" in letter.reason) == (0, event("A", 1), True)
+    [dead_letter] = outcome.dead_letters
+    assert (dead_letter.offset, dead_letter.record, "header" in dead_letter.reason) == (
+        0,
+        event("A", 1),
+        True,
+    )
 
 
 @pytest.mark.parametrize("character", ["\x01", "\U0001f600"])
@@ -67,5 +71,5 @@ def test_a_hot_flow_is_named_by_the_community_id_that_its_results_have():
 
 @pytest.mark.parametrize("byte", [b"\x00", b"\xff"])
 def test_the_letter_of_a_huge_record_fits_in_a_message_and_says_that_it_was_cut(byte):
-    letter = Letter("rejected", "no time", 0, 0, byte * 2_000_000).to_json("input")
-    assert len(letter) < BODY_BYTES and orjson.loads(letter)["truncated"]
+    dead_letter = DeadLetter("rejected", "no time", 0, 0, byte * 2_000_000).to_json("input")
+    assert len(dead_letter) < BODY_BYTES and orjson.loads(dead_letter)["truncated"]

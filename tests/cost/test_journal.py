@@ -11,7 +11,7 @@ from streamgom.cost.work import Read
 from streamgom.embedded.destinations import open_configured_output
 from streamgom.errors import StateError
 from streamgom.query.querying import query
-from streamgom.sink.routing import Placement
+from streamgom.sink.routing import Routing
 from streamgom.sink.selection import Selection
 from tests.cost.examples import choosing, statistics, visits
 from tests.sink.results import DAY, MIDNIGHT, SESSIONS, by_id
@@ -132,8 +132,8 @@ def test_the_records_of_version_1_open(stores):
     assert knowledge.reads == [Read("projection", 1, columns=("events",), recorded=True)]
     assert knowledge.prices("parquet").calibrated
     assert choose(config, ["parquet", "avro"], knowledge, "avro").store == "parquet"
-    placement = Placement.from_text((STORED / "placement.json").read_text())
-    assert placement == Placement.always("avro").after((STORED / "change.json").read_text(), 0)
+    routing = Routing.from_text((STORED / "placement.json").read_text())
+    assert routing == Routing.always("avro").after((STORED / "change.json").read_text(), 0)
 
 
 def test_a_newer_record_is_refused(journal, stores):

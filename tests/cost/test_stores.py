@@ -10,7 +10,7 @@ from streamgom.cost.journal import open_journal
 from streamgom.cost.prices import BUILT_IN
 from streamgom.errors import StateError, UnavailableError
 from streamgom.service.destinations import Stores
-from streamgom.sink.routing import Placement, change_to
+from streamgom.sink.routing import Routing, change_to
 from tests.cost.examples import choosing, visits
 from tests.servers.waiting import wait_until
 from tests.sink.results import DAY, SESSIONS
@@ -35,14 +35,14 @@ def reviews(stores):
 
 def test_every_destination_in_to_has_a_sink_and_no_review(places, tmp_path):
     with opened(parse_config({"sink": {"to": [*places, f"{tmp_path}/copy"]}})) as stores:
-        assert stores.first == Placement.always("parquet", "avro", f"{tmp_path}/copy")
+        assert stores.first == Routing.always("parquet", "avro", f"{tmp_path}/copy")
         assert stores.review(stores.first, 0) is None
     assert list(tmp_path.rglob("cost-*")) == []
 
 
 def test_rules_choose_first_and_costs_once_rows_are_written(places):
     with opened(choosing(*places, **SCANS, calibrate=False)) as stores:
-        assert stores.first == Placement.always("avro")
+        assert stores.first == Routing.always("avro")
         assert stores.review(stores.first, 0) is None
         stores.sinks["avro"].put("a", visits())
         assert stores.review(stores.first, 3599) is None
@@ -54,7 +54,7 @@ def test_the_first_store_outlasts_an_edit_of_the_workload(places):
     with opened(choosing(*places, **SCANS)):
         pass
     with opened(choosing(*places, store="parquet")) as stores:
-        assert stores.first == Placement.always("avro")
+        assert stores.first == Routing.always("avro")
         assert stores.review(stores.first, 0) == TO_PARQUET
 
 
@@ -84,7 +84,7 @@ def test_a_pipeline_may_go_from_one_store_in_to_on_to_choose(places):
     with opened(parse_config({"sink": {"to": places[1]}})) as stores:
         checkpoint = stores.first.to_text()
     with opened(choosing(*places)) as stores:
-        assert stores.restore(checkpoint) == Placement.always("avro")
+        assert stores.restore(checkpoint) == Routing.always("avro")
 
 
 @pytest.mark.parametrize(
@@ -93,4 +93,4 @@ def test_a_pipeline_may_go_from_one_store_in_to_on_to_choose(places):
 )
 def test_a_checkpoint_that_query_could_not_follow_is_refused(places, stored, message):
     with opened(choosing(*places)) as stores, pytest.raises(StateError, match=message):
-        stores.restore(Placement.always(*stored).to_text())
+        stores.restore(Routing.always(*stored).to_text())

@@ -23,7 +23,7 @@ PARTITION = TopicPartition("log", 3)
 
 
 def rows_of(fetched):
-    return [row for piece in fetched.pieces() for row in _rows_of(*piece[1:])]
+    return [row for piece in fetched.ranges() for row in _rows_of(*piece[1:])]
 
 
 def _rows_of(records, stamps):
@@ -86,10 +86,10 @@ def test_a_fetch_that_is_huge_when_decompressed_comes_in_bounded_pieces(codec):
     batch = built([value], codec)
     # Every other offset is a gap, as after compaction.
     raw = b"".join(struct.pack(">q", 2 * n) + batch[8:] for n in range(count))
-    pieces = list(Fetched(PARTITION, 0, raw, []).pieces())
-    assert [piece.stop for piece in pieces] == [38, 76, 99]
-    assert all(piece.records.data.size <= PIECE_BYTES for piece in pieces)
-    rows = [row for piece in pieces for row in _rows_of(*piece[1:])]
+    ranges = list(Fetched(PARTITION, 0, raw, []).ranges())
+    assert [piece.stop for piece in ranges] == [38, 76, 99]
+    assert all(piece.records.data.size <= PIECE_BYTES for piece in ranges)
+    rows = [row for piece in ranges for row in _rows_of(*piece[1:])]
     assert rows == [(2 * n, value, b"stamp") for n in range(count)]
 
 
@@ -127,7 +127,7 @@ def test_damage_under_a_valid_checksum_is_refused_or_stays_in_bounds(codec):
             raw[rng.randrange(57, len(raw))] = rng.choice([0, 1, 0x7F, 0x80, 0xFF])
         struct.pack_into(">I", raw, 17, _batches.crc32c(bytes(raw[21:])))
         try:
-            [(_, records, _)] = Fetched(PARTITION, 0, bytes(raw), []).pieces()
+            [(_, records, _)] = Fetched(PARTITION, 0, bytes(raw), []).ranges()
         except StateError:
             refused += 1
         else:

@@ -68,7 +68,7 @@ def twelve_hosts(deployment):
 def assert_embedded_rows(deployment, drop):
     until(deployment, lambda: not tasks_lag(deployment), "the tasks to be done")
     ledger = read_ledger(deployment)
-    assert [len(tasks) for tasks in ledger.wave.tasks] == ledger.done == [10] * 4
+    assert [len(tasks) for tasks in ledger.epoch.tasks] == ledger.done == [10] * 4
     assert send(deployment, end=True) == 0
     expected, account = deployment.embedded_rows(drop), deployment.settle().account
     assert (account["events"], account["read"]) == (24_000, 24_000)
@@ -209,20 +209,20 @@ def test_the_leader_keeps_to_its_schedule_and_makes_up_a_missed_tick_once(deploy
     log = write(watch_drops(deployment, schedule="0 3 * * *") / "a.log", line(1))
     send(deployment, log)
     write(log.with_name("b.log"), line(2))
-    first = read_ledger(deployment).wave.id
+    first = read_ledger(deployment).epoch.id
     tick = croniter("0 3 * * *", datetime.fromtimestamp(first / 1000, UTC)).get_next(float)
 
-    async def waves_after(*moments):
+    async def epochs_after(*moments):
         async with open_dispatch(deployment.config) as dispatch:
             leader = Leader(dispatch, lambda: None, ReplayMetrics())
             for moment in moments:
                 await leader.take_turn(moment)
-            return (await dispatch.log.read()).wave.id
+            return (await dispatch.log.read()).epoch.id
 
-    assert asyncio.run(waves_after(tick - 2, tick - 1)) == first
-    second = asyncio.run(waves_after(tick + 3600))
+    assert asyncio.run(epochs_after(tick - 2, tick - 1)) == first
+    second = asyncio.run(epochs_after(tick + 3600))
     assert second > first
-    assert asyncio.run(waves_after(tick + 3601, tick + 86_400)) == second
+    assert asyncio.run(epochs_after(tick + 3601, tick + 86_400)) == second
     assert tasks_lag(deployment) == 1
 
 

@@ -13,8 +13,8 @@ from streamgom.kafka.writer import Message
 from streamgom.model.stamps import Kind, mark_of, stamp
 from streamgom.replay.catalog import Known, Mark
 from streamgom.replay.dispatch import open_dispatch
-from streamgom.replay.epochs import Task, Wave
-from streamgom.replay.ledger import Ledger, Outcome, decode
+from streamgom.replay.epochs import Epoch, Task
+from streamgom.replay.ledger import Ledger, TaskResult, decode
 from streamgom.replay.offers import Offer
 
 STORED = Path(__file__).parents[1] / "stored" / "replay-v1"
@@ -25,35 +25,35 @@ def config(kafka, unique):
     return parse_config({"name": unique, "kafka": {"brokers": kafka.brokers, "partitions": 1}})
 
 
-def wave(number):
-    return Wave(number, ((Task(0, 0, True, 0, 1, ()),),), (Clock(),), (), 1, 0, (0, 0), False)
+def epoch(number):
+    return Epoch(number, ((Task(0, 0, True, 0, 1, ()),),), (Clock(),), (), 1, 0, (0, 0), False)
 
 
 def files(numbers):
     return {n: Known("x" * 1000, (n,), Mark(0, 1, n), False, 2, 0, (2, 0.5)) for n in numbers}
 
 
-async def test_of_two_waves_after_the_same_one_the_first_wins(config):
+async def test_of_two_epochs_after_the_same_one_the_first_wins(config):
     async with open_dispatch(config) as first, open_dispatch(config) as second:
-        assert await first.log.propose(None, wave(1), files([1]))
-        assert not await second.log.propose(None, wave(1), files([2]))
-        await second.log.add(Outcome(1, 0, 0))
-        await first.log.add(Outcome(1, 0, 0, "a stale worker failed"))
+        assert await first.log.propose(None, epoch(1), files([1]))
+        assert not await second.log.propose(None, epoch(1), files([2]))
+        await second.log.add(TaskResult(1, 0, 0))
+        await first.log.add(TaskResult(1, 0, 0, "a stale worker failed"))
         ledger = await first.log.read()
-        assert ledger == await second.log.read() == Ledger(files([1]), wave(1), [1], [0], {})
+        assert ledger == await second.log.read() == Ledger(files([1]), epoch(1), [1], [0], {})
 
 
 async def test_a_trimmed_ledger_of_several_chunks_reads_as_the_whole_one(config):
     async with open_dispatch(config) as writer, open_dispatch(config) as behind:
         await behind.log.read()
-        assert await writer.log.propose(None, wave(1), files(range(1500)))
-        assert await writer.log.propose(1, wave(2), files([1500]))
-        assert await writer.log.propose(2, wave(3), files([1501]))
+        assert await writer.log.propose(None, epoch(1), files(range(1500)))
+        assert await writer.log.propose(1, epoch(2), files([1500]))
+        assert await writer.log.propose(2, epoch(3), files([1501]))
         partition = TopicPartition(writer.topics.ledger, 0)
         assert (await start_offsets(writer.admin, config.kafka, [partition]))[partition] == 2
         async with open_dispatch(config) as new:
             for reader in (writer, behind, new):
-                assert await reader.log.read() == Ledger(files(range(1502)), wave(3), [0], [0], {})
+                assert await reader.log.read() == Ledger(files(range(1502)), epoch(3), [0], [0], {})
 
 
 async def test_a_topic_that_something_else_wrote_is_refused(config):
@@ -67,7 +67,7 @@ def test_the_entries_offers_and_stamps_of_the_first_release_still_open():
     ledger, (proposal, *outcomes) = Ledger(), (STORED / "ledger.jsonl").read_bytes().splitlines()
     assert ledger.apply(decode(proposal, "sample"))
     task = Offer.decode((STORED / "offer.json").read_bytes(), "sample").task_in(ledger)
-    assert [piece.name for piece in task.pieces] == [ledger.files[0].name] == ["access.log"]
+    assert [split.name for split in task.splits] == [ledger.files[0].name] == ["access.log"]
     assert all(ledger.apply(decode(outcome, "sample")) for outcome in outcomes)
     assert not ledger.unfinished()
     header = bytes.fromhex((STORED / "stamp.hex").read_text())

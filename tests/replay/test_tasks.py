@@ -10,7 +10,7 @@ from streamgom.consumers.clock import Clock
 from streamgom.errors import InputError
 from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.model.events import BEFORE_ALL
-from streamgom.replay.epochs import Wave, deal
+from streamgom.replay.epochs import Epoch, assign_tasks
 from streamgom.replay.ordering import TimeOrder, _Spill
 from streamgom.replay.reading import RECORD, TaskReader
 from streamgom.replay.sources import Opener
@@ -25,14 +25,14 @@ class Planned:
         self.opener, self.survey = Opener(config.input, ()), Survey(config, BEFORE_ALL, False, int)
         Watch([str(folder)], self.opener).look(self.survey, {}, final=True)
         assert not self.survey.refused
-        tasks, clocks = deal(self.survey.additions, [Clock()] * partitions, task_bytes)
-        self.wave = Wave(
+        tasks, clocks = assign_tasks(self.survey.additions, [Clock()] * partitions, task_bytes)
+        self.epoch = Epoch(
             1, tasks, clocks, (str(folder),), self.survey.block_bytes, 0, (0, 0), False
         )
 
     def records(self, task, memory=1 << 28):
         order = TimeOrder(memory, None)
-        reader = TaskReader(self.wave, task, self.opener, self.survey.entries, order)
+        reader = TaskReader(self.epoch, task, self.opener, self.survey.entries, order)
         batches = (rows for rows in reader.batches() if rows is not None)
         return [record for rows in batches for record in rows[RECORD].to_pylist()]
 
@@ -63,7 +63,7 @@ def test_each_record_comes_once_in_time_order_and_the_same_under_any_memory(tmp_
         write(tmp_path / f"{host}{rng.choice(['.log', '.gz'])}", "".join(log))
         written += [each.rstrip().encode() for each in log]
     planned, found = Planned(tmp_path, rng.randint(1, 4), rng.choice([8_000, 20_000])), []
-    for tasks, clock in zip(planned.wave.tasks, planned.wave.clocks, strict=True):
+    for tasks, clock in zip(planned.epoch.tasks, planned.epoch.clocks, strict=True):
         records = [record for task in tasks for record in planned.records(task)]
         assert records == [record for task in tasks for record in planned.records(task, 16_000)]
         seconds = [second_of(record) for record in records if record.startswith(b"{")]
@@ -77,7 +77,7 @@ def test_each_record_comes_once_in_time_order_and_the_same_under_any_memory(tmp_
 def test_tasks_stay_near_their_size_and_one_large_file_fills_every_partition(tmp_path):
     write(tmp_path / "access.log", lines(range(20_000)))
     planned = Planned(tmp_path, 4, task_bytes=50_000)
-    sizes = [[sum(map(len, planned.records(task))) for task in own] for own in planned.wave.tasks]
+    sizes = [[sum(map(len, planned.records(task))) for task in own] for own in planned.epoch.tasks]
     assert [len(own) for own in sizes] == [4] * 4
     assert all(35_000 < size <= 52_000 for own in sizes for size in own)
 
@@ -91,7 +91,7 @@ def test_ordered_files_never_spill_and_shuffled_ones_do(tmp_path, monkeypatch):
     for name in ("ordered", "shuffled"):
         write(tmp_path / name / "access.log", lines(seconds))
         planned = Planned(tmp_path / name, 1, task_bytes=800_000)
-        assert len(planned.records(planned.wave.tasks[0][0], memory=2_000_000)) == 20_000
+        assert len(planned.records(planned.epoch.tasks[0][0], memory=2_000_000)) == 20_000
         assert bool(spilled) == (name == "shuffled")
         random.Random(0).shuffle(seconds)
     assert max(spilled) < 1_000_000
@@ -100,7 +100,7 @@ def test_ordered_files_never_spill_and_shuffled_ones_do(tmp_path, monkeypatch):
 def test_a_task_finds_its_file_after_a_rotation_and_notices_other_changes(tmp_path):
     log = write(tmp_path / "access.log", lines(range(500)))
     planned = Planned(tmp_path, 1, task_bytes=20_000)
-    [[task]] = planned.wave.tasks
+    [[task]] = planned.epoch.tasks
     before = planned.records(task)
     rotated = compress(log, "old.gz")
     write(log, lines(range(500, 1000)))
@@ -119,5 +119,5 @@ def test_a_task_finds_its_file_after_a_rotation_and_notices_other_changes(tmp_pa
 def test_a_line_past_the_limit_is_cut_to_fit_kafka_and_stays_too_long(tmp_path):
     write(tmp_path / "access.log", line(1) + "x" * 3_000_000 + "\n" + line(2))
     planned = Planned(tmp_path, 1)
-    lengths = sorted(map(len, planned.records(planned.wave.tasks[0][0])))
+    lengths = sorted(map(len, planned.records(planned.epoch.tasks[0][0])))
     assert lengths == [len(line(1)) - 1] * 2 + [LONGEST_RECORD + 1]

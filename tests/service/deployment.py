@@ -42,7 +42,7 @@ class Deployment(ExitStack):
             "service": {"reducers": 2, "checkpoint": "1s", "batch_wait": "100ms"},
             "sink": {"to": [self.out]},
         }
-        self._started = self._waves = self._batches = 0
+        self._started = self._epochs = self._batches = 0
         self.configure(**sections)
 
     def configure(self, **sections):
@@ -111,11 +111,11 @@ class Deployment(ExitStack):
 
     def end(self):
         """Write what `streamgom replay --end` does, without starting a process."""
-        partitions, self._waves = self.create_input(), self._waves + 1
+        partitions, self._epochs = self.create_input(), self._epochs + 1
 
         async def write(producer):
             for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
-                headers = [(HEADER, stamp(kind, self._waves, sequence, position=partitions))]
+                headers = [(HEADER, stamp(kind, self._epochs, sequence, position=partitions))]
                 for number in range(partitions):
                     await producer.send_and_wait(
                         self.topics.input, b"", None, number, None, headers
@@ -157,7 +157,7 @@ class Deployment(ExitStack):
 
         return self.admin(look)
 
-    def letters(self):
+    def dead_letters(self):
         async def look(admin):
             partitions = await partitions_of(admin, self.config.kafka, self.topics.dead_letters)
             [(partition, end)] = (await end_offsets(admin, self.config.kafka, partitions)).items()
@@ -165,7 +165,7 @@ class Deployment(ExitStack):
                 record.value async for record in read_range(self.config.kafka, partition, 0, end)
             ]
 
-        return [orjson.loads(letter) for letter in self.admin(look)]
+        return [orjson.loads(dead_letter) for dead_letter in self.admin(look)]
 
     def sessions(self):
         """`(key, events, closed_by)` of each row in the folder."""

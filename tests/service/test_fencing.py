@@ -17,15 +17,15 @@ async def test_t13_a_stale_commit_is_refused_by_an_empty_group_and_after_rejoini
     async with open_admin(config.kafka) as admin:
         await ensure_topic(admin, config.kafka, unique, 1)
 
-    async with open_link(config, unique, unique, timedelta(seconds=0.1)) as link:
-        stale = await eventually(lambda: link.assignment, "an assignment")
-        assert await link.commit(stale, {0: Commit(5, "newer")})
+    async with open_link(config, unique, unique, timedelta(seconds=0.1)) as client:
+        stale = await eventually(lambda: client.assignment, "an assignment")
+        assert await client.commit(stale, {0: Commit(5, "newer")})
 
         # To the broker, this is what a time-out comes to. The client rejoins by itself.
         leave = LeaveGroupRequest(unique, stale.membership.member)
-        await link._consumer._coordinator._send_req(leave)
-        assert not await link.commit(stale, {0: Commit(1, "into an empty group")})
+        await client._consumer._coordinator._send_req(leave)
+        assert not await client.commit(stale, {0: Commit(1, "into an empty group")})
 
-        await eventually(lambda: link.assignment not in (None, stale), "a new assignment")
-        assert not await link.commit(stale, {0: Commit(1, "after rejoining")})
-        assert await link.commits([0]) == {0: Commit(5, "newer")}
+        await eventually(lambda: client.assignment not in (None, stale), "a new assignment")
+        assert not await client.commit(stale, {0: Commit(1, "after rejoining")})
+        assert await client.commits([0]) == {0: Commit(5, "newer")}

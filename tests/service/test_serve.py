@@ -47,7 +47,7 @@ def test_status_metrics_and_dead_letters_account_for_every_record(deployment):
     assert "23 read = 20 events + 1 filtered + 1 late + 1 rejected" in text
     assert "[31m (100%)" in text and "\x1b" not in text
 
-    rejected, late = deployment.letters()
+    rejected, late = deployment.dead_letters()
     assert (rejected["outcome"], rejected["offset"], rejected["record_base64"]) == (
         "rejected",
         21,

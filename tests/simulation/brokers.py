@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.errors import UnavailableError
-from streamgom.kafka.batches import Piece
+from streamgom.kafka.batches import RecordRange
 from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Membership
 from streamgom.model.arrays import offsets_of
@@ -39,7 +39,7 @@ class Batch:
     records: dict
     next_offset: int
 
-    def pieces(self):
+    def ranges(self):
         """Two, where there are enough records."""
         offsets = list(self.records)
         if len(offsets) >= 8:
@@ -55,7 +55,7 @@ class Batch:
         bounds = offsets_of(np.array([len(value) for value in values], np.int64))
         data = pa.py_buffer(b"".join(values))
         records = Records(data, bounds[:-1], bounds[1:], np.array(offsets, np.int64))
-        return Piece(stop, records, pa.array(stamps, pa.binary()) if any(stamps) else None)
+        return RecordRange(stop, records, pa.array(stamps, pa.binary()) if any(stamps) else None)
 
 
 class Group:
@@ -85,7 +85,7 @@ class Group:
         self.generation, self._dealt = self.generation + 1, len(self.logs)
 
 
-class Link:
+class GroupClient:
     def __init__(self, topics, group, process, most_fetched):
         self.assignment = None
         #: Partitions that this member is sent nothing of, as when their broker is slow.

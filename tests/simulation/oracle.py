@@ -23,7 +23,7 @@ class Expected:
     #: The events that were on time by their partition's clock, by `(partition, offset)`.
     events: dict = field(default_factory=dict)
     #: The outcome of each other record.
-    letters: dict = field(default_factory=dict)
+    dead_letters: dict = field(default_factory=dict)
     filtered: int = 0
     schemas: list = field(default_factory=list)
 
@@ -37,12 +37,12 @@ def read_input(world):
         expected.filtered += decoded.filtered
         expected.schemas.append(decoded.events.schema)
         for offset in decoded.rejects["position"].to_pylist():
-            expected.letters[partition, offset] = "rejected"
+            expected.dead_letters[partition, offset] = "rejected"
         events = decoded.events.to_pylist()
         late, _ = reference_clock([e["time"] for e in events], micros(world.config.input.lateness))
         for event, is_late in zip(events, late, strict=True):
             if is_late:
-                expected.letters[partition, event["position"]] = "late"
+                expected.dead_letters[partition, event["position"]] = "late"
             else:
                 place = places.get(event["position"], {})
                 expected.events[partition, event["position"]] = event | place

@@ -2,7 +2,7 @@
 
 from streamgom.errors import UnavailableError
 from streamgom.sink.base import Sink
-from streamgom.sink.routing import Placement, change_to
+from streamgom.sink.routing import Routing, change_to
 from tests.simulation.scheduler import CURRENT
 
 
@@ -54,12 +54,12 @@ class Stores:
 
     def __init__(self, sinks, dice, period=None):
         self.sinks, self._dice, self._period = sinks, dice, period
-        self.first = Placement.always(*([dice.choice(list(sinks))] if period else sinks))
+        self.first = Routing.always(*([dice.choice(list(sinks))] if period else sinks))
 
     def restore(self, text):
-        return Placement.from_text(text) if self._period else self.first
+        return Routing.from_text(text) if self._period else self.first
 
-    def review(self, placement, now):
+    def review(self, routing, now):
         if self._dice.random() < 0.1:
             return change_to(self._dice.choice(list(self.sinks)), self._period)
         return None

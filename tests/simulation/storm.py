@@ -92,7 +92,7 @@ class Storm:
                 await asyncio.sleep(20)
             if dice.random() < 0.1:
                 await asyncio.sleep(dice.expovariate(len(self.writes) / 10 / STORM_SECONDS))
-        world.send_end(wave=99)
+        world.send_end(epoch=99)
         await asyncio.sleep(2)
 
     def _disturb(self):
@@ -115,13 +115,19 @@ class Storm:
 
     def _check(self):
         world = self.world
-        expected, letters = oracle.read_input(world), world.letters()
-        overtaken = {place for place, letter in letters.items() if "watermark" in letter["reason"]}
+        expected, dead_letters = oracle.read_input(world), world.dead_letters()
+        overtaken = {
+            place
+            for place, dead_letter in dead_letters.items()
+            if "watermark" in dead_letter["reason"]
+        }
         assert not overtaken or (self.impatient and not self.is_replay), (
             "an active partition's event was late"
         )
-        outcomes = expected.letters | dict.fromkeys(overtaken, "late")
-        assert {place: letter["outcome"] for place, letter in letters.items()} == outcomes
+        outcomes = expected.dead_letters | dict.fromkeys(overtaken, "late")
+        assert {
+            place: dead_letter["outcome"] for place, dead_letter in dead_letters.items()
+        } == outcomes
 
         events = [event for place, event in expected.events.items() if place not in overtaken]
         late = list(outcomes.values()).count("late")

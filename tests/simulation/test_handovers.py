@@ -107,8 +107,8 @@ async def test_a_rebalance_restores_only_the_partitions_that_move(monkeypatch):
     monkeypatch.setattr(Reducer, "restore", lambda *a: restored.append(a[1]) or restore(*a))
     second = world.start("reducer")
     await sleep(5)
-    assert len(first.link.assignment.partitions) == 1
-    assert restored == list(second.link.assignment.partitions)
+    assert len(first.client.assignment.partitions) == 1
+    assert restored == list(second.client.assignment.partitions)
     await assert_one_row_each(world, 100)
 
 

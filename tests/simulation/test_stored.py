@@ -12,7 +12,7 @@ import pytest
 from streamgom.consumers.progress import Progress
 from streamgom.errors import StateError
 from streamgom.kafka.groups import Commit
-from streamgom.merge.reducer.progress import Standing
+from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.service.pipeline import Pipeline
 from streamgom.shuffle import wire
 from tests.simulation.world import World, scenario, simulate
@@ -49,7 +49,7 @@ async def write_sample():
             [log.start, *(base64.b64encode(v).decode() for v in log.values()[log.start :])]
             for log in logs
         ],
-        "letters": list(world.letters().values()),
+        "letters": list(world.dead_letters().values()),
     }
     folder = STORED / f"service-v{wire.SHUFFLE_RECORD.version}"
     folder.mkdir(parents=True)
@@ -83,7 +83,7 @@ async def test_a_pipeline_of_version_1_goes_on():
         "late": 2,
         "rejected": 0,
     }
-    [old], [new] = sample["letters"], world.letters().values()
+    [old], [new] = sample["letters"], world.dead_letters().values()
     assert old.keys() <= new.keys()
 
 
@@ -93,7 +93,7 @@ async def test_a_pipeline_of_version_1_goes_on():
         lambda: wire.decode(b"SGOM\x02" + bytes(4), "a record"),
         lambda: Pipeline.decode(b"SGOM\x02" + bytes(4), "a record"),
         lambda: Progress.from_commit(0, '{"v": 2}'),
-        lambda: Standing.from_metadata('{"v": 2}'),
+        lambda: ReducerProgress.from_metadata('{"v": 2}'),
     ],
 )
 def test_a_newer_version_is_refused(read):

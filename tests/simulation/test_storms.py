@@ -41,7 +41,7 @@ def commit_input_before_sending(patch):
         mine = self._mine[partition]
         before, mine.progress = (
             mine.progress,
-            self._segment(partition, mine.progress, batch.pieces()).progress,
+            self._segment(partition, mine.progress, batch.ranges()).progress,
         )
         await self._commit(self._adopted)
         mine.progress = before

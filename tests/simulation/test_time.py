@@ -19,8 +19,8 @@ def quick_world(partitions=1, **sections):
     return world
 
 
-async def finish(world, wave=0):
-    world.send_end(wave)
+async def finish(world, epoch=0):
+    world.send_end(epoch)
     await world.settle()
     assert world.sessions(world.folder) == world.sessions()
     return world.sessions()
@@ -57,13 +57,13 @@ async def test_t3_a_partition_whose_consumer_is_held_up_is_not_idle():
     world.send(0, "B", *[9000] * 8)
     world.send(1, "A", 1000)
     consumer, _ = world.start_both()
-    consumer.link.starved = {1}
+    consumer.client.starved = {1}
     await sleep(10)
     holdback = world.status().held_back_by
     assert (holdback.partition, "1 records that are not read" in holdback.reason) == (1, True)
-    consumer.link.starved = set()
+    consumer.client.starved = set()
     assert await finish(world) == [("A", 0, 2, "gap"), ("B", 9000, 8, "gap")]
-    assert world.letters() == {}
+    assert world.dead_letters() == {}
 
 
 @pytest.mark.parametrize("base", [YEAR_2026, YEAR_2026 - 365 * DAY])
@@ -79,7 +79,7 @@ async def test_t4_a_stamp_far_ahead_moves_no_clock_but_traffic_after_an_outage_d
     world.send(0, "later", *range(base + 2 * DAY, base + 2 * DAY + 20))
     await world.settle()
     assert world.sessions()[:2] == [("A", base + 1000, 3, "gap"), ("B", base + 87_400, 1, "gap")]
-    assert world.letters() == {}
+    assert world.dead_letters() == {}
 
 
 @pytest.mark.parametrize("batch", [1, 2, 3])
@@ -128,7 +128,7 @@ async def test_t9_t10_backlogs_that_follow_an_idle_close_are_not_late(head_start
     await sleep(head_start)
     world.send(1, "key-1", *range(120, 3720, 4))
     assert [events for _, _, events, _ in await finish(world)] == [20, 900, 20, 900]
-    assert world.letters() == {}
+    assert world.dead_letters() == {}
 
 
 @scenario
@@ -143,9 +143,9 @@ async def test_a_backlog_that_gathered_while_the_service_was_down_is_not_late():
     world.send(0, "busy", *range(140, 1000))
     world.send(1, "rare", 150)
     consumer = world.start("consumer")
-    consumer.link.starved = {1}
+    consumer.client.starved = {1}
     await sleep(10)
-    consumer.link.starved = set()
+    consumer.client.starved = set()
     assert ("rare", 150, 1, "gap") in await finish(world)
 
 
@@ -169,20 +169,20 @@ async def test_t12_more_can_follow_an_end():
         world.send_end(day)
     await world.settle()
     assert world.sessions() == [("A", 0, 174, "gap"), ("A", DAY, 174, "gap")]
-    assert world.letters() == {}
+    assert world.dead_letters() == {}
 
 
 @scenario
 async def test_an_end_does_not_close_what_a_faster_partition_brought_after_it():
     world = World(2)
     consumer, _ = world.start_both()
-    consumer.link.starved = {1}
+    consumer.client.starved = {1}
     world.send(1, "A", 0)
     world.send_end(0)
     world.send(0, "A", DAY)
     world.send(1, "A", DAY + 1)
     await sleep(5)
-    consumer.link.starved = set()
+    consumer.client.starved = set()
     assert await finish(world, 1) == [("A", 0, 1, "gap"), ("A", DAY, 2, "gap")]
 
 
@@ -196,7 +196,7 @@ async def test_t12_an_idle_close_of_a_stamp_far_ahead_leaves_the_watermark():
     await until_all_is_closed(world)
     world.send(0, "A", *range(1030, 1050))
     assert ("A", 1030, 20, "gap") in await finish(world)
-    assert world.letters() == {}
+    assert world.dead_letters() == {}
 
 
 @scenario
@@ -208,9 +208,13 @@ async def test_what_an_idle_partition_brings_from_behind_the_watermark_is_late_f
         await sleep(0.1)
     world.send(1, "slow", 120)
     await finish(world)
-    [letter], status = world.letters().values(), world.status()
-    assert (letter["outcome"], letter["partition"], letter["offset"]) == ("late", 1, 0)
-    assert "idle" in letter["reason"] and '"key":"slow"' in letter["record"]
+    [dead_letter], status = world.dead_letters().values(), world.status()
+    assert (dead_letter["outcome"], dead_letter["partition"], dead_letter["offset"]) == (
+        "late",
+        1,
+        0,
+    )
+    assert "idle" in dead_letter["reason"] and '"key":"slow"' in dead_letter["record"]
     assert status.account == {"read": 101, "events": 100, "filtered": 0, "late": 1, "rejected": 0}
 
 
@@ -243,7 +247,7 @@ async def test_statements_and_pipelines_fed_by_file_drops_do_not_close_on_idle(s
 
 @pytest.mark.parametrize("filled", [0, 1, 2])
 @scenario
-async def test_a_finished_wave_brings_what_is_due_whichever_partition_rests_last(filled):
+async def test_a_finished_epoch_brings_what_is_due_whichever_partition_rests_last(filled):
     world = quick_world(3, ingest={"files": "incoming/"})
     world.send_marks(0, Kind.HOLD)
     world.send(filled, "A", 100)
@@ -276,13 +280,15 @@ async def test_t13_a_stale_report_of_silence_changes_nothing():
     await sleep(1)
     world.send(0, "A", 120)
     await sleep(0.7)
-    consumer.link.starved = {0}
+    consumer.client.starved = {0}
     world.send(0, "A", 121)
     for log in world.shuffle:
-        log.append((wire.encode(wire.Report(0, 2, 20, 10**9, 2_000_000, expired=True)), None))
+        log.append(
+            (wire.encode(wire.WatermarkStatus(0, 2, 20, 10**9, 2_000_000, expired=True)), None)
+        )
     world.send(1, "B", *range(5000, 5020))
     await sleep(15)
-    consumer.link.starved = set()
+    consumer.client.starved = set()
     assert (await finish(world))[0] == ("A", 100, 22, "gap")
 
 

@@ -113,30 +113,30 @@ def shipped(dice, workload, partitions):
 
 
 def replayed(dice, workload, partitions):
-    """As `replay` writes: in waves, each partition by a task that may be killed and run again.
+    """As `replay` writes: in epochs, each partition by a task that may be killed and run again.
 
     Gives the writes, and the positions that follow an end.
     """
     records = [(value, n, workload.layout) for n, value in enumerate(workload.records)]
     cuts = [0, *sorted(dice.sample(range(1, len(records)), dice.randint(0, 3))), len(records)]
     writes, ends = [], []
-    for wave, (start, stop) in enumerate(pairwise(cuts)):
+    for epoch, (start, stop) in enumerate(pairwise(cuts)):
         last = dice.choice([Kind.RELEASE, Kind.END])
         ends += [stop] if last == Kind.END and stop < len(records) else []
-        writes += _wave(dice, wave, records[start:stop], partitions, last)
+        writes += _epoch(dice, epoch, records[start:stop], partitions, last)
     return writes, ends
 
 
-def _wave(dice, wave, records, partitions, last):
+def _epoch(dice, epoch, records, partitions, last):
     shares = [[] for _ in range(partitions)]
     for record in records:
         dice.choice(shares).append(record)
     tasks = []
     for partition, share in enumerate(shares):
-        task = [(b"", stamp(Kind.HOLD, wave, 0, position=partitions))]
+        task = [(b"", stamp(Kind.HOLD, epoch, 0, position=partitions))]
         for sequence, (value, position, layout) in enumerate(share, 1):
-            task.append((value, stamp(Kind.DATA, wave, sequence, 1, position, layout)))
-        task.append((b"", stamp(last, wave, len(task), position=partitions)))
+            task.append((value, stamp(Kind.DATA, epoch, sequence, 1, position, layout)))
+        task.append((b"", stamp(last, epoch, len(task), position=partitions)))
         killed_attempt = task[: dice.randint(0, len(task))] if dice.random() < 0.4 else []
         tasks.append([(partition, record) for record in killed_attempt + task])
     writes = []

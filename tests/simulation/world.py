@@ -17,7 +17,7 @@ from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.pipeline import Pipeline, fixed_settings
 from streamgom.service.reducer import ReducerWorker
 from streamgom.service.worker import Context, Stopped
-from tests.simulation.brokers import Group, Link, new_topics
+from tests.simulation.brokers import Group, GroupClient, new_topics
 from tests.simulation.scheduler import Process, VirtualLoop
 from tests.simulation.sinks import Folder, Stores, Table
 
@@ -78,7 +78,7 @@ class World:
     def start(self, role):
         process = Process(self.dice, self.faults)
         process.role = role
-        process.link = Link(self.topics, self.groups[role], process, self.most_fetched)
+        process.client = GroupClient(self.topics, self.groups[role], process, self.most_fetched)
         self.processes.append(process.start(self._serve(process)))
         return process
 
@@ -90,15 +90,15 @@ class World:
             self.config, self.job, process.stop, lambda: None, None, process.wall_clock
         )
         if process.role == "consumer":
-            worker = ConsumerWorker(context, self.pipeline, process.link)
+            worker = ConsumerWorker(context, self.pipeline, process.client)
         else:
             stores = Stores(dict(self.sinks), self.dice, self.period)
-            worker = ReducerWorker(context, self.pipeline, process.link, stores)
-        heartbeats = asyncio.create_task(process.link.stay_in_group())
+            worker = ReducerWorker(context, self.pipeline, process.client, stores)
+        heartbeats = asyncio.create_task(process.client.stay_in_group())
         try:
             with suppress(Stopped):
                 await worker.run()
-            self.groups[process.role].leave(process.link)
+            self.groups[process.role].leave(process.client)
         finally:
             heartbeats.cancel()
 
@@ -114,14 +114,14 @@ class World:
         for second in seconds:
             self.input[partition].append((orjson.dumps({"user": key, "ts": second}), None))
 
-    def send_end(self, wave=0):
+    def send_end(self, epoch=0):
         """What `replay --end` writes when it has no files."""
-        self.send_marks(wave, Kind.HOLD, Kind.END)
+        self.send_marks(epoch, Kind.HOLD, Kind.END)
 
-    def send_marks(self, wave, *kinds):
+    def send_marks(self, epoch, *kinds):
         for log in self.input:
             for kind in kinds:
-                log.append((b"", stamp(kind, wave, kind != Kind.HOLD, position=len(self.input))))
+                log.append((b"", stamp(kind, epoch, kind != Kind.HOLD, position=len(self.input))))
 
     async def until(self, condition, what, seconds=120):
         for _ in range(seconds * 4):
@@ -148,10 +148,13 @@ class World:
         ]
         return status.summarize(self.config, self.pipeline, *groups)
 
-    def letters(self):
+    def dead_letters(self):
         """By place: a letter may be sent more than once."""
-        letters = map(orjson.loads, self._letters.values())
-        return {(letter["partition"], letter["offset"]): letter for letter in letters}
+        dead_letters = map(orjson.loads, self._letters.values())
+        return {
+            (dead_letter["partition"], dead_letter["offset"]): dead_letter
+            for dead_letter in dead_letters
+        }
 
     def sessions(self, sink=None):
         """`(key, start in seconds, events, closed_by)` of each row."""

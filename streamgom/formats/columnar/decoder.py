@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from streamgom.formats.finishing import NO_REJECTS, Finisher
 from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Kind, Scanner
-from streamgom.formats.scan.program import Output
+from streamgom.formats.scan.program import OutputColumn
 from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_arrow, as_numpy, strings, valid_mask
 from streamgom.model.events import EARLIEST, LATEST, Int64s, Mask
@@ -67,7 +67,7 @@ class ColumnDecoder:
         rejects = self._finisher.rejects(records, failed, outcomes[failed], details[failed])
         return Decoded(events, rejects, filtered + int(ruled_out.sum()), len(rows))
 
-    def _convert(self, number: int, output: Output, rows: pa.RecordBatch) -> _Converted:
+    def _convert(self, number: int, output: OutputColumn, rows: pa.RecordBatch) -> _Converted:
         inputs = {slot: rows.column(name) for slot, name in self._inputs[number].items()}
         if not inputs:
             return None, None, None
@@ -95,7 +95,7 @@ class ColumnDecoder:
         return values.take(indices), by_row, zoned[entries]
 
 
-def _without_text(column: pa.Array, output: Output) -> _Converted | None:
+def _without_text(column: pa.Array, output: OutputColumn) -> _Converted | None:
     kind = column.type
     if output.kind == Kind.INTEGER and pa.types.is_integer(kind) and kind != pa.uint64():
         if not (output.required and column.null_count):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamgom.formats.layout import PACKETS
 from streamgom.formats.packets._dissect import fill_events
-from streamgom.formats.packets.packet import PACKET, REASONS, Outcome, Packets
+from streamgom.formats.packets.packet import PACKET, REASONS, Dissection, Packets
 from streamgom.model.arrays import as_arrow, null_batch, offsets_of, spread, strings
 from streamgom.model.events import KEY, POSITION, SOURCE, TIME, Int64s
 from streamgom.model.records import REJECTS, Decoded, Records
@@ -79,7 +79,7 @@ def _rejects(records: Records, outcomes: npt.NDArray[np.uint8]) -> pa.RecordBatc
     rows = np.flatnonzero(outcomes >= min(REASONS))
     if not len(rows):
         return null_batch(REJECTS)
-    reasons = strings([REASONS.get(outcome, "") for outcome in Outcome])
+    reasons = strings([REASONS.get(outcome, "") for outcome in Dissection])
     lengths = records.ends[rows] - records.starts[rows]
     data = np.frombuffer(records.data, np.uint8)[spread(records.starts[rows], lengths)]
     buffers = [None, pa.py_buffer(offsets_of(lengths).astype(np.int32)), pa.py_buffer(data)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgom.formats.packets.packet import Outcome, Packets
+from streamgom.formats.packets.packet import Dissection, Packets
 
 #: Microseconds that a datagram waits for its other fragments, as in Zeek.
 TIMEOUT = 300_000_000
@@ -61,7 +61,7 @@ class Datagram:
         packet["tcp"] = np.frombuffer(tcp, np.uint8)
         packet["tcp_length"] = max(self.length - first.before_tcp, 0)
         packet["ip_length"] = first.ip_header + self.length
-        packet["outcome"] = Outcome.TCP
+        packet["outcome"] = Dissection.TCP
 
 
 class Reassembly:
@@ -71,7 +71,7 @@ class Reassembly:
 
     def take(self, packets: Packets) -> list[tuple[int, Fragment]]:
         """Add the fragments among these packets, and return them with their rows."""
-        rows = np.flatnonzero(packets["outcome"] == Outcome.FRAGMENT.value)
+        rows = np.flatnonzero(packets["outcome"] == Dissection.FRAGMENT.value)
         found = [(row, self._fragment(packets[row])) for row in rows.tolist()]
         for _, fragment in found:
             self.add(fragment)

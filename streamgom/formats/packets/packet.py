@@ -32,7 +32,7 @@ PACKET = np.dtype(
 Packets = npt.NDArray[np.void]
 
 
-class Outcome(IntEnum):
+class Dissection(IntEnum):
     TCP = 0
     OTHER = 1
     FRAGMENT = 2
@@ -46,12 +46,12 @@ class Outcome(IntEnum):
 
 #: Why a packet is rejected. The other outcomes are an event, or filtered.
 REASONS = {
-    Outcome.CUT: "the packet is cut off within its headers; capture with a larger snap length",
-    Outcome.BAD_IP: "the IP header has an impossible version or length",
-    Outcome.BAD_TCP: "the TCP header has an impossible length",
-    Outcome.BAD_TIME: "the packet has no time, or one outside the years 1 to 9999",
-    Outcome.BAD_ROW: "an address or number in the row is missing or out of range",
-    Outcome.FOREIGN: "not a packet that this version can read; captures go through `replay`",
+    Dissection.CUT: "the packet is cut off within its headers; capture with a larger snap length",
+    Dissection.BAD_IP: "the IP header has an impossible version or length",
+    Dissection.BAD_TCP: "the TCP header has an impossible length",
+    Dissection.BAD_TIME: "the packet has no time, or one outside the years 1 to 9999",
+    Dissection.BAD_ROW: "an address or number in the row is missing or out of range",
+    Dissection.FOREIGN: "not a packet that this version can read; captures go through `replay`",
 }
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
 from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
-from streamgom.formats.packets.packet import PACKET, VERSION, Outcome, Packets
+from streamgom.formats.packets.packet import PACKET, VERSION, Dissection, Packets
 from streamgom.formats.ranks import rank_of
 from streamgom.model.arrays import as_numpy, valid_mask
 from streamgom.model.events import Int64s, Mask
@@ -88,8 +88,8 @@ class PacketTable:
         times = batch.column(self._time)
         times = times.cast(pa.timestamp("us", times.type.tz), safe=False)
         packets["time"] = np.where(valid_mask(times), as_numpy(times), 0)
-        packets["outcome"][~sound] = Outcome.BAD_ROW
-        packets["outcome"][~valid_mask(times)] = Outcome.BAD_TIME
+        packets["outcome"][~sound] = Dissection.BAD_ROW
+        packets["outcome"][~valid_mask(times)] = Dissection.BAD_TIME
         return packets
 
     def _fill_addresses(self, packets: Packets, batch: pa.RecordBatch) -> Mask:

@@ -78,7 +78,7 @@ class TimeRule:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputColumn:
     """A column to fill. `source` is what the user calls it."""
 
     name: str
@@ -93,7 +93,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Program:
-    outputs: tuple[Output, ...]
+    outputs: tuple[OutputColumn, ...]
     times: TimeRule
     joins_time: bool
     decimal_mark: str

@@ -13,7 +13,7 @@ import orjson
 
 from streamgom.formats.limits import DEEPEST_JSON
 from streamgom.formats.scan._scan import Check, Escape, Kind, Reach, Slot
-from streamgom.formats.scan.program import Output, Part, Program, Shape, Step
+from streamgom.formats.scan.program import OutputColumn, Part, Program, Shape, Step
 
 #: A longer record is not worth learning from.
 LONGEST_EXAMPLE = 8192
@@ -154,7 +154,7 @@ def _with_columns(parts: list[Part], ranks: Sequence[int], program: Program) -> 
     return parts
 
 
-def _is_one_value(output: Output, has_query: bool) -> bool:
+def _is_one_value(output: OutputColumn, has_query: bool) -> bool:
     if output.kind == Kind.SORTABLE or (has_query and {Slot.PATH, Slot.QUERY} & set(output.slots)):
         return False
     return len(output.slots) == 1 if output.kind == Kind.KEY else not output.addresses

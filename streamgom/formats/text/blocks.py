@@ -43,7 +43,7 @@ class Framing:
     def by_line(self) -> bool:
         return not (self.delimiter or self.objects)
 
-    def split(self, data: pa.Buffer, position: int, final: bool) -> "Piece":
+    def split(self, data: pa.Buffer, position: int, final: bool) -> "LoadedBlock":
         """The whole records of `data`, which lies at `position` in its file."""
         starts, ends, size, lines = split(
             data, self.newline, self.delimiter, self.columns, self.objects, final
@@ -52,11 +52,11 @@ class Framing:
         records = Records(data, starts, ends, positions)
         if position < self.first:
             records = select(records, positions >= self.first)
-        return Piece(records, size, lines)
+        return LoadedBlock(records, size, lines)
 
 
 @dataclass(frozen=True)
-class Piece:
+class LoadedBlock:
     records: Records
     size: int
     lines: int
@@ -67,7 +67,7 @@ class Piece:
 class TextBlock:
     stop: int
     stored_bytes: int
-    load: Callable[[], Piece]
+    load: Callable[[], LoadedBlock]
     decoder: TextDecoder
     framing: Framing
     source: int
@@ -92,13 +92,13 @@ class TextBlock:
         piece.confirm()
         return replace(decoded, rejects=rejects, lines=piece.lines, confirm=piece.confirm)
 
-    def _lines_before(self, piece: Piece, starts: Int64s) -> Int64s:
+    def _lines_before(self, piece: LoadedBlock, starts: Int64s) -> Int64s:
         text = np.frombuffer(piece.records.data, np.uint8, piece.size)
         return np.searchsorted(np.flatnonzero(text == self.framing.newline), starts)
 
 
 #: Where a block stops, its share of the stored file, and how to get its records.
-Cut = tuple[int, int, Callable[[], Piece]]
+Cut = tuple[int, int, Callable[[], LoadedBlock]]
 
 
 class LineFile:
@@ -141,7 +141,7 @@ class LineFile:
         window = os.pread(self._descriptor, stop - start, start)
         return start + window.rfind(self._framing.newline) + 1
 
-    def _load(self, start: int, length: int) -> Piece:
+    def _load(self, start: int, length: int) -> LoadedBlock:
         try:
             mapping = Mapping(self._descriptor, start, length)
         except OSError as error:
@@ -163,7 +163,7 @@ class LineFile:
 
 def stream_pieces(
     stream: Any, framing: Framing, block_bytes: int, position: int, is_whole: Callable[[], bool]
-) -> Iterator[tuple[int, Piece]]:
+) -> Iterator[tuple[int, LoadedBlock]]:
     """Pieces of a stream that stands at `position`, each with the position where it stops.
 
     At the stream's end, `is_whole` says whether an unfinished last record counts.

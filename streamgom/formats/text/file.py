@@ -22,7 +22,7 @@ from streamgom.formats.text.blocks import (
     LARGEST_BLOCK,
     Cut,
     LineFile,
-    Piece,
+    LoadedBlock,
     TextBlock,
     stream_pieces,
 )
@@ -137,7 +137,7 @@ def first_rank(decoder: TextDecoder, records: Records) -> int | None:
     return rank_of(int(as_numpy(arrays[1])[0]), record.removeprefix(codecs.BOM_UTF8).strip())
 
 
-def _loaded(piece: Piece) -> Piece:
+def _loaded(piece: LoadedBlock) -> LoadedBlock:
     return piece
 
 

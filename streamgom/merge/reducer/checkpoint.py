@@ -56,7 +56,7 @@ class Blob:
 @dataclass(frozen=True)
 class Checkpoint:
     #: The reducer's small state, as JSON values.
-    facts: dict[str, Any]
+    fields: dict[str, Any]
     #: Open keys, and the pending events that have been unpacked.
     merger: Blob
     #: The other pending events.
@@ -83,7 +83,7 @@ class Checkpoint:
                 for sink, blobs in self.outboxes.items()
             },
         }
-        return Blob(frame(CHECKPOINT, {"kind": "checkpoint", "facts": self.facts, **places}))
+        return Blob(frame(CHECKPOINT, {"kind": "checkpoint", "facts": self.fields, **places}))
 
     @classmethod
     def from_head(cls, head: Blob, where: str) -> "Checkpoint":

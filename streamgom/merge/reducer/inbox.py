@@ -4,28 +4,28 @@ from collections import defaultdict, deque
 from dataclasses import replace
 
 from streamgom.merge.reducer.checkpoint import CHECKPOINT
-from streamgom.merge.reducer.watermarks import Frontier
+from streamgom.merge.reducer.watermarks import Watermarks
 from streamgom.shuffle import wire
 from streamgom.shuffle.frames import frame_several, unframe_several
 from streamgom.shuffle.wire import Segment
 
 
 class Inbox:
-    def __init__(self, frontier: Frontier) -> None:
-        self._frontier = frontier
+    def __init__(self, watermarks: Watermarks) -> None:
+        self._watermarks = watermarks
         # By sending: a stale owner's parts may lie between those of the new one.
         self._parts: dict[tuple[int, ...], dict[int, Segment]] = defaultdict(dict)
         self._accepted: dict[int, deque[Segment]] = defaultdict(deque)
 
     def receive(self, segment: Segment) -> None:
         """Accept the offsets that come next. What lies past a gap will be sent again."""
-        feed = self._frontier.feed_of(segment)
-        if not segment.start <= feed.next < segment.stop:
+        state = self._watermarks.state_of(segment)
+        if not segment.start <= state.next < segment.stop:
             return
         if whole := self._join(segment):
-            self._accepted[segment.partition].append(replace(whole, start=feed.next))
-            feed.next = segment.stop
-            self._frontier.activate(feed)
+            self._accepted[segment.partition].append(replace(whole, start=state.next))
+            state.next = segment.stop
+            self._watermarks.activate(state)
             self._drop_overtaken_parts()
 
     def take(self) -> Segment | None:
@@ -34,7 +34,7 @@ class Inbox:
         Its `start` has moved past the offsets that came before; its body still has their rows.
         """
         for partition in sorted(self._accepted):
-            if not self._frontier.feeds[partition].at_end:
+            if not self._watermarks.partitions[partition].at_end:
                 segment = self._accepted[partition].popleft()
                 if not self._accepted[partition]:
                     del self._accepted[partition]
@@ -74,5 +74,5 @@ class Inbox:
     def _drop_overtaken_parts(self) -> None:
         for sending in list(self._parts):
             partition, stop = sending[:2]
-            if stop <= self._frontier.feeds[partition].next:
+            if stop <= self._watermarks.partitions[partition].next:
                 del self._parts[sending]

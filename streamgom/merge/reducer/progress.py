@@ -12,7 +12,7 @@ REDUCER_COMMIT = Format(1)
 
 
 @dataclass(frozen=True)
-class Standing:
+class ReducerProgress:
     #: The token of the pipeline that it belongs to.
     pipeline: str
     #: The head of the checkpoint at the committed offset. The rest is newer than that.
@@ -30,16 +30,16 @@ class Standing:
     worst_delay: int
 
     @classmethod
-    def of(cls, reducer: Reducer, pipeline: str, head: Place) -> "Standing":
-        frontier, merger, tally = reducer.frontier, reducer.merger, reducer.tally
-        slowest = frontier.slowest()
+    def of(cls, reducer: Reducer, pipeline: str, head: Place) -> "ReducerProgress":
+        watermarks, merger, tally = reducer.watermarks, reducer.merger, reducer.tally
+        slowest = watermarks.slowest()
         return cls(
             pipeline,
             head,
             reducer.offset,
-            frontier.watermark,
+            watermarks.watermark,
             slowest,
-            None if slowest is None else frontier.activity(slowest),
+            None if slowest is None else watermarks.activity(slowest),
             merger.open_keys,
             reducer.pending_events,
             tally.results,
@@ -52,12 +52,12 @@ class Standing:
         return REDUCER_COMMIT.to_json(_STORED.encode(self)).decode()
 
     @classmethod
-    def from_metadata(cls, metadata: str) -> "Standing":
+    def from_metadata(cls, metadata: str) -> "ReducerProgress":
         return _STORED.decode(read_metadata(REDUCER_COMMIT, metadata, "reducers"))
 
 
 _STORED = Fields(
-    Standing,
+    ReducerProgress,
     pipeline="pipeline",
     head=("head", STORED_PLACE),
     position="position",

@@ -19,7 +19,7 @@ from streamgom.merge.reducer.checkpoint import Blob, Checkpoint
 from streamgom.merge.reducer.inbox import Inbox
 from streamgom.merge.reducer.outbox import STORED_OUTBOX, Outbox
 from streamgom.merge.reducer.waiting import Waiting
-from streamgom.merge.reducer.watermarks import STORED_WATERMARKS, Frontier
+from streamgom.merge.reducer.watermarks import STORED_WATERMARKS, Watermarks
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import BEFORE_ALL, KEY, NEVER, TIME
 from streamgom.model.job import Cause, Job
@@ -27,10 +27,10 @@ from streamgom.model.lists import Lists
 from streamgom.model.stored import Fields
 from streamgom.shuffle import wire
 from streamgom.shuffle.bodies import OFFSET, Summary, Window, offsets_in, unpack_bodies
-from streamgom.shuffle.dead_letters import Letter
+from streamgom.shuffle.dead_letters import DeadLetter
 from streamgom.shuffle.frames import Bytes
-from streamgom.shuffle.wire import Message, Report, Roll, Segment, Switch
-from streamgom.sink.routing import Placement
+from streamgom.shuffle.wire import Roll, Segment, ShuffleRecord, Switch, WatermarkStatus
+from streamgom.sink.routing import Routing
 
 #: What a record counts for beside its events, as a watermark alone can finish results.
 _RECORD_EVENTS = 16
@@ -45,7 +45,7 @@ class Setup:
     prefix: str
     #: The first offset of each input partition.
     origins: tuple[int, ...]
-    placement: Placement
+    routing: Routing
     #: The sinks that want few large puts.
     batched: frozenset[str]
     #: The limits on a file, until a roll brings others.
@@ -61,11 +61,11 @@ class Put:
 
 
 @dataclass
-class Output:
+class Effects:
     """It must all be delivered before the next checkpoint is committed."""
 
     puts: list[Put] = field(default_factory=list)
-    letters: list[Letter] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
 
 
 @dataclass
@@ -88,16 +88,16 @@ class Reducer:
         self.setup, self.number = setup, number
         #: The next shuffle offset to read.
         self.offset = 0
-        self.placement = setup.placement
-        self.frontier = Frontier.starting_at(setup.origins)
+        self.routing = setup.routing
+        self.watermarks = Watermarks.starting_at(setup.origins)
         self.merger = Merger(setup.job)
         self.tally = Tally()
         self.outboxes = {
             sink: Outbox(setup.file_rows, setup.file_bytes) for sink in sorted(setup.batched)
         }
-        self._inbox = Inbox(self.frontier)
+        self._inbox = Inbox(self.watermarks)
         self._waiting = Waiting()
-        self._output = Output()
+        self._effects = Effects()
         #: The merger's latest snapshot, while that is still true.
         self._saved: Blob | None = None
         #: The earliest event whose key's open result may have changed since it was last shown.
@@ -111,22 +111,22 @@ class Reducer:
     def nbytes(self) -> int:
         return self._waiting.nbytes + self.merger.nbytes
 
-    def read(self, records: Iterable[tuple[int, Bytes]]) -> Output:
+    def read(self, records: Iterable[tuple[int, Bytes]]) -> Effects:
         """Apply a run of `(offset, record)`. How runs are cut changes no row and no file."""
         for offset, record in records:
             self.offset = offset
             self._apply(wire.decode(record, f"shuffle record {self.number}:{offset}"))
             self.offset = offset + 1
         self._release()
-        output, self._output = self._output, Output()
-        return output
+        effects, self._effects = self._effects, Effects()
+        return effects
 
     def open_results(self) -> dict[str, pa.Table]:
         """For each sink, the open results that have changed since the last call."""
         if self._unshown is None:
             return {}
         rows, self._unshown = self.merger.open_results(self._unshown), None
-        shares = self.placement.split(rows).items()
+        shares = self.routing.split(rows).items()
         return {sink: pa.table(share) for sink, share in shares if sink not in self.outboxes}
 
     def rolls_due(self, now: float, age: timedelta, file_rows: int, file_bytes: int) -> list[Roll]:
@@ -141,57 +141,57 @@ class Reducer:
     def checkpoint(self) -> Checkpoint:
         self._saved = self._saved or Blob(pack(self.merger.snapshot()))
         outboxes = {sink: outbox.snapshot() for sink, outbox in self.outboxes.items()}
-        facts = {
+        fields = {
             "offset": self.offset,
-            "placement": self.placement.to_text(),
-            "frontier": STORED_WATERMARKS.encode(self.frontier),
+            "placement": self.routing.to_text(),
+            "frontier": STORED_WATERMARKS.encode(self.watermarks),
             "tally": _STORED_TALLY.encode(self.tally),
-            "outboxes": {sink: facts for sink, (facts, _) in outboxes.items()},
+            "outboxes": {sink: fields for sink, (fields, _) in outboxes.items()},
         }
         rows = {sink: blobs for sink, (_, blobs) in outboxes.items()}
         waiting, inbox = Blob(self._waiting.snapshot()), Blob(self._inbox.snapshot())
-        return Checkpoint(facts, self._saved, waiting, inbox, rows)
+        return Checkpoint(fields, self._saved, waiting, inbox, rows)
 
     @classmethod
     def restore(cls, setup: Setup, number: int, checkpoint: Checkpoint) -> "Reducer":
-        """`setup.placement` is the checkpoint's, as the sinks of today's config read it."""
-        reducer, facts = cls(setup, number), checkpoint.facts
-        reducer.offset, reducer.tally = facts["offset"], _STORED_TALLY.decode(facts["tally"])
-        reducer.frontier = STORED_WATERMARKS.decode(facts["frontier"])
+        """`setup.routing` is the checkpoint's, as the sinks of today's config read it."""
+        reducer, fields = cls(setup, number), checkpoint.fields
+        reducer.offset, reducer.tally = fields["offset"], _STORED_TALLY.decode(fields["tally"])
+        reducer.watermarks = STORED_WATERMARKS.decode(fields["frontier"])
         parts = unpack(checkpoint.merger.data)
-        reducer.merger = Merger.restore(setup.job, parts, reducer.frontier.watermark)
+        reducer.merger = Merger.restore(setup.job, parts, reducer.watermarks.watermark)
         reducer._saved = checkpoint.merger
         reducer._waiting.restore(checkpoint.waiting.data)
-        reducer._inbox = Inbox(reducer.frontier)
+        reducer._inbox = Inbox(reducer.watermarks)
         reducer._inbox.restore(checkpoint.inbox.data)
-        stored = facts["outboxes"].keys()
+        stored = fields["outboxes"].keys()
         # A folder that takes the place of another takes its unpublished rows too.
         heirs = dict(
             zip(sorted(stored - setup.batched), sorted(setup.batched - stored), strict=False)
         )
         for sink in stored & (setup.batched | heirs.keys()):
-            outbox = STORED_OUTBOX.decode(facts["outboxes"][sink])
+            outbox = STORED_OUTBOX.decode(fields["outboxes"][sink])
             reducer.outboxes[heirs.get(sink, sink)] = outbox
             outbox.restore(checkpoint.outboxes[sink])
         return reducer
 
-    def _apply(self, message: Message) -> None:
+    def _apply(self, message: ShuffleRecord) -> None:
         match message:
             case Segment():
                 self._inbox.receive(message)
             # Events that wait behind an end mark keep their partition active.
-            case Report() if not self._inbox.holds(message.partition):
-                self.frontier.hear(message)
+            case WatermarkStatus() if not self._inbox.holds(message.partition):
+                self.watermarks.apply_status(message)
             case Roll():
                 self._roll(message)
             case Switch():
                 self._release()
-                self.placement = self.placement.after(message.change, self.frontier.watermark)
+                self.routing = self.routing.after(message.change, self.watermarks.watermark)
         self._merge_accepted()
-        while self.frontier.finish_wave():
+        while self.watermarks.finish_epoch():
             self._close("end")
             self._merge_accepted()
-        if self.frontier.expired:
+        if self.watermarks.expired:
             self._close("idle")
         self._cut_full_files()
 
@@ -202,19 +202,19 @@ class Reducer:
                 self.tally.unclosed += count
                 for outbox in self.outboxes.values():
                     outbox.unlooked += count
-            self.frontier.pass_over(segment)
+            self.watermarks.pass_over(segment)
 
     def _admit(self, segment: Segment) -> int:
         """Take the events that neither came before nor come too late, and say how many."""
         summary = Summary.of(segment.body)
-        if summary.lowest_offset >= segment.start and summary.earliest >= self.frontier.watermark:
+        if summary.lowest_offset >= segment.start and summary.earliest >= self.watermarks.watermark:
             self._waiting.add(segment.body)
             return summary.events
         [events], _ = unpack_bodies([Window(segment.body)])
         offsets, events = offsets_in(events.rows), _without_offsets(events)
         # Rows lie list after list, so a mask of rows is a mask of events.
         new = offsets >= segment.start
-        late = new & (as_numpy(events.rows.column(TIME)) < self.frontier.watermark)
+        late = new & (as_numpy(events.rows.column(TIME)) < self.watermarks.watermark)
         if late.any():
             self._refuse(events.filter(late), segment.partition, offsets[late].tolist())
         admitted = events.filter(new & ~late)
@@ -226,20 +226,20 @@ class Reducer:
         owners = np.repeat(np.arange(len(late)), np.diff(late.offsets))
         events = late.events().append_column(KEY, late.keys.take(as_arrow(owners))).to_pylist()
         reason = "its partition was idle or new, and the watermark had passed it"
-        self._output.letters += [
-            Letter("late", reason, partition, offset, orjson.dumps(event, default=_spell))
+        self._effects.dead_letters += [
+            DeadLetter("late", reason, partition, offset, orjson.dumps(event, default=_spell))
             for offset, event in zip(offsets, events, strict=True)
         ]
-        delay = self.frontier.watermark - late.time_range()[0]
+        delay = self.watermarks.watermark - late.time_range()[0]
         self.tally.late += len(offsets)
         self.tally.worst_delay = max(self.tally.worst_delay, delay)
 
     def _release(self) -> None:
         """Catch the merger up with the watermark. Each call has a fixed cost, so it is put off."""
         before = self.merger.watermark
-        if self.frontier.watermark > before:
-            self._unpack_until(self.frontier.watermark)
-            self._emit(self.merger.advance(self.frontier.watermark))
+        if self.watermarks.watermark > before:
+            self._unpack_until(self.watermarks.watermark)
+            self._emit(self.merger.advance(self.watermarks.watermark))
             self._unshown = before if self._unshown is None else self._unshown
 
     def _unpack_until(self, watermark: int) -> None:
@@ -258,7 +258,7 @@ class Reducer:
     def _emit(self, results: pa.RecordBatch) -> None:
         self._saved = None
         self.tally.results += len(results)
-        for sink, rows in self.placement.split(results).items():
+        for sink, rows in self.routing.split(results).items():
             if sink in self.outboxes:
                 self.outboxes[sink].add(rows)
             else:
@@ -287,8 +287,8 @@ class Reducer:
 
     def _put(self, sink: str, rows: pa.Table) -> None:
         stem = f"{self.setup.prefix}-{self.number}-{self.offset:012}"
-        earlier = sum(put.sink == sink and put.name.startswith(stem) for put in self._output.puts)
-        self._output.puts.append(Put(sink, f"{stem}-{earlier}", rows))
+        earlier = sum(put.sink == sink and put.name.startswith(stem) for put in self._effects.puts)
+        self._effects.puts.append(Put(sink, f"{stem}-{earlier}", rows))
 
 
 def _without_offsets(events: Lists) -> Lists:

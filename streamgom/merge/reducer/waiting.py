@@ -60,11 +60,11 @@ class Waiting:
         return list(map(join_lists, segments)) if len(due) > 1 else segments
 
     def snapshot(self) -> bytes:
-        facts = [(held.events, held.since, held.openings) for held in self._held]
+        fields = [(held.events, held.since, held.openings) for held in self._held]
         bodies = [held.body for held in self._held]
-        return frame_several(CHECKPOINT, {"kind": "waiting", "facts": facts}, bodies)
+        return frame_several(CHECKPOINT, {"kind": "waiting", "facts": fields}, bodies)
 
     def restore(self, snapshot: bytes) -> None:
         header, bodies = unframe_several(CHECKPOINT, snapshot, "a checkpoint")
         pairs = zip(bodies, header["facts"], strict=True)
-        self._held = [_Held(bytes(body), *facts) for body, facts in pairs]
+        self._held = [_Held(bytes(body), *fields) for body, fields in pairs]
