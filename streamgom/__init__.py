@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from streamgom.model.events import NEVER, Field
     from streamgom.model.job import FORGET, RESULT_COLUMNS, Job, Step
     from streamgom.model.lists import Lists
-    from streamgom.query.exporting import export
-    from streamgom.query.querying import query
+    from streamgom.queries.exporting import export
+    from streamgom.queries.querying import query
 else:
     # Loaded on first use, so that `streamgom --help` does not wait for Arrow.
     _HOMES = {
@@ -33,8 +33,8 @@ else:
         "model.events": ("NEVER", "Field"),
         "model.job": ("FORGET", "RESULT_COLUMNS", "Job", "Step"),
         "model.lists": ("Lists",),
-        "sink.exporting": ("export",),
-        "sink.querying": ("query",),
+        "queries.exporting": ("export",),
+        "queries.querying": ("query",),
     }
 
     def __getattr__(name: str) -> object:

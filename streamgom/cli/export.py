@@ -25,7 +25,7 @@ def export(
     from rich.console import Console
 
     from streamgom.cli.terminal import tell
-    from streamgom.query import exporting
+    from streamgom.queries import exporting
 
     with Console(stderr=True).status("Reading") as status:
         copied = exporting.export(

@@ -35,7 +35,7 @@ def query(
     """
     from streamgom.cli.terminal import tell
     from streamgom.errors import ConfigError
-    from streamgom.query.querying import print_results
+    from streamgom.queries.querying import print_results
     from streamgom.sink.selection import Selection
 
     if json and csv:

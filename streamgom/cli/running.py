@@ -103,7 +103,7 @@ def _flag(key: str) -> str:
 def _print_first(rows: pa.RecordBatch) -> None:
     from rich.console import Console
 
-    from streamgom.query.printing import print_table
+    from streamgom.queries.printing import print_table
 
     hidden = print_table(rows, Console())
     print(f"Also: {', '.join(hidden)}\n" if hidden else "")

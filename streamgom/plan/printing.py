@@ -18,7 +18,7 @@ from streamgom.plan.planner import Plan
 from streamgom.plan.sizing import Setting, Sizing
 from streamgom.plan.storage import Storage
 from streamgom.plan.units import binary, figure, seconds
-from streamgom.query.printing import rendered
+from streamgom.queries.printing import rendered
 
 WIDTH = 110
 

@@ -12,7 +12,7 @@ from streamgom.errors import ConfigError, UnavailableError
 from streamgom.model.arrays import concat
 from streamgom.model.text import visible
 from streamgom.model.times import show_time
-from streamgom.query.reading import Source, description_of, open_source, read_stores
+from streamgom.queries.reading import Source, description_of, open_source, read_stores
 from streamgom.report import wording
 from streamgom.report.flows import FlowsOverview
 from streamgom.report.overview import CustomOverview, Overview

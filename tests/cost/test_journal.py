@@ -10,7 +10,7 @@ from streamgom.cost.reads import read_of
 from streamgom.cost.work import Read
 from streamgom.embedded.destinations import open_configured_output
 from streamgom.errors import StateError
-from streamgom.query.querying import query
+from streamgom.queries.querying import query
 from streamgom.sink.routing import Routing
 from streamgom.sink.selection import Selection
 from tests.cost.examples import choosing, statistics, visits

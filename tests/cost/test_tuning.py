@@ -10,7 +10,7 @@ from streamgom.cost.prices import BUILT_IN
 from streamgom.cost.work import Dataset, Read
 from streamgom.embedded.destinations import open_configured_output
 from streamgom.errors import ConfigError
-from streamgom.query.querying import query
+from streamgom.queries.querying import query
 from tests.cost.examples import statistics, visits
 from tests.sink.results import SESSIONS, by_id, parquet_files
 

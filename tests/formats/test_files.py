@@ -208,7 +208,7 @@ def test_a_stored_layout_opens_and_a_newer_or_damaged_one_is_refused():
     decoder = decoder_for(stored.read_bytes(), InputSettings(), ())
     result = Read().add(decoder.decode(as_records(["a;01/02/2026"]), 0))
     assert result.rows == [{"key": "a", "time": micros("2026-02-01")}]
-    for layout, cause in [(b'{"v":2}', "newer"), (b'{"v":1,"format":7}', "damaged")]:
+    for layout, cause in [(b'{"v":2}', "version 2.*upgrade"), (b'{"v":1,"format":7}', "damaged")]:
         with pytest.raises(StateError, match=cause):
             decoder_for(layout, InputSettings(), ())
 

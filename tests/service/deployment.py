@@ -16,7 +16,7 @@ from streamgom.kafka.fetch import read_range
 from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of
 from streamgom.model.stamps import HEADER, Kind, stamp
-from streamgom.query.reading import read
+from streamgom.queries.reading import read
 from streamgom.service.status import read_status
 from tests.servers.commands import run_streamgom, streamgom_process, write_config
 from tests.servers.waiting import wait_until

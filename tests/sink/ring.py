@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from streamgom.query.querying import query
+from streamgom.queries.querying import query
 from tests.servers.cassandra import cassandra_ring
 from tests.sink.results import FLOWS, by_id, connected, many, put, result, sent_by, table
 

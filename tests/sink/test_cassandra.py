@@ -11,8 +11,8 @@ from cassandra.policies import WriteType
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError, InputError, StateError, UnavailableError
-from streamgom.query.exporting import export
-from streamgom.query.querying import query
+from streamgom.queries.exporting import export
+from streamgom.queries.querying import query
 from streamgom.sink.cassandra import connection, security
 from streamgom.sink.cassandra.tables import Tables, script
 from streamgom.sink.destinations import open_sink

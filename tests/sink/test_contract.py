@@ -9,9 +9,9 @@ import pytest
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import InputError, StateError
-from streamgom.query.exporting import export
-from streamgom.query.querying import query
-from streamgom.query.reading import description_of
+from streamgom.queries.exporting import export
+from streamgom.queries.querying import query
+from streamgom.queries.reading import description_of
 from streamgom.sink import lease
 from streamgom.sink.destinations import open_sink, open_store
 from streamgom.sink.output import open_output

@@ -15,7 +15,7 @@ import pytest
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError, StateError, UnavailableError
-from streamgom.query.querying import query
+from streamgom.queries.querying import query
 from streamgom.sink import lease
 from streamgom.sink.destinations import open_sink, open_store
 from streamgom.sink.files.rolling import Roller

@@ -48,5 +48,5 @@ def test_a_change_that_is_not_in_effect_yet_gives_way_to_the_next():
 
 
 def test_a_newer_version_is_refused():
-    with pytest.raises(StateError, match="format 2"):
+    with pytest.raises(StateError, match="format version 2"):
         Routing.from_text('{"version": 2}')

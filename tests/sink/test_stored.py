@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from streamgom.config.sink import SinkSettings
-from streamgom.query.querying import query
+from streamgom.queries.querying import query
 from streamgom.sink.output import open_output
 from tests.sink.results import DAY, SESSIONS, at, batch, in_order, result
 

@@ -9,9 +9,9 @@ import pytest
 from rich.console import Console
 
 from streamgom.errors import ConfigError, InputError, StateError
-from streamgom.query import exporting
-from streamgom.query.printing import print_table
-from streamgom.query.querying import print_results, query
+from streamgom.queries import exporting
+from streamgom.queries.printing import print_table
+from streamgom.queries.querying import print_results, query
 from streamgom.sink.selection import Selection, parse_time
 from tests.servers.commands import run_streamgom, write_config
 from tests.sink.results import (

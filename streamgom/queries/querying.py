@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from streamgom.model.arrays import as_numpy, concat
 from streamgom.model.times import show_time
-from streamgom.query import printing
-from streamgom.query.reading import Source, config_of, read
+from streamgom.queries import printing
+from streamgom.queries.reading import Source, config_of, read
 from streamgom.sink.selection import Selection, Time
 
 TABLE_ROWS = 50

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError
-from streamgom.query.reading import Source, config_of, description_of, open_source, read_stores
+from streamgom.queries.reading import Source, config_of, description_of, open_source, read_stores
 from streamgom.sink.output import open_output, refuse_repeats
 from streamgom.sink.selection import Selection, Time
 
