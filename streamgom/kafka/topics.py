@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiokafka import TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.protocol.admin import DeleteRecordsRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
@@ -78,6 +79,18 @@ async def ensure_topic(
     # A new partition is in the metadata before its leader serves it.
     await end_offsets(admin, settings, [TopicPartition(name, number) for number in range(count)])
     return count
+
+
+async def grow_topic(
+    admin: AIOKafkaAdminClient, settings: KafkaSettings, name: str, partitions: int
+) -> None:
+    """Give the topic this many partitions, unless it has as many already."""
+
+    async def attempt() -> None:
+        with suppress(errors.InvalidPartitionsError):  # another process was first
+            await admin.create_partitions({name: NewPartitions(partitions)})
+
+    await persist(settings, f"add partitions to {name}", attempt)
 
 
 async def partitions_of(
