@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # $(call need,PROGRAM,WHAT TO INSTALL)
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
 
-.PHONY: help demo test lint stack stack-stop bench chaos ring fuzz autoscale tools constraints jdk
+.PHONY: help demo test compat lint stack stack-stop bench chaos ring fuzz autoscale tools constraints jdk
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-12s %s\n", $$1, $$2}'
@@ -32,6 +32,10 @@ test: $(VENV)/.developer ## run every test, or ARGS="tests/merge -x"
 	@command -v java >/dev/null && command -v mvn >/dev/null || \
 	  echo "Tests on local Kafka and Cassandra will skip: install a JDK 17 and Maven." >&2
 	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
+
+compat: jdk $(VENV)/.developer ## check that this code carries on what the release began
+	$(BIN)/python -m tests.compat.release
+	$(BIN)/pytest --numprocesses 2 tests/compat $(ARGS)
 
 lint: $(VENV)/.developer ## check style, types and the layering of imports
 	$(BIN)/ruff check .

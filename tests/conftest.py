@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import xdist
 
+from tests.compat.release import Release
 from tests.servers.commands import streamgom_process
 from tests.servers.shared import Commons, shared_cassandra, shared_kafka, shared_s3
 
@@ -91,6 +92,12 @@ def s3(s3_server, monkeypatch):
     for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
     return s3_server
+
+
+@pytest.fixture(scope="session")
+def released():
+    """A build of the released commit."""
+    return Release()
 
 
 @pytest.fixture(scope="session")
