@@ -1,0 +1,118 @@
+"""What is wrong in this process now, with its cause and its cure.
+
+One `report` reaches the log at once. In the service it also reaches `status`, the metric
+`streamgom_problem` and an alert, through `service/monitor.py`. Any thread may call it.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+
+log = logging.getLogger(__name__)
+
+#: A problem that goes on is logged again this often.
+REMINDER_SECONDS = 300
+#: How long something that happened once stays in `status`.
+EVENT_SECONDS = 900
+#: A failure that is retried is a problem once it has gone on for this long.
+GRACE_SECONDS = 10
+#: Longer than one attempt and the pause after it.
+_BETWEEN_ATTEMPTS_SECONDS = 60
+
+
+class Kind(StrEnum):
+    """The values are released, as a metric's label. docs/operations.md explains each."""
+
+    STOPPED = "stopped"
+    TOPIC_LOST = "topic_lost"
+    NO_WORKERS = "no_workers"
+    UNAVAILABLE = "unavailable"
+    STALLED = "stalled"
+    CLOCK_JUMPED = "clock_jumped"
+    CLOCK_STOPPED = "clock_stopped"
+    REPLAY_FAILED = "replay_failed"
+
+    FUTURE_STAMPS = "future_stamps"
+    INPUT_AHEAD = "input_ahead"
+    INPUT_SKIPPED = "input_skipped"
+    SET_ASIDE = "set_aside"
+    STORAGE_REMADE = "storage_remade"
+    TOPIC_SETTINGS = "topic_settings"
+    FILES_REFUSED = "files_refused"
+    REPAIR_BEHIND = "repair_behind"
+
+    @property
+    def severity(self) -> str:
+        """Under a `warning`, results still come."""
+        kinds = list(Kind)
+        return "critical" if kinds.index(self) < kinds.index(Kind.FUTURE_STAMPS) else "warning"
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: Kind
+    #: The place, the cause and the cure. It shows no key and no record.
+    message: str
+
+
+@dataclass
+class _Entry:
+    problem: Problem
+    until: float
+    logged_at: float
+
+
+class Problems:
+    """A kind has one problem for each thing that it is `about`, such as a partition or a sink."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._entries: dict[tuple[Kind, object], _Entry] = {}
+        self._lock = threading.Lock()
+
+    def report(
+        self, kind: Kind, message: str, about: object = None, seconds: float = EVENT_SECONDS
+    ) -> None:
+        """It stands for `seconds`, or until it is resolved. Repeats cost little, and renew it."""
+        with self._lock:
+            now, earlier = self._clock(), self._entries.get((kind, about))
+            logged_at = earlier.logged_at if earlier and now < earlier.until else -math.inf
+            due = now - logged_at >= REMINDER_SECONDS
+            entry = _Entry(Problem(kind, message), now + seconds, now if due else logged_at)
+            self._entries[kind, about] = entry
+        if due:
+            level = logging.ERROR if kind.severity == "critical" else logging.WARNING
+            log.log(level, message, extra={"problem": kind.value})
+
+    def resolve(self, kind: Kind, about: object = None) -> None:
+        with self._lock:
+            self._entries.pop((kind, about), None)
+
+    def standing(self) -> list[Problem]:
+        with self._lock:
+            now = self._clock()
+            self._entries = {key: e for key, e in self._entries.items() if now < e.until}
+            return list(dict.fromkeys(entry.problem for entry in self._entries.values()))
+
+    @contextmanager
+    def retrying(self) -> Iterator[Callable[[Exception], None]]:
+        """Around a retried call. Gives a function to call with each failure."""
+        began, call = self._clock(), object()
+
+        def failed(error: Exception) -> None:
+            if self._clock() - began >= GRACE_SECONDS:
+                self.report(Kind.UNAVAILABLE, str(error), call, _BETWEEN_ATTEMPTS_SECONDS)
+
+        try:
+            yield failed
+        finally:
+            self.resolve(Kind.UNAVAILABLE, call)
+
+
+#: Like the log and the metrics, it belongs to the process.
+PROBLEMS = Problems()
