@@ -5,6 +5,7 @@ import functools
 import gc
 import importlib
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Callable
@@ -59,7 +60,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             command(**arguments)
             sys.stdout.flush()
         except StreamgomError as error:
-            tell(str(error), "error")
+            tell(_with_config(str(error), arguments.get("config")), "error")
             raise typer.Exit(error.exit_code) from None
         except KeyboardInterrupt:
             print("interrupted", file=sys.stderr, flush=True)
@@ -75,6 +76,13 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             os._exit(UnavailableError.exit_code)
 
     return guarded
+
+
+def _with_config(message: str, config: object) -> str:
+    """Advice from code that does not know the config's path has a word in its place."""
+    if config is None:
+        return message
+    return message.replace("rebuild CONFIG ", f"rebuild {shlex.quote(str(config))} ")
 
 
 def build_app(first_argument: str = "") -> typer.Typer:

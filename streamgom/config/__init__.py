@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
+from pydantic import Discriminator, Field, PrivateAttr, Tag, ValidationError, model_validator
 
 from streamgom.config.base import Settings, Size, suggest
 from streamgom.config.custom import CustomJobSettings
@@ -13,6 +13,7 @@ from streamgom.config.flows import FlowSettings
 from streamgom.config.ingest import IngestSettings
 from streamgom.config.input import InputSettings
 from streamgom.config.kafka import KafkaSettings
+from streamgom.config.repair import RepairSettings
 from streamgom.config.run import RunSettings
 from streamgom.config.service import ServiceSettings
 from streamgom.config.sessions import SessionSettings
@@ -50,8 +51,22 @@ class Config(Settings):
     sink: SinkSettings = Field(default_factory=SinkSettings)
     workload: WorkloadSettings = Field(default_factory=WorkloadSettings)
     service: ServiceSettings = Field(default_factory=ServiceSettings)
+    repair: RepairSettings = Field(default_factory=RepairSettings)
     ingest: IngestSettings = Field(default_factory=IngestSettings)
     run: RunSettings = Field(default_factory=RunSettings)
+
+    _origin: str = PrivateAttr("")
+
+    @property
+    def origin(self) -> str:
+        """The path that it was read from, if any, for messages."""
+        return self._origin
+
+    def __eq__(self, other: object) -> bool:
+        """Where a config came from is no part of it."""
+        return isinstance(other, Config) and vars(self) == vars(other)
+
+    __hash__ = Settings.__hash__
 
     @model_validator(mode="before")
     @classmethod
@@ -78,10 +93,12 @@ class Config(Settings):
 def parse_config(sections: Mapping[str, Any], origin: str = "") -> Config:
     """Check a config, and list all of its problems in one error."""
     try:
-        return Config.model_validate(dict(sections))
+        config = Config.model_validate(dict(sections))
     except ValidationError as error:
         problems = [_describe(problem, origin) for problem in error.errors()]
         raise ConfigError("\n".join(problems)) from None
+    config._origin = origin
+    return config
 
 
 def load_config(path: str | PathLike[str]) -> Config:
