@@ -8,11 +8,11 @@ import lz4.frame
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-from aiokafka import TopicPartition
 
 from streamgom.errors import StateError
 from streamgom.kafka import _batches
 from streamgom.kafka.codecs import LZ4, decompress
+from streamgom.kafka.types import TopicPartition
 from streamgom.model.arrays import offsets_of
 from streamgom.model.events import Int64s, Mask
 from streamgom.model.records import Records
@@ -125,14 +125,13 @@ def _columns(batches: npt.NDArray[np.void], *names: str) -> list[Int64s]:
 
 
 class PackedBatch:
-    """Finished records that `AIOKafkaProducer.send_batch` takes in place of its own builder."""
+    """Finished records, which lack only their producer's id and sequence number."""
 
     def __init__(self, records: memoryview, count: int, timestamp_ms: int) -> None:
         # Brokers' LZ4 reader refuses blocks that depend on each other.
         self._body: bytes = lz4.frame.compress(records, block_linked=False, store_size=False)
         self._count = count
         self._timestamp_ms = timestamp_ms
-        self._producer = (-1, -1, -1)
 
     def record_count(self) -> int:
         return self._count
@@ -140,18 +139,11 @@ class PackedBatch:
     def size(self) -> int:
         return _PREFIX.size + _DETAILS.size + len(self._body)
 
-    def closed(self) -> bool:
-        return True
-
-    def append(self, **_: object) -> None:
-        """There is never room for another record."""
-
-    def _set_producer_state(self, producer: int, epoch: int, sequence: int) -> None:
-        self._producer = (producer, epoch, sequence)
-
-    def _build(self) -> bytes:
+    def to_bytes(self, producer: int = -1, epoch: int = -1, sequence: int = -1) -> bytes:
         times = (self._timestamp_ms, self._timestamp_ms)
-        details = _DETAILS.pack(LZ4, self._count - 1, *times, *self._producer, self._count)
+        details = _DETAILS.pack(
+            LZ4, self._count - 1, *times, producer, epoch, sequence, self._count
+        )
         checked = details + self._body
         # The length leaves out the base offset and itself.
         return _PREFIX.pack(0, self.size() - 12, -1, 2, _batches.crc32c(checked)) + checked

@@ -3,41 +3,46 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka import errors
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import StateError, StreamgomError
+from streamgom.kafka import internals
 from streamgom.kafka.batches import Fetched
-from streamgom.kafka.clients import explain, open_consumer, reaching
+from streamgom.kafka.clients import open_consumer
+from streamgom.kafka.failures import explain, reaching
+from streamgom.kafka.types import Consumer, ConsumerRecord, TopicPartition
 
 
 class DeletedError(StateError):
     """The offset to read next is not in the partition any more."""
 
 
-async def fetch(consumer: AIOKafkaConsumer, seconds: float) -> list[Fetched]:
+async def fetch(consumer: Consumer, seconds: float) -> list[Fetched]:
     """`poll` for a `raw` consumer."""
     return [fetched for [fetched] in (await poll(consumer, seconds)).values()]
 
 
-def wait_unless_behind(consumer: AIOKafkaConsumer, latest: Sequence[Fetched]) -> None:
+def wait_unless_behind(consumer: Consumer, latest: Sequence[Fetched]) -> None:
     """Have the next fetch gather records for the whole wait, unless one of the latest was full.
 
     Each partition's chunk has a fixed cost. No one `fetch_min_bytes` serves, as a broker counts
     it over all partitions: steady traffic in many is more than a backlog in one.
     """
-    fetcher = consumer._fetcher
-    full = fetcher._max_partition_fetch_bytes * 3 // 4 + 1
+    partition_bytes, all_bytes = internals.fetch_limits(consumer)
+    full = partition_bytes * 3 // 4 + 1
     behind = any(fetched.stored_bytes >= full for fetched in latest)
-    fetcher._fetch_min_bytes = full if behind else fetcher._fetch_max_bytes
+    internals.set_fetch_min_bytes(consumer, full if behind else all_bytes)
 
 
-async def poll(consumer: AIOKafkaConsumer, seconds: float) -> dict[TopicPartition, list[Any]]:
+async def poll(consumer: Consumer, seconds: float) -> dict[TopicPartition, list[Any]]:
     """What the consumer has, waiting up to `seconds` or to the end of a rebalance.
 
     Do not cancel it: aiokafka would then never again notice that polling has stopped.
     """
     try:
+        if refusal := internals.client_of(consumer).fetch_error:
+            raise refusal
         return dict(await consumer.getmany(timeout_ms=int(seconds * 1000)))
     except errors.KafkaError as error:
         raise _explain(error) from error
@@ -55,7 +60,7 @@ async def read_range(
 
 
 async def read_until(
-    consumer: AIOKafkaConsumer, settings: KafkaSettings, partition: TopicPartition, stop: int
+    consumer: Consumer, settings: KafkaSettings, partition: TopicPartition, stop: int
 ) -> AsyncIterator[ConsumerRecord]:
     """The records up to `stop`, from a plain consumer that has only this partition."""
     while (position := await consumer.position(partition)) < stop:
@@ -70,13 +75,12 @@ async def read_until(
                 yield record
 
 
-def _explain(error: Exception) -> StreamgomError:
+def _explain(error: errors.KafkaError) -> StreamgomError:
     if isinstance(error, errors.OffsetOutOfRangeError):
         [(partition, offset)] = error.args[0].items()
         return DeletedError(
             f"{partition.topic} partition {partition.partition} no longer holds offset {offset}: "
-            "retention deleted unread records, or the topic was made anew. Raise its retention, "
-            "and start again under another `name`"
+            "retention deleted unread records, or the topic was made anew. Raise its retention"
         )
     if isinstance(error, errors.RecordTooLargeError):  # aiokafka has skipped an offset
         return StateError(f"a broker sent only part of a record batch: {error}")

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka import errors
 from aiokafka.protocol.commit import OffsetCommitRequest
 
 from streamgom.config.kafka import KafkaSettings
-from streamgom.kafka.clients import check, persist
+from streamgom.kafka import internals
+from streamgom.kafka.failures import check, persist
+from streamgom.kafka.types import Admin, Consumer, TopicPartition
 
 _FENCED = (
     errors.UnknownMemberIdError,
@@ -33,13 +35,13 @@ class Membership:
     member: str
 
     @classmethod
-    def of(cls, consumer: AIOKafkaConsumer) -> "Membership":
+    def of(cls, consumer: Consumer) -> "Membership":
         """Call this in `on_partitions_assigned`."""
-        return cls(consumer._coordinator.generation, consumer._coordinator.member_id)
+        return cls(*internals.generation_and_member(consumer))
 
 
 async def read_commits(
-    admin: AIOKafkaAdminClient,
+    admin: Admin,
     settings: KafkaSettings,
     group: str,
     partitions: Iterable[TopicPartition],
@@ -62,7 +64,7 @@ async def read_commits(
 
 
 async def commit(
-    consumer: AIOKafkaConsumer,
+    consumer: Consumer,
     settings: KafkaSettings,
     membership: Membership,
     commits: Mapping[TopicPartition, Commit],
@@ -72,31 +74,68 @@ async def commit(
     aiokafka's own `commit` uses the newest generation, or none, and so lets a stale owner through.
     After an `UnavailableError` the commit may or may not have landed.
     """
-    coordinator = consumer._coordinator
-    by_topic = defaultdict(list)
-    for partition, entry in commits.items():
-        by_topic[partition.topic].append((partition.partition, entry.offset, entry.metadata))
-    request = OffsetCommitRequest(
-        coordinator.group_id,
-        membership.generation,
-        membership.member,
-        OffsetCommitRequest.DEFAULT_RETENTION_TIME,
-        list(by_topic.items()),
-    )
+    request = _commit_request(internals.group_of(consumer), membership, commits)
 
     async def attempt() -> bool:
-        await coordinator.ensure_coordinator_known()
         try:
-            for _, answers in (await coordinator._send_req(request)).topics:
-                for _, code in answers:
-                    check(code)
+            _check_committed(await internals.ask_coordinator(consumer, request))
         except _FENCED:
             return False
         except _COORDINATOR_GONE:
-            coordinator.coordinator_dead()
+            internals.forget_coordinator(consumer)
             raise
         return True
 
     if membership.generation < 0:  # an empty group would accept it
         return False
     return await persist(settings, "commit offsets", attempt) if commits else True
+
+
+async def set_commits(
+    admin: Admin, settings: KafkaSettings, group: str, commits: Mapping[TopicPartition, Commit]
+) -> bool:
+    """Commit from outside the group. False means that it has members, and nothing was changed."""
+    request = _commit_request(group, Membership(-1, ""), commits)
+
+    async def attempt() -> bool:
+        coordinator = await admin.find_coordinator(group)
+        try:
+            _check_committed(await internals.client_of(admin).send(coordinator, request))
+        except _FENCED:
+            return False
+        return True
+
+    return await persist(settings, f"set the offsets of group {group}", attempt)
+
+
+async def member_count(admin: Admin, settings: KafkaSettings, group: str) -> int:
+    """A process that was killed still counts, until its session times out."""
+
+    async def attempt() -> int:
+        [answer] = await admin.describe_consumer_groups([group])
+        [description] = answer.to_object()["groups"]
+        check(description["error_code"])
+        return len(description["members"])
+
+    return await persist(settings, f"describe the group {group}", attempt)
+
+
+def _commit_request(
+    group: str, membership: Membership, commits: Mapping[TopicPartition, Commit]
+) -> OffsetCommitRequest:
+    by_topic = defaultdict(list)
+    for partition, entry in commits.items():
+        by_topic[partition.topic].append((partition.partition, entry.offset, entry.metadata))
+    return OffsetCommitRequest(
+        group,
+        membership.generation,
+        membership.member,
+        OffsetCommitRequest.DEFAULT_RETENTION_TIME,
+        list(by_topic.items()),
+    )
+
+
+def _check_committed(response: Any) -> None:
+    for _, answers in response.topics:
+        for _, code in answers:
+            check(code)

@@ -1,19 +1,19 @@
 """Writing to Kafka so that a return means every record is stored, in order."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 from aiokafka import AIOKafkaProducer, errors
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import InputError
+from streamgom.kafka import internals
 from streamgom.kafka.batches import PackedBatch
-from streamgom.kafka.clients import client_options, connect, disconnect, reaching
-from streamgom.kafka.tap import require_known_aiokafka
+from streamgom.kafka.clients import client_options, connect, disconnect
+from streamgom.kafka.failures import reaching
 
 #: Values up to this size fit a broker's default limit, with their keys and headers.
 MAX_VALUE_BYTES = 900_000
@@ -49,36 +49,37 @@ class Writer:
         await self._discard(self._producer)
 
     async def write(self, topic: str, messages: Sequence[Message]) -> list[int]:
-        """Store the messages, and give their offsets."""
-        async with self._producing(topic, len(messages)) as producer:
-            receipts = []
+        """Store the messages, and give their offsets. The deadline is for each, not for all."""
+        async with self._producing(topic, len(messages)) as (producer, progress):
+            receipts, offsets = [], []
             try:
                 for each in messages:
-                    headers = list(each.headers)
-                    receipts.append(
-                        await producer.send(
-                            topic, each.value, each.key, each.partition, None, headers
-                        )
-                    )
-                return [stored.offset for stored in await asyncio.gather(*receipts)]
+                    fields = each.value, each.key, each.partition, None, list(each.headers)
+                    receipts.append(await producer.send(topic, *fields))
+                    progress()
+                for receipt in receipts:
+                    offsets.append((await receipt).offset)
+                    progress()
+                return offsets
             finally:
                 for receipt in receipts:
                     receipt.cancel()
 
     async def write_packed(self, topic: str, partition: int, batch: PackedBatch) -> None:
-        require_known_aiokafka()
-        async with self._producing(topic, batch.record_count()) as producer:
-            await (await producer.send_batch(batch, topic, partition=partition))
+        async with self._producing(topic, batch.record_count()) as (producer, _):
+            await (await producer.send_batch(internals.Prebuilt(batch), topic, partition=partition))
 
     @asynccontextmanager
-    async def _producing(self, topic: str, records: int) -> AsyncIterator[AIOKafkaProducer]:
+    async def _producing(
+        self, topic: str, records: int
+    ) -> AsyncIterator[tuple[AIOKafkaProducer, Callable[[], None]]]:
         producer = await self._connected()
         self._records += records
         self._writes += 1
         try:
-            async with reaching(self._settings, f"store records in {topic}"):
+            async with reaching(self._settings, f"store records in {topic}") as progress:
                 try:
-                    yield producer
+                    yield producer, progress
                 except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
                     raise InputError(
                         f"a record is too large for the topic {topic}; raise its max.message.bytes"
@@ -103,7 +104,7 @@ class Writer:
                     max_request_size=2**31 - 1,  # the topic's own limit decides
                 )
                 try:
-                    await connect(self._settings, producer.start)
+                    await connect(self._settings, producer)
                 except BaseException:
                     await _abandon(producer)
                     raise
@@ -116,22 +117,6 @@ class Writer:
             await _abandon(producer)
 
 
-class _Forgiving(set[Any]):
-    """aiokafka takes a batch from its pending ones twice if it fails while waiting for a retry."""
-
-    remove = set.discard
-
-
 async def _abandon(producer: AIOKafkaProducer) -> None:
     """Stop without sending what is queued: it could land behind its successor's records."""
-    producer._closed = True
-    queued = producer._message_accumulator
-    queued._pending_batches = _Forgiving(queued._pending_batches)
-    batches = [*queued._pending_batches, *chain(*queued._batches.values())]
-    queued.fail_all(errors.ProducerClosed())
-    queued._batches.clear()
-    for batch in batches:
-        # Or asyncio logs that nobody has looked at these errors.
-        for future in (batch.future, batch._drain_waiter):
-            future.cancel()
-    await disconnect(producer._sender.close, producer.client)
+    await disconnect(producer, internals.drop_queued(producer))

@@ -1,11 +1,8 @@
-"""The link to real brokers."""
+"""The `GroupClient` for real brokers."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
-
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
 from streamgom.config import Config
 from streamgom.config.kafka import KafkaSettings
@@ -15,6 +12,7 @@ from streamgom.kafka.clients import open_admin, open_consumer
 from streamgom.kafka.fetch import fetch, read_range, wait_unless_behind
 from streamgom.kafka.groups import Commit, Membership
 from streamgom.kafka.topics import delete_below, end_offsets, partitions_of, start_offsets
+from streamgom.kafka.types import Admin, Consumer, RebalanceListener, TopicPartition
 from streamgom.kafka.writer import Message, Writer
 from streamgom.service.group_client import Assignment, Batch
 
@@ -23,7 +21,7 @@ _TURN_SECONDS = 0.1
 
 
 @asynccontextmanager
-async def open_link(
+async def open_group_client(
     config: Config, group: str, topic: str, wait: timedelta
 ) -> AsyncIterator["KafkaGroupClient"]:
     """Brokers answer at once under a backlog, and otherwise gather records for `wait`."""
@@ -42,14 +40,14 @@ async def open_link(
         yield client
 
 
-class KafkaGroupClient(ConsumerRebalanceListener):  # type: ignore[misc]
+class KafkaGroupClient(RebalanceListener):  # type: ignore[misc]
     def __init__(
         self,
         settings: KafkaSettings,
         group: str,
         topic: str,
-        admin: AIOKafkaAdminClient,
-        consumer: AIOKafkaConsumer,
+        admin: Admin,
+        consumer: Consumer,
         writer: Writer,
     ) -> None:
         self.assignment: Assignment | None = None

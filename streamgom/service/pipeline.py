@@ -6,16 +6,15 @@ from datetime import datetime
 from typing import Any
 
 import orjson
-from aiokafka import TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
 from streamgom.config import Config
 from streamgom.consumers.progress import Progress
 from streamgom.errors import StateError
-from streamgom.kafka.clients import open_admin, open_consumer, reaching
+from streamgom.kafka.clients import open_admin
 from streamgom.kafka.fetch import read_range
 from streamgom.kafka.groups import Commit
-from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, start_offsets
+from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, offsets_at, start_offsets
+from streamgom.kafka.types import Admin, TopicPartition
 from streamgom.kafka.writer import Message, Writer
 from streamgom.model.job import Job
 from streamgom.model.stored import Fields, Format
@@ -116,7 +115,7 @@ async def start_pipeline(config: Config, job: Job) -> Pipeline:
     return pipeline
 
 
-async def read_pipeline(admin: AIOKafkaAdminClient, config: Config) -> Pipeline | None:
+async def read_pipeline(admin: Admin, config: Config) -> Pipeline | None:
     partition = TopicPartition(Topics.of(config).pipeline, 0)
     if not (await end_offsets(admin, config.kafka, [partition]))[partition]:
         return None
@@ -124,18 +123,15 @@ async def read_pipeline(admin: AIOKafkaAdminClient, config: Config) -> Pipeline 
     return Pipeline.decode(first.value, f"the first record of {partition.topic}")
 
 
-async def _origins(admin: AIOKafkaAdminClient, config: Config, count: int) -> list[int]:
+async def _origins(admin: Admin, config: Config, count: int) -> list[int]:
     settings, start = config.kafka, config.service.start
     partitions = [TopicPartition(Topics.of(config).input, number) for number in range(count)]
     if start == "earliest":
         offsets = await start_offsets(admin, settings, partitions)
+    elif isinstance(start, datetime):
+        offsets = await offsets_at(admin, settings, partitions, start)
     else:
         offsets = await end_offsets(admin, settings, partitions, stable=True)
-    if isinstance(start, datetime):
-        times = dict.fromkeys(partitions, max(0, int(start.timestamp() * 1000)))
-        async with open_consumer(settings) as consumer, reaching(settings, "find a time"):
-            found = await consumer.offsets_for_times(times)
-        offsets |= {partition: first.offset for partition, first in found.items() if first}
     return [offsets[partition] for partition in partitions]
 
 

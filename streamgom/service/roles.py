@@ -15,7 +15,7 @@ from streamgom.kafka.topics import Topics
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.destinations import Stores
 from streamgom.service.health import Health, listening
-from streamgom.service.kafka_group_client import open_link
+from streamgom.service.kafka_group_client import open_group_client
 from streamgom.service.logs import configure_logs
 from streamgom.service.metrics import ReplayMetrics
 from streamgom.service.pipeline import start_pipeline
@@ -34,7 +34,9 @@ async def _consumer(context: Context) -> None:
     pipeline = await context.retry(lambda: start_pipeline(config, context.job))
     async with AsyncExitStack() as stack:
         arguments = (config, topics.consumer_group, topics.input, config.service.batch_wait)
-        client = await context.retry(lambda: stack.enter_async_context(open_link(*arguments)))
+        client = await context.retry(
+            lambda: stack.enter_async_context(open_group_client(*arguments))
+        )
         await ConsumerWorker(context, pipeline, client).run()
 
 
@@ -46,7 +48,9 @@ async def _reducer(context: Context) -> None:
         stores = await context.retry(lambda: asyncio.to_thread(Stores, config, description))
         stack.enter_context(closing(stores))
         arguments = (config, topics.reducer_group, topics.shuffle, config.service.batch_wait)
-        client = await context.retry(lambda: stack.enter_async_context(open_link(*arguments)))
+        client = await context.retry(
+            lambda: stack.enter_async_context(open_group_client(*arguments))
+        )
         await ReducerWorker(context, pipeline, client, stores).run()
 
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import orjson
-from aiokafka.admin import AIOKafkaAdminClient
 
 from streamgom.config import Config
 from streamgom.config.base import format_duration, micros
 from streamgom.consumers.progress import Progress
 from streamgom.errors import StateError
-from streamgom.kafka.clients import open_admin, reaching
-from streamgom.kafka.groups import Commit, read_commits
+from streamgom.kafka.clients import open_admin
+from streamgom.kafka.groups import Commit, member_count, read_commits
 from streamgom.kafka.topics import Topics, end_offsets, partitions_of
+from streamgom.kafka.types import Admin
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.events import EARLIEST
 from streamgom.model.records import Account
@@ -109,15 +109,12 @@ async def fetch_status(config: Config) -> Status:
     return summarize(config, pipeline, consumers, reducers)
 
 
-async def _group(admin: AIOKafkaAdminClient, config: Config, group: str, topic: str) -> Group:
+async def _group(admin: Admin, config: Config, group: str, topic: str) -> Group:
     partitions = await partitions_of(admin, config.kafka, topic)
     commits = await read_commits(admin, config.kafka, group, partitions)
     ends = await end_offsets(admin, config.kafka, partitions)
-    async with reaching(config.kafka, f"describe the group {group}"):
-        [answer] = await admin.describe_consumer_groups([group])
-    [description] = answer.to_object()["groups"]
     return Group(
-        len(description["members"]),
+        await member_count(admin, config.kafka, group),
         {partition.partition: commit for partition, commit in commits.items()},
         [ends[partition] for partition in partitions],
     )

@@ -14,12 +14,12 @@ def print_status(status: Status) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     fields = Table.grid(padding=(0, 2))
     fields.add_column(style="bold", no_wrap=True)
-    for label, text in _facts(status):
+    for label, text in _summary(status):
         fields.add_row(label, text)
     console.print(fields, "", _table(status.partitions), "", _table(status.reducers))
 
 
-def _facts(status: Status) -> list[tuple[str, str]]:
+def _summary(status: Status) -> list[tuple[str, str]]:
     workers = ", ".join(f"{role}s {count}" for role, count in status.workers.items())
     read, *outcomes = (f"{count:,} {outcome}" for outcome, count in status.account.items())
     fields = [

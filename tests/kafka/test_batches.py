@@ -64,7 +64,7 @@ def test_crc32c_equals_the_plain_one_at_every_length():
 def test_packed_batches_decode_plainly_and_respect_the_limit():
     values = [b"x" * size for size in [*range(200), 5_000, 0]]
     batches, stamps = packed(values, batch_bytes=4_000)
-    decoded = [_DefaultRecordBatchPy(batch._build()) for batch in batches]
+    decoded = [_DefaultRecordBatchPy(batch.to_bytes()) for batch in batches]
     assert all(batch.validate_crc() for batch in decoded)
     groups = [[(record.value, record.headers) for record in batch] for batch in decoded]
     assert [row for group in groups for row in group] == [

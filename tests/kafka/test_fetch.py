@@ -1,4 +1,4 @@
-"""The raw tap gives what plain `getmany` gives, on a real broker."""
+"""A raw consumer gives what plain `getmany` gives, on a real broker."""
 
 import asyncio
 import random

@@ -8,7 +8,7 @@ from streamgom.config import parse_config
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.topics import ensure_topic
-from streamgom.service.kafka_group_client import open_link
+from streamgom.service.kafka_group_client import open_group_client
 from tests.servers.waiting import eventually
 
 
@@ -17,7 +17,7 @@ async def test_t13_a_stale_commit_is_refused_by_an_empty_group_and_after_rejoini
     async with open_admin(config.kafka) as admin:
         await ensure_topic(admin, config.kafka, unique, 1)
 
-    async with open_link(config, unique, unique, timedelta(seconds=0.1)) as client:
+    async with open_group_client(config, unique, unique, timedelta(seconds=0.1)) as client:
         stale = await eventually(lambda: client.assignment, "an assignment")
         assert await client.commit(stale, {0: Commit(5, "newer")})
 
