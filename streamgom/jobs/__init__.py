@@ -1,14 +1,15 @@
 """What becomes of each key's events: sessions, flows, statements and users' own jobs."""
 
-from streamgom.config import JobSettings
+from streamgom.config import Config, JobSettings
 from streamgom.config.flows import FlowSettings
 from streamgom.config.sessions import SessionSettings
 from streamgom.config.statements import StatementSettings
 from streamgom.model.job import Job
 
 
-def build_job(settings: JobSettings) -> Job:
+def build_job(config: Config | JobSettings) -> Job:
     """Only the job that runs is imported, which keeps small runs quick."""
+    settings = config.job if isinstance(config, Config) else config
     match settings:
         case SessionSettings():
             from streamgom.jobs.sessions import Sessions

@@ -15,6 +15,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from streamgom.config.base import micros
 from streamgom.errors import ConfigError, StateError
 from streamgom.jobs.keyed import Key, KeyedJob
+from streamgom.model.advice import start_afresh
 from streamgom.model.events import NEVER, TIME, Field
 from streamgom.model.job import FORGET, RESULT_COLUMNS, TIMESTAMP, Cause, Job, Step
 from streamgom.model.lists import Lists
@@ -139,7 +140,7 @@ class PerKey(Job):
             except ValueError as error:
                 raise StateError(
                     f"{self._title}: the stored state of key {name!r} does not fit `state` as it "
-                    f"now is; change it back, or start a pipeline under a new name\n{error}"
+                    f"now is; change it back, or {start_afresh()}\n{error}"
                 ) from None
             loaded.append(_Held(key, earliest_start, Counter(dict(orjson.loads(starts)))))
         return loaded

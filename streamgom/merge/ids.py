@@ -15,20 +15,25 @@ import pyarrow as pa
 from streamgom.model._keys import hash_ids
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import Hashes, Int64s, Mask
-from streamgom.model.job import Job, Step
+from streamgom.model.job import Job, Labels, Step
 
 _SPREADER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Ids:
     def __init__(self, job: Job) -> None:
-        settings = orjson.dumps([job.name, dict(job.identity)], option=orjson.OPT_SORT_KEYS)
+        settings = orjson.dumps([job.name, dict(job.id_settings)], option=orjson.OPT_SORT_KEYS)
         self._seeds = np.frombuffer(hashlib.blake2b(settings, digest_size=16).digest(), "<u8")
         nothing = np.empty(0, np.int64)
         self._keep(np.empty(0, np.uint64), nothing, nothing)
 
     def of(self, step: Step, keys: pa.Array, hashes: Hashes) -> pa.Array:
         return hash_ids(keys, step.owners, _starts(step), self._ordinals(step, hashes), self._seeds)
+
+    def of_labels(self, labels: Labels, keys: pa.Array, hashes: Hashes) -> pa.Array:
+        """The ids that these results have, or will have when they are finished."""
+        ordinals = self._counted_on(labels.ordinals, hashes[labels.owners], labels.starts)
+        return hash_ids(keys, labels.owners, labels.starts, ordinals, self._seeds)
 
     def remember(self, steps: list[tuple[Step, Hashes]]) -> None:
         """Note the results of a close that came ahead of the watermark."""
@@ -60,10 +65,14 @@ class Ids:
         self._starts, self._counts = starts[ranking], counts[ranking]
 
     def _ordinals(self, step: Step, hashes: Hashes) -> Int64s:
-        ordinals = np.zeros(len(step.owners), np.int64) if step.ordinals is None else step.ordinals
+        return self._counted_on(step.ordinals, hashes[step.owners], _starts(step))
+
+    def _counted_on(self, given: Int64s | None, hashes: Hashes, starts: Int64s) -> Int64s:
+        """A job's ordinals, which follow those of the remembered results."""
+        ordinals = np.zeros(len(starts), np.int64) if given is None else given
         if not len(self._prints):
             return ordinals
-        prints = _fingerprints(hashes[step.owners], _starts(step))
+        prints = _fingerprints(hashes, starts)
         places = np.searchsorted(self._prints, prints).clip(max=len(self._prints) - 1)
         return ordinals + np.where(self._prints[places] == prints, self._counts[places], 0)
 

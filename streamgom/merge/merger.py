@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from streamgom.merge.duplicates import Duplicates
 from streamgom.merge.ids import Ids
+from streamgom.merge.labels import labelled_events
 from streamgom.merge.merge import merge
 from streamgom.merge.open_keys import KeyStates, OpenKeys
 from streamgom.model.arrays import as_numpy, concat, null_batch
-from streamgom.model.events import BEFORE_ALL, NEVER, TIME
+from streamgom.model.events import BEFORE_ALL, DEDUPE, NEVER, TIME
 from streamgom.model.job import Cause, Job, Step
 from streamgom.model.lists import Lists
 
@@ -41,6 +43,13 @@ class Merger:
         self._pending: list[_Pending] = []
         self._open = OpenKeys(job.state_schema)
         self._ids = Ids(job)
+        self._duplicates = Duplicates(job)
+        self._labelled: list[pa.RecordBatch] = []
+
+    @property
+    def duplicates(self) -> int:
+        """How many events `dedupe` has dropped, before a restore too."""
+        return self._duplicates.count
 
     @property
     def open_keys(self) -> int:
@@ -52,7 +61,8 @@ class Merger:
 
     @property
     def nbytes(self) -> int:
-        return self._open.nbytes + sum(pending.segment.nbytes for pending in self._pending)
+        state = self._open.nbytes + self._duplicates.seen.nbytes
+        return state + sum(pending.segment.nbytes for pending in self._pending)
 
     def add(self, segment: Lists) -> None:
         """Take a segment that has no event before the watermark."""
@@ -67,6 +77,7 @@ class Merger:
         if not self.job.may_finish(since, watermark) and self._can_save_up():
             return self._results([])
         answers = self._release(watermark)
+        self._duplicates.expire(watermark)
         while due := self._open.pop_due(watermark):
             answers += [self._close(states, "timeout") for states in due]
         results = self._results(answers)
@@ -82,6 +93,11 @@ class Merger:
         self._ids.forget(self.watermark, self._open.holds)
         return results
 
+    def take_events(self) -> pa.RecordBatch | None:
+        """The events that were labelled since the last call. They are in no snapshot."""
+        labelled, self._labelled = self._labelled, []
+        return concat(labelled) if labelled else None
+
     def open_results(self, since: int | None = None) -> pa.RecordBatch:
         """The unfinished results, of all keys or of those with an event from `since` on."""
         self._release(self.watermark)  # events that were saved up, which finish nothing
@@ -92,7 +108,7 @@ class Merger:
 
     def snapshot(self) -> dict[str, pa.RecordBatch]:
         """All that `restore` needs beside the watermark. Empty parts are left out."""
-        parts = {"closed": self._ids.to_arrow()}
+        parts = {"closed": self._ids.to_arrow(), **self._duplicates.snapshot()}
         if states := self._open.peek():
             parts["open"] = states.to_arrow()
         if self._pending:
@@ -103,6 +119,7 @@ class Merger:
     def restore(cls, job: Job, parts: Mapping[str, pa.RecordBatch], watermark: int) -> "Merger":
         merger = cls(job)
         merger.watermark = watermark
+        merger._duplicates.restore(parts)
         if "closed" in parts:
             merger._ids.restore(parts["closed"])
         if "open" in parts:
@@ -130,9 +147,16 @@ class Merger:
             segments.append(segment)
 
         lists = merge(segments)
+        if DEDUPE in lists.rows.schema.names:
+            lists = self._duplicates.drop(lists, self.watermark)
+            if not len(lists):
+                return []
         step = self.job.advance(lists, self._open.pop(lists.keys, lists.hashes))
         last_seen = as_numpy(lists.rows.column(TIME))[lists.indices[lists.offsets[1:] - 1]]
         self._open.put(KeyStates(lists.keys, lists.hashes, step.state, step.deadlines, last_seen))
+        if step.labels:
+            ids = self._ids.of_labels(step.labels, lists.keys, lists.hashes)
+            self._labelled.append(labelled_events(step.labels, lists.keys, ids))
         return [(step, lists)]
 
     def _close(self, due: KeyStates, cause: Cause) -> _Answer:

@@ -4,6 +4,7 @@ A key's events go in the order of `(time, order, source, position)`. None of the
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -23,6 +24,8 @@ ORDER = "order"
 SOURCE = "source"
 #: `int64`: the record's first byte (or its row) in the file, or its Kafka offset.
 POSITION = "position"
+#: `string`, and may be null: what tells a duplicate. Present only when the user names such a field.
+DEDUPE = "dedupe_value"
 
 EARLIEST = -62_135_596_800_000_000  # the start of the year 1
 LATEST = 253_402_300_799_999_999  # the end of the year 9999
@@ -48,3 +51,5 @@ class Field:
     source: str
     required: bool = False
     nullable: bool = True
+    #: A compiled expression that fills the column, whose text `source` then is.
+    expression: Any = None

@@ -7,8 +7,9 @@ from typing import Literal
 
 import pyarrow as pa
 
-from streamgom.model.events import BEFORE_ALL, Field, Int64s
+from streamgom.model.events import BEFORE_ALL, KEY, Field, Int64s
 from streamgom.model.lists import Lists
+from streamgom.model.times import DAY
 
 TIMESTAMP = pa.timestamp("us", tz="UTC")
 #: Every result begins with these columns. The engine fills in `id`.
@@ -18,6 +19,13 @@ RESULT_COLUMNS = (
     pa.field("start", TIMESTAMP),
     pa.field("end", TIMESTAMP),
 )
+#: A labelled event is a result too, which starts and ends at its time. Its fields follow these.
+EVENT_COLUMNS = (
+    *RESULT_COLUMNS,
+    pa.field("time", TIMESTAMP),
+    pa.field("session_id", pa.string()),
+    pa.field("position", pa.int64()),
+)
 
 #: The deadline of a key that keeps no state.
 FORGET = BEFORE_ALL
@@ -25,6 +33,22 @@ FORGET = BEFORE_ALL
 #: Why keys are closed: the watermark passed their deadline, the input ended, or it fell silent.
 #: `open` asks how the results stand so far; the state in the answer is thrown away.
 Cause = Literal["timeout", "end", "idle", "open"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Events, and the results that they belong to, which may still be open.
+
+    Result `i` has the key `owners[i]`, and that start and ordinal. Event `j` is number
+    `positions[j]`, from 1, of result `results[j]`. `events` has its time, and then its fields.
+    """
+
+    owners: Int64s
+    starts: Int64s
+    ordinals: Int64s | None
+    events: pa.RecordBatch
+    results: Int64s
+    positions: Int64s
 
 
 @dataclass(frozen=True)
@@ -43,6 +67,7 @@ class Step:
     state: pa.RecordBatch
     deadlines: Int64s
     ordinals: Int64s | None = None
+    labels: Labels | None = None
 
 
 class Job(ABC):
@@ -54,7 +79,7 @@ class Job(ABC):
 
     #: Names the results' table.
     name: str
-    #: The settings that shape results, as JSON values. They are part of every `id`.
+    #: The settings that shape results, as JSON values. Stored results and state are held to them.
     identity: Mapping[str, object]
     fields: tuple[Field, ...]
     #: `RESULT_COLUMNS` and the job's own.
@@ -64,6 +89,18 @@ class Job(ABC):
     state_version: int = 1
     #: Microseconds of wall time after which silent input closes open results; `None` for never.
     idle_timeout: int | None = None
+    #: `EVENT_COLUMNS` and the fields that go with them, if the job labels its events.
+    event_schema: pa.Schema | None = None
+
+    @property
+    def id_settings(self) -> Mapping[str, object]:
+        """The settings that are part of every `id`."""
+        return self.identity
+
+    @property
+    def longest_pause(self) -> int | None:
+        """After a longer pause in its events, a key has no state. `None` if there is none."""
+        return self.idle_timeout
 
     @abstractmethod
     def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
@@ -87,3 +124,15 @@ class Job(ABC):
     def fold(self, lists: Lists) -> Lists:
         """Shrink each of a chunk's lists early, to rows that `advance` also accepts. Files only."""
         return lists
+
+    def remembers_until(self, times: Int64s) -> Int64s:
+        """For `dedupe`: the last time at which an event is a duplicate of one at each of these."""
+        return times + (DAY if self.idle_timeout is None else self.idle_timeout)
+
+    def result_keys(self, keys: pa.Array) -> pa.RecordBatch:
+        """The columns of results that tell these keys of events apart, `key` first."""
+        return pa.record_batch([keys], [KEY])
+
+    def resume(self, results: pa.RecordBatch) -> Step | None:
+        """The state just after these results, one a key, if the results tell it."""
+        return None
