@@ -14,7 +14,16 @@ from streamgom.formats.scan._scan import Kind, Outcome
 from streamgom.formats.scan.program import OutputColumn
 from streamgom.formats.times import to_utc
 from streamgom.formats.wanted import Wanted
-from streamgom.model.arrays import as_arrow, as_numpy, null_batch, offsets_of, spread, strings
+from streamgom.model.arrays import (
+    as_arrow,
+    as_numpy,
+    null_batch,
+    offsets_of,
+    plain,
+    spread,
+    strings,
+    valid_mask,
+)
 from streamgom.model.events import KEY, ORDER, POSITION, SOURCE, TIME, Int64s, Mask
 from streamgom.model.records import REJECTS, Records
 
@@ -45,8 +54,10 @@ class Finisher:
     ) -> tuple[pa.RecordBatch, int]:
         """The events that pass the filters, and how many did not."""
         rows = len(positions)
-        if timezone := self._wanted.settings.timezone:
-            columns[TIME] = as_arrow(to_utc(as_numpy(columns[TIME]), zoned, timezone))
+        columns[TIME] = self._times(columns.get(TIME), zoned)
+        if self._wanted.default_key is not None:
+            keys = plain(columns[KEY]) if KEY in columns else pa.nulls(rows, pa.string())
+            columns[KEY] = keys.fill_null(strings([self._wanted.default_key])[0])
         sources = pooled_int64s(rows)
         sources.fill(source)
         own = {name: columns[name] for name in (KEY, TIME, ORDER) if name in columns}
@@ -58,6 +69,15 @@ class Finisher:
         if self._secret:
             events = events.set_column(0, KEY, _hashed(events.column(0), self._secret))
         return events, rows - len(events)
+
+    def _times(self, times: pa.Array | None, zoned: Mask) -> pa.Array:
+        default, timezone = self._wanted.default_time, self._wanted.settings.timezone
+        if times is None:
+            return as_arrow(np.full(len(zoned), default))
+        utc = as_arrow(to_utc(as_numpy(times), zoned, timezone)) if timezone else times
+        if default is None:
+            return utc
+        return as_arrow(np.where(valid_mask(times), as_numpy(utc), default))
 
     def ruled_out(self, columns: dict[str, pa.Array], rows: int) -> Mask:
         """Of unreadable records, those that a filter leaves out by a field that they do have."""
@@ -92,6 +112,8 @@ class Finisher:
             return f"{subject} is missing or empty"
         if outcome == Outcome.TOO_PRECISE:
             return f"{subject} has more than {output.type.scale} decimal places; raise `decimals`"
+        if output.kind.name == "SIDE":
+            return f"{subject} names neither a debit nor a credit, as D and C do"
         if output.kind == Kind.INSTANT:
             return f"{subject} is not a valid time, or needs a `time_format`"
         return (

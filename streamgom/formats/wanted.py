@@ -29,9 +29,15 @@ class Wanted:
         self.time = tuple(part.strip() for part in (settings.time or "date+time").split("+", 1))
         #: By the user's name for each field.
         self.slots: dict[str, int] = {}
+        defaults = {field.name: field.default for field in fields if field.default is not None}
+        #: What stands for a key or a time that a record lacks, if the job allows that.
+        self.default_key = None if settings.key or KEY not in defaults else str(defaults[KEY])
+        self.default_time = int(defaults[TIME]) if TIME in defaults else None
+        fields = [field for field in fields if field.name not in (KEY, TIME)]
+        no_key, no_time = self.default_key is not None, self.default_time is not None
         outputs = [
-            self._output(KEY, self.key, Kind.KEY, pa.string(), True, False),
-            self._output(TIME, self.time, Kind.INSTANT, pa.int64(), True, False),
+            self._output(KEY, self.key, Kind.KEY, pa.string(), not no_key, no_key),
+            self._output(TIME, self.time, Kind.INSTANT, pa.int64(), not no_time, no_time),
         ]
         if settings.order:
             order = (settings.order,)
@@ -39,6 +45,7 @@ class Wanted:
         tested = [each.field for each in self.filters if each.field]
         for field in (*fields, *tested):
             kind = Kind.DECIMAL if pa.types.is_decimal(field.type) else _KINDS[field.type]
+            kind = kind if field.reads == "value" else Kind[field.reads.upper()]
             outputs.append(
                 self._output(
                     field.name, (field.source,), kind, field.type, field.required, field.nullable
@@ -81,7 +88,9 @@ class Wanted:
     def lacking(self, present: Sequence[str]) -> list[str]:
         """The key, time and required fields that cannot be had from these."""
         has_usual_time = not self.settings.time and {"date", "time"} & set(present)
-        needed = [*self.key, *(() if has_usual_time else self.time), *self.required]
+        key = self.key if self.default_key is None else ()
+        time = () if has_usual_time or self.default_time is not None else self.time
+        needed = [*key, *time, *self.required]
         return [
             source
             for source in needed

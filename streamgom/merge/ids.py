@@ -50,6 +50,10 @@ class Ids:
         if not kept.all():
             self._keep(self._hashes[kept], self._starts[kept], self._counts[kept])
 
+    def drop(self, hashes: Hashes) -> None:
+        kept = ~np.isin(self._hashes, hashes)
+        self._keep(self._hashes[kept], self._starts[kept], self._counts[kept])
+
     def to_arrow(self) -> pa.RecordBatch:
         columns = [as_arrow(column) for column in (self._hashes, self._starts, self._counts)]
         return pa.record_batch(columns, ["hash", "start", "count"])

@@ -1,6 +1,6 @@
 """Runs a job over segments as the watermark moves. The service and the local runner both use it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from streamgom.merge.labels import labelled_events
 from streamgom.merge.merge import merge
 from streamgom.merge.open_keys import KeyStates, OpenKeys
 from streamgom.model.arrays import as_numpy, concat, null_batch
-from streamgom.model.events import BEFORE_ALL, DEDUPE, NEVER, TIME
+from streamgom.model.events import BEFORE_ALL, DEDUPE, NEVER, TIME, Int64s, Mask
 from streamgom.model.job import Cause, Job, Step
 from streamgom.model.lists import Lists
 
@@ -105,6 +105,20 @@ class Merger:
         if states is None:
             return self._results([])
         return self._results([(self.job.close(states.keys, states.state, "open"), states)])
+
+    def forget(self, chosen: Callable[[pa.Array, Int64s], Mask]) -> None:
+        """Drop the state of some keys, which are chosen by name and their last event's time."""
+        for held in (self._open, self._duplicates.seen):
+            if states := held.peek(lambda states: chosen(states.keys, states.last_seen)):
+                held.pop(states.keys, states.hashes)
+                self._ids.drop(states.hashes)
+
+    def drop_events(self, keep: Callable[[Lists], Lists]) -> None:
+        """Of the events that wait for the watermark, hold only those that `keep` gives back."""
+        pending, self._pending = self._pending, []
+        for each in pending:
+            kept = keep(each.segment)
+            self.add(kept if kept.event_count == each.segment.event_count else kept.compact())
 
     def snapshot(self) -> dict[str, pa.RecordBatch]:
         """All that `restore` needs beside the watermark. Empty parts are left out."""

@@ -4,7 +4,7 @@ A key's events go in the order of `(time, order, source, position)`. None of the
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -26,6 +26,8 @@ SOURCE = "source"
 POSITION = "position"
 #: `string`, and may be null: what tells a duplicate. Present only when the user names such a field.
 DEDUPE = "dedupe_value"
+#: `int64`, optional: the real time of a late event that is booked at a later `time`.
+OWN_TIME = "own_time"
 
 EARLIEST = -62_135_596_800_000_000  # the start of the year 1
 LATEST = 253_402_300_799_999_999  # the end of the year 9999
@@ -44,6 +46,8 @@ class Field:
     A `required` field must exist in the input, and an unreadable value rejects its record, as an
     empty one does unless the field is `nullable`. Any other field is null where it is unreadable,
     and is left out of the batch where the input lacks it.
+
+    A field named `key` or `time` is no column of its own. It gives that column a `default`.
     """
 
     name: str
@@ -51,5 +55,8 @@ class Field:
     source: str
     required: bool = False
     nullable: bool = True
+    #: An `int64` may instead hold the marks around an amount, or the side that a word names.
+    reads: Literal["value", "marks", "side"] = "value"
+    default: str | int | None = None
     #: A compiled expression that fills the column, whose text `source` then is.
     expression: Any = None

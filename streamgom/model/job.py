@@ -70,6 +70,16 @@ class Step:
     labels: Labels | None = None
 
 
+class Review:
+    """Looks at the whole input of a run on files, before any of it is merged."""
+
+    def see(self, segment: Lists) -> None:
+        """Called from several threads."""
+
+    def warnings(self) -> list[str]:
+        return []
+
+
 class Job(ABC):
     """Turns each key's events into results. Methods are pure, and run on several threads at once.
 
@@ -89,6 +99,8 @@ class Job(ABC):
     state_version: int = 1
     #: Microseconds of wall time after which silent input closes open results; `None` for never.
     idle_timeout: int | None = None
+    #: Whether it has no time-out, and takes late events at a later time, with their `OWN_TIME`.
+    books_late: bool = False
     #: `EVENT_COLUMNS` and the fields that go with them, if the job labels its events.
     event_schema: pa.Schema | None = None
 
@@ -124,6 +136,16 @@ class Job(ABC):
     def fold(self, lists: Lists) -> Lists:
         """Shrink each of a chunk's lists early, to rows that `advance` also accepts. Files only."""
         return lists
+
+    def review(self) -> Review:
+        return Review()
+
+    def seeds(self, first: int, last: int) -> pa.RecordBatch | None:
+        """Events that begin keys which the input, from `first` to `last`, may never name.
+
+        They count in no account, and repeating them changes nothing.
+        """
+        return None
 
     def remembers_until(self, times: Int64s) -> Int64s:
         """For `dedupe`: the last time at which an event is a duplicate of one at each of these."""
