@@ -45,6 +45,7 @@ class Kind(StrEnum):
     TOPIC_SETTINGS = "topic_settings"
     FILES_REFUSED = "files_refused"
     REPAIR_BEHIND = "repair_behind"
+    REPAIR_TOO_OLD = "repair_too_old"
 
     @property
     def severity(self) -> str:

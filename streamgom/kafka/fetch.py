@@ -1,17 +1,26 @@
 """Reading from Kafka: whole fetches as buffers, or a short range as plain records."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from typing import Any
 
 from aiokafka import errors
+from aiokafka.protocol.fetch import FetchRequest
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import StateError, StreamgomError
 from streamgom.kafka import internals
 from streamgom.kafka.batches import Fetched
 from streamgom.kafka.clients import open_consumer
-from streamgom.kafka.failures import explain, reaching
-from streamgom.kafka.types import Consumer, ConsumerRecord, TopicPartition
+from streamgom.kafka.failures import check, explain, persist, reaching
+from streamgom.kafka.topics import by_leader, start_offsets
+from streamgom.kafka.types import Admin, Consumer, ConsumerRecord, TopicPartition
+from streamgom.model.advice import start_afresh
+
+_READ_COMMITTED = 1
+#: What `read_values` asks for at a time. A broker sends at least one whole batch.
+_STEP_BYTES = 2 << 20
 
 
 class DeletedError(StateError):
@@ -75,13 +84,61 @@ async def read_until(
                 yield record
 
 
+async def read_values(
+    admin: Admin, settings: KafkaSettings, partition: TopicPartition, offsets: range
+) -> dict[int, bytes]:
+    """The committed records that a range holds now, by offset. It needs no new consumer."""
+    values, position = dict[int, bytes](), offsets.start
+    while position < offsets.stop:
+        size = _STEP_BYTES if offsets.stop - position > 1 else 1
+        attempt = partial(_fetch_at, admin, settings, partition, position, size)
+        if (fetched := await persist(settings, f"serve {partition.topic}", attempt)) is None:
+            break
+        values |= await asyncio.to_thread(_values, fetched, offsets.stop)
+        position = fetched.next_offset
+    return values
+
+
+async def _fetch_at(
+    admin: Admin, settings: KafkaSettings, partition: TopicPartition, offset: int, size: int
+) -> Fetched | None:
+    """`None` at or past the partition's end."""
+    topic, number = partition
+    [leader] = await by_leader(admin, topic, {number: offset})
+    request = FetchRequest(0, 0, size, _READ_COMMITTED, [(topic, [(number, offset, size)])])
+    response = await internals.client_of(admin).send(leader, request)
+    [(_, [(_, code, *fields, raw)])] = response.topics
+    if code == errors.OffsetOutOfRangeError.errno:
+        if offset < (await start_offsets(admin, settings, [partition]))[partition]:
+            raise _deleted(partition, offset)
+        return None
+    check(code)
+    aborted = fields[-2 if response.API_VERSION >= 11 else -1]
+    fetched = Fetched(partition, offset, raw or b"", aborted or [])
+    return fetched if fetched.next_offset > offset else None
+
+
+def _values(fetched: Fetched, stop: int) -> dict[int, bytes]:
+    values: dict[int, bytes] = {}
+    for _, records, _ in fetched.ranges():
+        data, wanted = memoryview(records.data), records.positions < stop
+        places = (c[wanted].tolist() for c in (records.positions, records.starts, records.ends))
+        values |= {at: bytes(data[start:end]) for at, start, end in zip(*places, strict=True)}
+    return values
+
+
+def _deleted(partition: TopicPartition, offset: int) -> DeletedError:
+    return DeletedError(
+        f"{partition.topic} partition {partition.partition} no longer holds offset {offset}: "
+        "retention deleted unread records, or the topic was made anew. Raise its retention; if "
+        f"the service needs those records, {start_afresh()}"
+    )
+
+
 def _explain(error: errors.KafkaError) -> StreamgomError:
     if isinstance(error, errors.OffsetOutOfRangeError):
         [(partition, offset)] = error.args[0].items()
-        return DeletedError(
-            f"{partition.topic} partition {partition.partition} no longer holds offset {offset}: "
-            "retention deleted unread records, or the topic was made anew. Raise its retention"
-        )
+        return _deleted(partition, offset)
     if isinstance(error, errors.RecordTooLargeError):  # aiokafka has skipped an offset
         return StateError(f"a broker sent only part of a record batch: {error}")
     return explain(error, "serve records")

@@ -51,6 +51,7 @@ class Topics:
     ledger: str
     consumer_group: str
     reducer_group: str
+    repairer_group: str
     replayer_group: str
     controller_group: str
 
@@ -68,6 +69,7 @@ class Topics:
             ledger=f"{name}-ledger",
             consumer_group=f"{name}-consumers",
             reducer_group=f"{name}-reducers",
+            repairer_group=f"{name}-repairers",
             replayer_group=f"{name}-replayers",
             controller_group=f"{name}-controller",
         )
@@ -192,7 +194,7 @@ async def delete_below(
 
     # aiokafka's own call first fetches the metadata of every topic in the cluster.
     async def attempt() -> None:
-        for leader, asked in (await _by_leader(admin, topic, offsets)).items():
+        for leader, asked in (await by_leader(admin, topic, offsets)).items():
             request = DeleteRecordsRequest([(topic, asked)], _timeout_ms(settings))
             [(_, answers, *_)] = (await client_of(admin).send(leader, request)).topics
             for _, _, code, *_ in answers:
@@ -201,7 +203,7 @@ async def delete_below(
     await persist(settings, f"trim {topic}", attempt)
 
 
-async def _by_leader(
+async def by_leader(
     admin: Admin, topic: str, values: Mapping[int, int]
 ) -> dict[int, list[tuple[int, int]]]:
     """Share out a value for each partition among the brokers that lead them."""
@@ -251,7 +253,7 @@ async def _offsets(
         offsets = {}
         for topic in topics:
             wanted = {each.partition: which for each in partitions if each.topic == topic}
-            for leader, asked in (await _by_leader(admin, topic, wanted)).items():
+            for leader, asked in (await by_leader(admin, topic, wanted)).items():
                 request = OffsetRequest(-1, int(stable), [(topic, asked)])
                 [(_, answers)] = (await client_of(admin).send(leader, request)).topics
                 for number, code, _, offset in answers:

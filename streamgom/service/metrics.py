@@ -44,6 +44,7 @@ RECORDS = _counter(
     "Input records read, by `outcome`: events, filtered, late or rejected.",
     "outcome",
 )
+FUTURE_STAMPS = _counter("future_stamps_total", "Records rejected for a stamp in the future.")
 SHUFFLE_BYTES = _counter("shuffle_bytes_total", "Bytes of segments sent to the shuffle topic.")
 INPUT_LAG = _gauge("input_lag_records", "Records of an input partition not yet read.", "partition")
 PARTITION_CLOCK = _gauge(
@@ -71,6 +72,17 @@ SINK_FAILURES = _counter("sink_failures_total", "Writes that failed and will be 
 CHECKPOINT_SECONDS = _timer("checkpoint_seconds", "How long a checkpoint took to write.")
 CHECKPOINT_BYTES = _gauge("checkpoint_bytes", "The size of the latest checkpoint.", "reducer")
 
+# The repairer
+REPAIR_EVENTS = _gauge(
+    "repair_events", "Late events so far, by `state`: repaired, waiting or too_old.", "state"
+)
+REPAIR_SECONDS = _timer("repair_seconds", "How long a repair took.")
+CORRECTED = _counter(
+    "corrected_results_total",
+    "Results that repairs corrected, by `change`: added, changed or removed.",
+    "change",
+)
+
 # File ingestion
 REPLAYED_RECORDS = _counter("replayed_records_total", "Records sent from files to the input topic.")
 TASKS_ENDED = _counter(
@@ -84,6 +96,9 @@ REFUSED_FILES = _gauge(
 )
 
 # Every role
+PROBLEM = _gauge(
+    "problem", "1 while `status` shows a problem of this `kind`, and else 0.", "kind", "severity"
+)
 REBALANCES = _counter("rebalances_total", "Times that partitions were assigned anew.", "role")
 PROGRESS_AGE = _gauge("progress_age_seconds", "Time since a role last made progress.", "role")
 

@@ -1,7 +1,11 @@
-"""The pipeline's record: what is fixed when it first starts, and every worker must agree with."""
+"""The pipeline's record: what is fixed when it starts, and every worker must agree with.
+
+Its topic is a log of such records. The highest generation counts, and of equals the first.
+"""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -9,24 +13,37 @@ import orjson
 
 from streamgom.config import Config
 from streamgom.consumers.progress import Progress
-from streamgom.errors import StateError
+from streamgom.errors import StateError, UnavailableError
 from streamgom.kafka.clients import open_admin
-from streamgom.kafka.fetch import read_range
-from streamgom.kafka.groups import Commit
-from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, offsets_at, start_offsets
+from streamgom.kafka.fetch import read_values
+from streamgom.kafka.groups import Commit, read_commits
+from streamgom.kafka.topics import (
+    Topics,
+    delete_topic,
+    end_offsets,
+    ensure_topic,
+    offsets_at,
+    partitions_of,
+    start_offsets,
+)
 from streamgom.kafka.types import Admin, TopicPartition
 from streamgom.kafka.writer import Message, Writer
+from streamgom.model.advice import start_afresh
+from streamgom.model.events import BEFORE_ALL
 from streamgom.model.job import Job
 from streamgom.model.stored import Fields, Format
+from streamgom.service.pipeline_topics import (
+    FOR_EVER,
+    ensure_internal_topics,
+    rebuild_since,
+    require_topic,
+    vital_topic_ids,
+)
 from streamgom.shuffle.frames import Bytes, frame, unframe
 
-_FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-#: Reducers delete what their checkpoints no longer need. Disk is freed a log segment at a time.
-_TRIMMED = _FOR_EVER | {"segment.bytes": str(128 << 20)}
-_A_MONTH = {"cleanup.policy": "delete", "retention.ms": str(30 * 86_400_000)}
-
+#: Earlier releases read only the first record. Those after it are of the kind "revision".
 PIPELINE_RECORD = Format(1)
-NEW_NAME = "start a pipeline under a new `name`"
+NEW_NAME = start_afresh()
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,11 @@ class Pipeline:
     fixed: dict[str, Any]
     #: Where it began to read each input partition. One that is added later begins at 0.
     origins: list[int]
+    generation: int = 0
+    #: Of the input and the shuffle topic, by name, once both exist.
+    topic_ids: dict[str, str] = field(default_factory=dict)
+    #: The `--since` of a rebuild that has begun to replace its state, and has not finished.
+    rebuilding: int | None = None
 
     def progress(self, partition: int, commit: Commit | None) -> Progress:
         """With no commit a partition is read from its origin, even again: reducers drop repeats."""
@@ -49,13 +71,15 @@ class Pipeline:
         return progress
 
     def encode(self) -> bytes:
-        return frame(PIPELINE_RECORD, {"kind": "pipeline", **_STORED.encode(self)})
+        kind, codec = ("revision", _REVISION) if self.generation else ("pipeline", _FIRST)
+        return frame(PIPELINE_RECORD, {"kind": kind, **codec.encode(self)})
 
     @classmethod
     def decode(cls, record: Bytes, place: str) -> "Pipeline":
-        return _STORED.decode(unframe(PIPELINE_RECORD, record, place)[0])
+        return _REVISION.decode(unframe(PIPELINE_RECORD, record, place)[0])
 
-    def check_settings(self, config: Config, job: Job) -> None:
+    def check_settings(self, config: Config, job: Job, since: int | None = None) -> None:
+        """`since` is for the advice."""
         now = fixed_settings(config, job)
         changes = [
             f"{key} was {_show(self.fixed.get(key))} and is now {_show(now.get(key))}"
@@ -65,18 +89,34 @@ class Pipeline:
         if changes:
             raise StateError(
                 f"the stored state of the pipeline {config.name} cannot follow the config: "
-                f"{'; '.join(changes)}. Change that back, or {NEW_NAME}"
+                f"{'; '.join(changes)}. Change that back, or {start_afresh(config, since)}"
             )
 
     def check_token(self, token: str, group: str) -> None:
         if token != self.token:
             raise StateError(
-                f"the {group}' group has the offsets of an earlier pipeline, whose topics were "
-                f"deleted. Delete all of its topics and groups, or {NEW_NAME}"
+                f"the {group}' group has the offsets of an earlier pipeline, whose record was "
+                f"deleted or replaced. To go on, {start_afresh()}"
+            )
+
+    def check_not_rebuilding(self, config: Config) -> None:
+        if self.rebuilding is not None:
+            raise StateError(
+                f"a rebuild of the pipeline {config.name} has not finished. Wait for it; if it "
+                f"was cut off, {start_afresh(config, self.rebuilding)}"
             )
 
 
-_STORED = Fields(Pipeline, token="token", fixed="fixed", origins="origins")
+_FIRST = Fields(Pipeline, token="token", fixed="fixed", origins="origins")
+_REVISION = Fields(
+    Pipeline,
+    token="token",
+    fixed="fixed",
+    origins="origins",
+    generation="generation",
+    topic_ids="topic_ids",
+    rebuilding="rebuilding",
+)
 
 
 def fixed_settings(config: Config, job: Job) -> dict[str, Any]:
@@ -92,40 +132,123 @@ def fixed_settings(config: Config, job: Job) -> dict[str, Any]:
 
 
 async def start_pipeline(config: Config, job: Job) -> Pipeline:
-    """Create whatever is missing. Of workers that start together, the first to write wins."""
-    topics, settings = Topics.of(config), config.kafka
-    async with open_admin(settings) as admin:
-        partitions = await ensure_topic(admin, settings, topics.input, settings.partitions)
-        await ensure_topic(admin, settings, topics.pipeline, 1, _FOR_EVER)
-        while (pipeline := await read_pipeline(admin, config)) is None:
-            origins = await _origins(admin, config, partitions)
-            proposal = Pipeline(secrets.token_hex(4), fixed_settings(config, job), origins)
-            async with Writer(settings) as writer:
-                await writer.write(topics.pipeline, [Message(0, proposal.encode())])
-        pipeline.check_settings(config, job)
+    """Create whatever a new pipeline lacks. Of workers that start together, the first wins."""
+    async with open_admin(config.kafka) as admin:
+        if (pipeline := await read_pipeline(admin, config)) is None:
+            origins = await _origins(admin, config)
+            first = Pipeline(_new_token(), fixed_settings(config, job), origins)
+            pipeline = await _propose(admin, config, first)
+        pipeline.check_not_rebuilding(config)
+        pipeline.check_settings(config, job, await rebuild_since(admin, config))
+        await check_topics(admin, config, pipeline)
+        await ensure_internal_topics(admin, config)
+        if pipeline.topic_ids:
+            return pipeline
+        topic_ids = await vital_topic_ids(admin, config)
+        return await _propose(admin, config, _revised(pipeline, topic_ids=topic_ids))
 
-        reducers = config.service.reducers
-        for topic, wanted in ((topics.shuffle, reducers), (topics.checkpoints, 2 * reducers)):
-            if (found := await ensure_topic(admin, settings, topic, wanted, _TRIMMED)) != wanted:
-                raise StateError(
-                    f"the topic {topic} has {found} partitions, and {reducers} reducers need "
-                    f"{wanted}. Keys cannot move between reducers: {NEW_NAME}"
-                )
-        await ensure_topic(admin, settings, topics.dead_letters, 1, _A_MONTH)
-    return pipeline
+
+async def check_topics(admin: Admin, config: Config, pipeline: Pipeline) -> None:
+    """Raises `TopicLostError` if a topic that the pipeline has used is gone, or is another."""
+    topics, settings = Topics.of(config), config.kafka
+    await require_topic(admin, config, topics.input, pipeline.topic_ids.get(topics.input, ""))
+    # With no ids, it is new or an earlier release began it. Only the latter has commits.
+    first = [TopicPartition(topics.input, 0)]
+    if pipeline.topic_ids or await read_commits(admin, settings, topics.consumer_group, first):
+        shuffle_id = pipeline.topic_ids.get(topics.shuffle, "")
+        await require_topic(admin, config, topics.shuffle, shuffle_id)
 
 
 async def read_pipeline(admin: Admin, config: Config) -> Pipeline | None:
-    partition = TopicPartition(Topics.of(config).pipeline, 0)
-    if not (await end_offsets(admin, config.kafka, [partition]))[partition]:
+    settings = config.kafka
+    if not (partitions := (await partitions_of(admin, settings, Topics.of(config).pipeline))[:1]):
         return None
-    [first] = [record async for record in read_range(config.kafka, partition, 0, 1)]
-    return Pipeline.decode(first.value, f"the first record of {partition.topic}")
+    [(partition, start)] = (await start_offsets(admin, settings, partitions)).items()
+    [end] = (await end_offsets(admin, settings, partitions)).values()
+    values = await read_values(admin, settings, partition, range(start, end))
+    records = [
+        Pipeline.decode(value, f"{partition.topic} at offset {offset}")
+        for offset, value in values.items()
+    ]
+    return max(records, key=lambda pipeline: pipeline.generation, default=None)
 
 
-async def _origins(admin: Admin, config: Config, count: int) -> list[int]:
+async def suspend_pipeline(admin: Admin, config: Config, since: int | None) -> None:
+    """Have every role refuse to start, and name the rebuild, until `resume_pipeline`."""
+    pipeline = await read_pipeline(admin, config) or Pipeline(_new_token(), {}, [])
+    times = [BEFORE_ALL if since is None else since, pipeline.rebuilding]
+    earliest = min(time for time in times if time is not None)
+    await _revise(admin, config, _revised(pipeline, rebuilding=earliest))
+
+
+async def replace_pipeline(
+    admin: Admin, config: Config, job: Job, origins: Sequence[int]
+) -> Pipeline:
+    """Give a suspended pipeline a new token, today's settings and empty topics for its state."""
+    topics, settings = Topics.of(config), config.kafka
+    suspended = await _suspended(admin, config)
+    await ensure_topic(admin, settings, topics.input, settings.partitions)
+    for name in (topics.shuffle, topics.checkpoints):
+        await delete_topic(admin, settings, name)
+    await ensure_internal_topics(admin, config)
+    fresh = _revised(
+        suspended,
+        token=_new_token(),
+        fixed=fixed_settings(config, job),
+        origins=list(origins),
+        topic_ids=await vital_topic_ids(admin, config),
+    )
+    await _revise(admin, config, fresh)
+    return fresh
+
+
+async def resume_pipeline(admin: Admin, config: Config) -> None:
+    await _revise(admin, config, _revised(await _suspended(admin, config), rebuilding=None))
+
+
+async def _suspended(admin: Admin, config: Config) -> Pipeline:
+    pipeline = await read_pipeline(admin, config)
+    if pipeline is None or pipeline.rebuilding is None:
+        raise _overtaken(config)
+    return pipeline
+
+
+async def _revise(admin: Admin, config: Config, revision: Pipeline) -> None:
+    if await _propose(admin, config, revision) != revision:
+        raise _overtaken(config)
+
+
+def _overtaken(config: Config) -> StateError:
+    return StateError(
+        f"another process changed the pipeline {config.name} meanwhile; see that no worker and no "
+        "other rebuild is running, and run this again"
+    )
+
+
+async def _propose(admin: Admin, config: Config, proposal: Pipeline) -> Pipeline:
+    """Gives the record that won."""
+    topic = Topics.of(config).pipeline
+    await ensure_topic(admin, config.kafka, topic, 1, FOR_EVER)
+    async with Writer(config.kafka) as writer:
+        await writer.write(topic, [Message(0, proposal.encode())])
+    if (winner := await read_pipeline(admin, config)) is None:
+        raise UnavailableError(f"a broker does not list the topic {topic} yet")
+    return winner
+
+
+def _revised(pipeline: Pipeline, **changes: Any) -> Pipeline:
+    return replace(pipeline, generation=pipeline.generation + 1, **changes)
+
+
+def _new_token() -> str:
+    return secrets.token_hex(4)
+
+
+async def _origins(admin: Admin, config: Config) -> list[int]:
     settings, start = config.kafka, config.service.start
-    partitions = [TopicPartition(Topics.of(config).input, number) for number in range(count)]
+    topic = Topics.of(config).input
+    count = await ensure_topic(admin, settings, topic, settings.partitions)
+    partitions = [TopicPartition(topic, number) for number in range(count)]
     if start == "earliest":
         offsets = await start_offsets(admin, settings, partitions)
     elif isinstance(start, datetime):

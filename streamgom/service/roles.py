@@ -3,9 +3,16 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack, closing, nullcontext, suppress
+from contextlib import (
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    nullcontext,
+    suppress,
+)
 
 from streamgom.config import Config
 from streamgom.config.base import core_count
@@ -15,10 +22,10 @@ from streamgom.kafka.topics import Topics
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.destinations import Stores
 from streamgom.service.health import Health, listening
-from streamgom.service.kafka_group_client import open_group_client
+from streamgom.service.kafka_group_client import KafkaGroupClient, open_group_client
 from streamgom.service.logs import configure_logs
 from streamgom.service.metrics import ReplayMetrics
-from streamgom.service.pipeline import start_pipeline
+from streamgom.service.pipeline import Pipeline, start_pipeline
 from streamgom.service.reducer import ReducerWorker
 from streamgom.service.worker import Context, Stopped
 from streamgom.sink.base import Description
@@ -30,28 +37,32 @@ DRAIN_SECONDS = 25
 
 
 async def _consumer(context: Context) -> None:
-    config, topics = context.config, Topics.of(context.config)
-    pipeline = await context.retry(lambda: start_pipeline(config, context.job))
-    async with AsyncExitStack() as stack:
-        arguments = (config, topics.consumer_group, topics.input, config.service.batch_wait)
-        client = await context.retry(
-            lambda: stack.enter_async_context(open_group_client(*arguments))
-        )
+    pipeline, topics = await _start(context), Topics.of(context.config)
+    async with _joined(context, pipeline, topics.consumer_group, topics.input) as client:
         await ConsumerWorker(context, pipeline, client).run()
 
 
 async def _reducer(context: Context) -> None:
     config, topics = context.config, Topics.of(context.config)
-    pipeline = await context.retry(lambda: start_pipeline(config, context.job))
-    description = Description.of(context.job, config.input)
+    pipeline, description = await _start(context), Description.of(context.job, config.input)
+    stores = await context.retry(lambda: asyncio.to_thread(Stores, config, description))
+    with closing(stores):
+        async with _joined(context, pipeline, topics.reducer_group, topics.shuffle) as client:
+            await ReducerWorker(context, pipeline, client, stores).run()
+
+
+async def _start(context: Context) -> Pipeline:
+    return await context.retry(lambda: start_pipeline(context.config, context.job))
+
+
+@asynccontextmanager
+async def _joined(
+    context: Context, pipeline: Pipeline, group: str, topic: str
+) -> AsyncIterator[KafkaGroupClient]:
+    config = context.config
+    arguments = config, group, topic, config.service.batch_wait, pipeline.topic_ids
     async with AsyncExitStack() as stack:
-        stores = await context.retry(lambda: asyncio.to_thread(Stores, config, description))
-        stack.enter_context(closing(stores))
-        arguments = (config, topics.reducer_group, topics.shuffle, config.service.batch_wait)
-        client = await context.retry(
-            lambda: stack.enter_async_context(open_group_client(*arguments))
-        )
-        await ReducerWorker(context, pipeline, client, stores).run()
+        yield await context.retry(lambda: stack.enter_async_context(open_group_client(*arguments)))
 
 
 async def _replayer(context: Context) -> None:

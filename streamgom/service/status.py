@@ -97,8 +97,7 @@ def read_status(config: Config) -> Status:
 async def fetch_status(config: Config) -> Status:
     topics = Topics.of(config)
     async with open_admin(config.kafka) as admin:
-        exists = await partitions_of(admin, config.kafka, topics.pipeline)
-        if not exists or (pipeline := await read_pipeline(admin, config)) is None:
+        if (pipeline := await read_pipeline(admin, config)) is None:
             raise StateError(
                 f"no pipeline named {config.name} has run on these brokers; "
                 "`streamgom serve` starts it"

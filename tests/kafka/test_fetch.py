@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from functools import partial
 
 import aiokafka
 import pytest
@@ -10,7 +11,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import ConfigError, StateError
 from streamgom.kafka.clients import open_admin, open_consumer
-from streamgom.kafka.fetch import fetch, read_range, wait_unless_behind
+from streamgom.kafka.fetch import DeletedError, fetch, read_range, read_values, wait_unless_behind
 from streamgom.kafka.topics import delete_below, end_offsets, ensure_topic
 from streamgom.kafka.writer import Message, Writer
 from tests.kafka.test_batches import packed, rows_of
@@ -99,6 +100,9 @@ async def test_aborted_transactions_are_left_out_and_markers_passed(settings, un
         rows = await read_raw(settings, partition, start, stop)
         assert rows == await read_plainly(settings, partition, start, stop)
     assert [value for _, value, _ in await read_raw(settings, partition, 0, stop)] == [b"kept"] * 9
+    async with open_admin(settings) as admin:
+        values = await read_values(admin, settings, partition, range(3, 99))
+    assert values == {at: value for at, value, _ in await read_raw(settings, partition, 3, stop)}
 
 
 async def test_a_compacted_partition_keeps_its_offsets(settings, unique):
@@ -135,6 +139,19 @@ async def test_records_lost_to_retention_stop_the_reader(settings, unique):
         await delete_below(admin, settings, unique, {0: 3})
     with pytest.raises(StateError, match="no longer holds offset 1"):
         await read_raw(settings, partition, 1, await end_of(settings, partition))
+
+
+async def test_values_are_read_as_far_as_there_are_any(settings, unique):
+    partition = await new_partition(settings, unique)
+    async with Writer(settings, "lz4") as writer, open_admin(settings) as admin:
+        await writer.write(unique, [Message(0, value, b"k") for value in (b"a", b"b", None, b"d")])
+        await delete_below(admin, settings, unique, {0: 1})
+        read = partial(read_values, admin, settings, partition)
+        assert await read(range(1, 2)) == {1: b"b"}
+        assert await read(range(2, 99)) == {2: b"", 3: b"d"}
+        assert await read(range(4, 5)) == await read(range(50, 51)) == {}
+        with pytest.raises(DeletedError):
+            await read(range(2))
 
 
 async def test_an_unknown_aiokafka_is_refused(settings, monkeypatch):

@@ -11,12 +11,14 @@ from aiokafka import AIOKafkaProducer
 
 from streamgom.config import load_config
 from streamgom.errors import StateError, UnavailableError
+from streamgom.jobs import build_job
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.fetch import read_range
 from streamgom.kafka.groups import read_commits
-from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of
+from streamgom.kafka.topics import Topics, delete_topic, end_offsets, ensure_topic, partitions_of
 from streamgom.model.stamps import HEADER, Kind, stamp
 from streamgom.queries.reading import read
+from streamgom.service.pipeline import start_pipeline
 from streamgom.service.status import read_status
 from tests.servers.commands import run_streamgom, streamgom_process, write_config
 from tests.servers.waiting import wait_until
@@ -81,6 +83,16 @@ class Deployment(ExitStack):
     def create_input(self):
         kafka = self.config.kafka
         return self.admin(lambda a: ensure_topic(a, kafka, self.topics.input, kafka.partitions))
+
+    def start_pipeline(self):
+        return asyncio.run(start_pipeline(self.config, build_job(self.config.job)))
+
+    def delete_topic(self, topic):
+        self.admin(lambda admin: delete_topic(admin, self.config.kafka, topic))
+
+    def write(self, topic, value):
+        self.admin(lambda admin: ensure_topic(admin, self.config.kafka, topic, 1))
+        self.produce(lambda producer: producer.send_and_wait(topic, value))
 
     def produce(self, write, **options):
         """Await `write(producer)`, with a plain aiokafka producer."""

@@ -1,6 +1,5 @@
 """`serve` and `status` on real Kafka."""
 
-import asyncio
 import json
 import os
 import random
@@ -12,17 +11,10 @@ from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from streamgom.errors import StateError
-from streamgom.jobs import build_job
 from streamgom.kafka.topics import start_offsets
-from streamgom.service.pipeline import start_pipeline
 from tests.servers.commands import run_streamgom, streamgom_process, write_config
 from tests.servers.process import free_port, http_get
 from tests.service.deployment import event, parquet_rows, stored_rows
-
-
-def start(deployment):
-    config = deployment.config
-    return asyncio.run(start_pipeline(config, build_job(config.job)))
 
 
 def delete_input(deployment, partition, below):
@@ -153,11 +145,11 @@ def test_a_new_pipeline_starts_where_it_is_told_to_and_only_once(deployment, whe
     between = datetime.now(UTC).isoformat()
     deployment.ship([event("A", 1)] * 2, partition=0)
     deployment.configure(service={"start": between if where == "a time" else where})
-    assert start(deployment).origins == [{"earliest": 0, "a time": 3}.get(where, 5), 0]
-    first = start(deployment)
+    assert deployment.start_pipeline().origins == [{"earliest": 0, "a time": 3}.get(where, 5), 0]
+    first = deployment.start_pipeline()
     deployment.configure(service={"start": "latest"})
     deployment.ship([event("A", 2)], partition=0)
-    assert start(deployment) == first
+    assert deployment.start_pipeline() == first
 
 
 @pytest.mark.parametrize(
@@ -169,16 +161,19 @@ def test_a_new_pipeline_starts_where_it_is_told_to_and_only_once(deployment, whe
     ],
 )
 def test_a_setting_that_the_state_cannot_follow_is_refused(deployment, change, message):
-    start(deployment)
+    deployment.start_pipeline()
     deployment.configure(input={"lateness": "5m", "idle": "5s"}, sink={"file_rows": 9})
-    start(deployment)
+    deployment.start_pipeline()
     deployment.configure(**change)
-    with pytest.raises(StateError, match=f"{message}.* Change that back, or .* new `name`"):
-        start(deployment)
+    with pytest.raises(
+        StateError,
+        match=f"{message}.* Change that back, or .* `streamgom rebuild .* --since earliest`",
+    ):
+        deployment.start_pipeline()
 
 
 def test_input_lost_to_retention_stops_the_service_until_it_is_told_to_skip(deployment):
-    start(deployment)
+    deployment.start_pipeline()
     deployment.ship([event("A", second) for second in range(10)], partition=0)
     delete_input(deployment, 0, 4)
     refusal = run_streamgom("serve", deployment.path, exit_code=4).stderr
