@@ -31,15 +31,22 @@ class HotKeys:
     def after(self, lists: Lists, job: Job) -> "HotKeys":
         fading = 2 if self.events >= _RECENT_EVENTS else 1
         counts = Counter({key: count // fading for key, count in self.counts})
-        lengths = np.diff(lists.offsets)
-        longest = np.argpartition(-lengths, min(_KEPT, len(lists)) - 1)[:_KEPT]
-        for n, key in _keys_of(lists.take(longest), job).items():
-            counts[_shorten(key)] += int(lengths[longest[n]])
+        for key, count in busiest_keys(lists, job, _KEPT).items():
+            counts[_shorten(key)] += count
         return HotKeys(self.events // fading + lists.event_count, tuple(counts.most_common(_KEPT)))
 
 
+def busiest_keys(lists: Lists, job: Job, most: int) -> Counter[str]:
+    """The keys of the longest lists, as results show them, with their numbers of events."""
+    lengths, counts = np.diff(lists.offsets), Counter[str]()
+    longest = np.argpartition(-lengths, min(most, len(lists)) - 1)[:most]
+    for n, key in _keys_of(lists.take(longest), job).items():
+        counts[key] += int(lengths[longest[n]])
+    return counts
+
+
 def _keys_of(lists: Lists, job: Job) -> dict[int, str]:
-    """Each list's key as results show it. Only the job can spell a binary one, so it is asked."""
+    """Only the job can spell a binary key, so it is asked."""
     if lists.keys.type == pa.string():
         return dict(enumerate(lists.keys.to_pylist()))
     firsts = replace(

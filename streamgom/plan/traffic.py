@@ -10,6 +10,7 @@ import pyarrow as pa
 from streamgom.config import Config
 from streamgom.config.base import micros
 from streamgom.consumers.group import group
+from streamgom.consumers.hot_keys import busiest_keys
 from streamgom.consumers.order import order
 from streamgom.cost.sampling import Shape
 from streamgom.cost.statistics import Statistics
@@ -19,11 +20,14 @@ from streamgom.model.arrays import as_numpy, plain
 from streamgom.model.events import BEFORE_ALL, NEVER, TIME
 from streamgom.model.job import Job
 from streamgom.model.records import Decoded, InputFile
-from streamgom.plan.hot_keys import HotKeys
 from streamgom.plan.trial import Trial
 
 BLOCK_BYTES = 8 << 20
 MINUTE = 60_000_000
+#: A key is hot from this share of the events, and this many: of 30 events, any key has 5%.
+HOT_SHARE, HOT_EVENTS = 0.05, 100
+#: Keys counted in each block. One that is left out has under a thousandth of that block.
+COUNTED_KEYS = 1000
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ def read_sample(config: Config, job: Job, sources: Sequence[str]) -> Sample:
     """Decode every record, and run the job on as many keys as fit in a little memory."""
     files = open_files(sources, config.input, job.fields)
     minutes: Counter[int] = Counter()
-    hot, trial = HotKeys(), Trial()
+    busiest, trial = Counter[str](), Trial()
     events = event_bytes = skipped = rejected = 0
     first, last = NEVER, BEFORE_ALL
     record_bytes: list[float] = []
@@ -82,7 +86,8 @@ def read_sample(config: Config, job: Job, sources: Sequence[str]) -> Sample:
             stamps, counts = np.unique(times // MINUTE, return_counts=True)
             minutes.update(dict(zip(stamps.tolist(), counts.tolist(), strict=True)))
             segment = order(group(decoded.events)).compact()
-            hot.add(segment)
+            busiest += busiest_keys(segment, job, COUNTED_KEYS)
+            busiest = Counter(dict(busiest.most_common(10 * COUNTED_KEYS)))
             trial.add(segment)
     if not events:
         raise InputError(
@@ -104,7 +109,7 @@ def read_sample(config: Config, job: Job, sources: Sequence[str]) -> Sample:
         result_bytes=outcome.rows.nbytes / max(1, len(outcome.rows)),
         open_seconds=outcome.open_keys / peak,
         state_bytes=outcome.state_bytes,
-        hot_keys=hot.named(job),
+        hot_keys=_hot(busiest, events),
     )
     statistics = None
     if len(outcome.rows):
@@ -126,6 +131,11 @@ def _decode(files: Sequence[InputFile], record_bytes: list[float]) -> Iterator[D
                 record_bytes.append(float(np.mean(records.ends - records.starts)))
                 measured = True
             yield block.decode()
+
+
+def _hot(counts: Counter[str], events: int) -> tuple[tuple[str, float], ...]:
+    least = max(HOT_SHARE * events, HOT_EVENTS)
+    return tuple((key, count / events) for key, count in counts.most_common() if count > least)
 
 
 def _without_strays(minutes: Counter[int], first: int, last: int) -> tuple[int, int]:
