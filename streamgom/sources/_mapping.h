@@ -17,6 +17,7 @@ typedef struct {
 } Watched;
 
 static Watched watched[MOST_WATCHED];
+static int watches;
 static struct sigaction earlier_handler;
 
 static void on_bus_error(int number, siginfo_t *info, void *context) {
@@ -30,17 +31,27 @@ static void on_bus_error(int number, siginfo_t *info, void *context) {
     raise(SIGBUS);
 }
 
-/* The caller holds the GIL. NULL if too many ranges are watched. A size of 0 ends the watch. */
+/* The caller holds the GIL. NULL if too many ranges are watched. */
 static Watched *watch(char *start, size_t size) {
+    if (watches == MOST_WATCHED) return NULL;
     struct sigaction handler = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO}, replaced;
     sigaction(SIGBUS, &handler, &replaced);
     if (replaced.sa_sigaction != on_bus_error) earlier_handler = replaced;
-    for (Watched *range = watched; range < watched + MOST_WATCHED; range++) {
-        if (range->size) continue;
-        range->start = start;
-        range->torn = 0;
-        range->size = size;
-        return range;
-    }
-    return NULL;
+    Watched *range = watched;
+    while (range->size) range++;
+    range->start = start;
+    range->torn = 0;
+    range->size = size;
+    watches++;
+    return range;
+}
+
+/* The caller holds the GIL. The last watch puts the earlier handler back, unless the program has
+ * set another since. */
+static void unwatch(Watched *range) {
+    range->size = 0;
+    if (--watches) return;
+    struct sigaction current;
+    sigaction(SIGBUS, NULL, &current);
+    if (current.sa_sigaction == on_bus_error) sigaction(SIGBUS, &earlier_handler, NULL);
 }

@@ -15,6 +15,7 @@ cdef extern from "_mapping.h" nogil:
         size_t size
         bint torn
     Watched* watch(char* start, size_t size)
+    void unwatch(Watched* range)
 
 cdef int64_t PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
@@ -45,5 +46,6 @@ cdef class Mapping:
 
     def __dealloc__(self):
         if self.range:
-            size, self.range.size = self.range.size, 0
+            size = self.range.size
+            unwatch(self.range)
             munmap(self.range.start, size)
