@@ -25,7 +25,7 @@ class Budget:
         return max(1, min(BLOCK_BYTES, self.memory // (8 * self.threads)))
 
     @property
-    def shelf_bytes(self) -> int:
+    def buffer_bytes(self) -> int:
         return max(1, self.memory // 3)
 
     @property

@@ -130,8 +130,10 @@ class _Run:
         self.output.keep(stored, open_rows)
 
         summary = Summary.of(passes.reports, passes.results + len(open_rows))
-        notes = (f"{u.source.stored.name}: the last line is unfinished, and waits" for u in waiting)
-        return replace(summary, warnings=(*summary.warnings, *notes))
+        unfinished = (
+            f"{u.source.stored.name}: the last line is unfinished, and waits" for u in waiting
+        )
+        return replace(summary, warnings=(*summary.warnings, *unfinished))
 
     def _horizon(self) -> int:
         """Events before this time would be late, were the files a stream."""

@@ -1,4 +1,4 @@
-"""The second pass: merge the shelved segments, one slice of time after another.
+"""The second pass: merge the buffered segments, one slice of time after another.
 
 Slices hold about equal bytes, so memory stays level, and results come out roughly in time order.
 The segments of ordered files each fall in a slice or two and are used as they are. Others are
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from streamgom.consumers.order import cut
 from streamgom.embedded.budget import Budget
-from streamgom.embedded.shelf import Shelf, Ticket
+from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.merge.merge import merge
 from streamgom.merge.merger import Merger
 from streamgom.model.lists import Lists
@@ -43,12 +43,12 @@ class Slices:
         return bisect_right(self.ends, time)
 
 
-def plan_slices(tickets: Sequence[Ticket], budget: Budget) -> Slices:
-    if not tickets:
+def plan_slices(handles: Sequence[Handle], budget: Budget) -> Slices:
+    if not handles:
         return Slices([], 1)
-    samples = np.concatenate([ticket.sampled_times for ticket in tickets])
-    counts = np.array([len(ticket.sampled_times) for ticket in tickets])
-    weights = np.repeat([ticket.nbytes for ticket in tickets] / counts, counts)
+    samples = np.concatenate([handle.sampled_times for handle in handles])
+    counts = np.array([len(handle.sampled_times) for handle in handles])
+    weights = np.repeat([handle.nbytes for handle in handles] / counts, counts)
     times, time_of_sample = np.unique(samples, return_inverse=True)
     bytes_at = np.bincount(time_of_sample, weights)
 
@@ -57,33 +57,33 @@ def plan_slices(tickets: Sequence[Ticket], budget: Budget) -> Slices:
     reducers = min(budget.threads, math.ceil(bytes_at.sum() / LEAST_SHARE_BYTES))
     # Where times are coarse, one of them may outweigh a slice. Its keys are then taken in turns.
     turns = math.ceil(bytes_at.max() / budget.slice_bytes)
-    last = max(ticket.last for ticket in tickets)
+    last = max(handle.last for handle in handles)
     return Slices([*ends, last + 1], min(reducers * turns, MOST_REDUCERS))
 
 
 def merge_slices(
-    tickets: Sequence[Ticket],
+    handles: Sequence[Handle],
     slices: Slices,
-    shelf: Shelf,
+    buffer: SegmentBuffer,
     mergers: Sequence[Merger],
     budget: Budget,
     on_slice: Callable[[], None] = lambda: None,
 ) -> Iterator[pa.RecordBatch]:
     """Give the mergers every event, and yield the results that this finishes. They stay open."""
 
-    def share_out(ticket: Ticket) -> list[Lists]:
-        return cut(shelf.take(ticket), len(mergers))
+    def share_out(handle: Handle) -> list[Lists]:
+        return cut(buffer.take(handle), len(mergers))
 
     def reduce(number: int, reducer: int, shared: Sequence[list[Lists]]) -> pa.RecordBatch:
         merger = mergers[reducer]
         for shares in shared:
             merger.add(shares[reducer])
-        for ticket in placed.pop((number, reducer), []):
-            merger.add(shelf.take(ticket))
+        for handle in placed.pop((number, reducer), []):
+            merger.add(buffer.take(handle))
         return merger.advance(slices.ends[number])
 
     with thread_pool(budget.threads, "merge") as pool:
-        placed = _place(tickets, slices, len(mergers), shelf, budget, pool)
+        placed = _place(handles, slices, len(mergers), buffer, budget, pool)
         for number in range(len(slices.ends)):
             shared = list(pool.map(share_out, placed.pop((number, None), [])))
             work = partial(reduce, number, shared=shared)
@@ -92,39 +92,39 @@ def merge_slices(
 
 
 def _place(
-    tickets: Sequence[Ticket],
+    handles: Sequence[Handle],
     slices: Slices,
     reducers: int,
-    shelf: Shelf,
+    buffer: SegmentBuffer,
     budget: Budget,
     pool: Executor,
-) -> dict[_Place, list[Ticket]]:
-    placed: dict[_Place, list[Ticket]] = defaultdict(list)
-    batches: list[list[Ticket]] = []
+) -> dict[_Place, list[Handle]]:
+    placed: dict[_Place, list[Handle]] = defaultdict(list)
+    batches: list[list[Handle]] = []
     room, in_turns = 0, slices.reducers > budget.threads
-    for ticket in tickets:
-        first = slices.holding(ticket.first)
-        if slices.holding(ticket.last) <= first + 1 and not in_turns:
-            placed[first, None].append(ticket)
+    for handle in handles:
+        first = slices.holding(handle.first)
+        if slices.holding(handle.last) <= first + 1 and not in_turns:
+            placed[first, None].append(handle)
             continue
         if room <= 0:
             batches.append([])
             room = 2 * budget.slice_bytes // budget.threads
-        batches[-1].append(ticket)
-        room -= ticket.nbytes
+        batches[-1].append(handle)
+        room -= handle.nbytes
 
-    def recut(batch: list[Ticket]) -> list[tuple[_Place, Ticket]]:
-        merged = merge([shelf.take(ticket) for ticket in batch])
+    def recut(batch: list[Handle]) -> list[tuple[_Place, Handle]]:
+        merged = merge([buffer.take(handle) for handle in batch])
         return [
-            ((number, reducer if in_turns else None), shelf.put(share.compact()))
-            for number, piece in _along(merged, slices)
-            for reducer, share in enumerate(cut(piece, reducers if in_turns else 1))
+            ((number, reducer if in_turns else None), buffer.put(share.compact()))
+            for number, part in _along(merged, slices)
+            for reducer, share in enumerate(cut(part, reducers if in_turns else 1))
             if len(share)
         ]
 
-    for pieces in map_ahead(pool, recut, batches, budget.threads):
-        for place, ticket in pieces:
-            placed[place].append(ticket)
+    for parts in map_ahead(pool, recut, batches, budget.threads):
+        for place, handle in parts:
+            placed[place].append(handle)
     return placed
 
 

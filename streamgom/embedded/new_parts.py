@@ -13,7 +13,7 @@ from streamgom.replay.catalog import Unread
 
 
 class NewPart:
-    """An `InputFile` that refuses events before `watermark`, and notes how far time has come."""
+    """An `InputFile` that refuses events before `watermark`, and records how far time has come."""
 
     def __init__(self, unread: Unread, watermark: int) -> None:
         file = unread.source.file

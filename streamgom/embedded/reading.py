@@ -1,4 +1,4 @@
-"""The first pass: decode, group and order every block, on all cores, and shelve the segments."""
+"""The first pass: decode, group and order every block, on all cores, and buffer the segments."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import pyarrow as pa
 from streamgom.consumers.group import group
 from streamgom.consumers.order import order
 from streamgom.embedded.budget import Budget
-from streamgom.embedded.shelf import Shelf, Ticket
+from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.errors import InputError
 from streamgom.model.arrays import as_arrow, as_numpy, strings
 from streamgom.model.job import Job
@@ -44,40 +44,40 @@ class _BlockReport:
     lines: int
     stored_bytes: int
     rejects: pa.RecordBatch
-    ticket: Ticket | None
+    handle: Handle | None
 
 
 def read_files(
     files: Sequence[InputFile],
     job: Job,
-    shelf: Shelf,
+    buffer: SegmentBuffer,
     budget: Budget,
     *,
     strict: bool,
     on_rejects: Callable[[pa.RecordBatch], None],
     on_bytes: Callable[[int], None],
-) -> tuple[list[Ticket], list[FileReport]]:
+) -> tuple[list[Handle], list[FileReport]]:
     reports = [FileReport(file) for file in files]
 
     def blocks_of(report: FileReport) -> Iterator[tuple[FileReport, Block]]:
         return ((report, block) for block in report.file.blocks(budget.block_bytes))
 
-    def shelve(work: tuple[FileReport, Block]) -> _BlockReport:
+    def process(work: tuple[FileReport, Block]) -> _BlockReport:
         report, block = work
-        decoded, ticket = block.decode(), None
+        decoded, handle = block.decode(), None
         if len(decoded.events):
-            ticket = shelf.put(job.fold(order(group(decoded.events))).compact())
+            handle = buffer.put(job.fold(order(group(decoded.events))).compact())
             decoded.confirm()
         account = Account(len(decoded.events), decoded.filtered, rejected=len(decoded.rejects))
         sizes = decoded.lines, block.stored_bytes
-        return _BlockReport(report, account, *sizes, decoded.rejects, ticket)
+        return _BlockReport(report, account, *sizes, decoded.rejects, handle)
 
-    tickets = []
+    handles = []
     # A compressed file has one reader, so several are read at once to keep every core busy.
     width = 1 if strict else budget.threads
     with thread_pool(width, "read") as readers, thread_pool(budget.threads, "group") as workers:
         blocks = interleave(readers, (blocks_of(report) for report in reports), width)
-        for done in map_ahead(workers, shelve, blocks, budget.threads + 1):
+        for done in map_ahead(workers, process, blocks, budget.threads + 1):
             report = done.file
             if len(done.rejects):
                 rejects = _placed(done.rejects, report)
@@ -87,9 +87,9 @@ def read_files(
                 on_rejects(rejects)
             report.account += done.account
             report.lines += done.lines
-            tickets += [done.ticket] if done.ticket else []
+            handles += [done.handle] if done.handle else []
             on_bytes(done.stored_bytes)
-    return tickets, reports
+    return handles, reports
 
 
 def _placed(rejects: pa.RecordBatch, report: FileReport) -> pa.RecordBatch:

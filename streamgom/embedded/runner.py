@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from streamgom.config import Config
 from streamgom.embedded.budget import Budget
+from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.embedded.merging import merge_slices, plan_slices
 from streamgom.embedded.reading import FileReport, read_files
-from streamgom.embedded.shelf import Shelf, Ticket
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
@@ -117,7 +117,7 @@ def run_job(
     with thread_pool(threads, "close") as pool:
         for rows in map_ahead(pool, lambda merger: merger.close("end"), mergers, threads):
             passes.write(rows)
-    # The shelf has left holes that are too small for the buffers of the last files.
+    # The buffer has left holes that are too small for the buffers of the last files.
     pa.default_memory_pool().release_unused()
     return Summary.of(passes.reports, passes.results)
 
@@ -131,20 +131,20 @@ class Passes:
         self.results = 0
         self._job, self._output, self._watcher = job, output, watcher
         self._strict = config.input.strict
-        self._shelf = Shelf(self.budget.shelf_bytes, config.run.spill)
-        self._tickets: list[Ticket] = []
+        self._buffer = SegmentBuffer(self.budget.buffer_bytes, config.run.spill)
+        self._handles: list[Handle] = []
 
     def read(self, files: Sequence[InputFile]) -> list[FileReport]:
-        tickets, reports = read_files(
+        handles, reports = read_files(
             files,
             self._job,
-            self._shelf,
+            self._buffer,
             self.budget,
             strict=self._strict,
             on_rejects=self._output.reject,
             on_bytes=self._watcher.read,
         )
-        self._tickets += tickets
+        self._handles += handles
         self.reports += reports
         return reports
 
@@ -159,7 +159,7 @@ class Passes:
 
     def merge(self, make_mergers: Callable[[int], list[Merger]]) -> list[Merger]:
         """`make_mergers` is told how many would suit. They are given back still open."""
-        slices = plan_slices(self._tickets, self.budget)
+        slices = plan_slices(self._handles, self.budget)
         mergers = make_mergers(slices.reducers)
         slices = replace(slices, reducers=len(mergers))
 
@@ -167,7 +167,7 @@ class Passes:
             self._watcher.merged(1 / len(slices.ends))
 
         for rows in merge_slices(
-            self._tickets, slices, self._shelf, mergers, self.budget, on_slice
+            self._handles, slices, self._buffer, mergers, self.budget, on_slice
         ):
             self.write(rows)
         return mergers
@@ -179,7 +179,7 @@ class Passes:
             self._output.write(rows)
 
     def close(self) -> None:
-        self._shelf.close()
+        self._buffer.close()
 
 
 def input_id(files: Sequence[InputFile]) -> str | None:

@@ -1,22 +1,21 @@
 """Putting records in time order within a memory budget."""
 
 import mmap
-import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import IO
 from weakref import WeakSet
 
 import numpy as np
 import pyarrow as pa
 
-from streamgom.errors import UnavailableError
 from streamgom.model.arrays import as_arrow, as_numpy, concat
 from streamgom.model.events import NEVER, POSITION, TIME, Int64s
+from streamgom.sources.spill import SpillFile
 
 #: The number of a record's file in its task. With time and position, it makes the order total,
 #: so that every attempt at a task gives the same sequence.
-PIECE = "piece"
+SPLIT = "split"
 #: Columns have 32-bit offsets.
 _LARGEST_RUN = 256 << 20
 _STEP_BYTES = 4 << 20
@@ -55,36 +54,27 @@ class TimeOrder:
 
 
 class _Spill:
-    """Runs in files that have no name. A file goes when the last of its rows has been taken."""
+    """Runs on disk. A file goes when the last of its rows has been taken."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._file: IO[bytes] | None = None
+        self._file: SpillFile | None = None
         self._maps: WeakSet[mmap.mmap] = WeakSet()
         #: The first time in the runs that have not been read back.
         self.earliest = NEVER
 
     def write(self, run: pa.RecordBatch) -> None:
-        try:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-                self._stream = pa.ipc.new_stream(self._file, run.schema)
-            self._stream.write_batch(run)
-            self._file.flush()
-        except OSError as error:
-            raise UnavailableError(
-                f"cannot spill to {self._folder or tempfile.gettempdir()}: {error}; "
-                "make room there, or set run.spill"
-            ) from None
+        self._file = self._file or SpillFile(self._folder, "make room there, or set run.spill")
+        self._file.write(run)
         self.earliest = min(self.earliest, int(as_numpy(run[TIME])[0]))
 
     def read_back(self) -> list[pa.RecordBatch]:
         assert self._file is not None
-        with self._file:
-            mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._maps.add(mapped)
+        with closing(self._file):
+            runs, pages = self._file.mapped()
+        self._maps.add(pages)
         self._file, self.earliest = None, NEVER
-        return list(pa.ipc.open_stream(pa.py_buffer(mapped)))
+        return runs
 
     def release_pages(self) -> None:
         """Pages that were read would count as this process's memory."""
@@ -101,7 +91,7 @@ def _split(
 
 
 def _order_of(rows: pa.RecordBatch) -> Int64s:
-    times, splits, positions = (as_numpy(rows[name]) for name in (TIME, PIECE, POSITION))
+    times, splits, positions = (as_numpy(rows[name]) for name in (TIME, SPLIT, POSITION))
     return np.lexsort((positions, splits, times))
 
 

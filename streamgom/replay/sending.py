@@ -11,19 +11,18 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-from aiokafka import TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.kafka.batches import PackedBatch, pack
 from streamgom.kafka.fetch import read_range
 from streamgom.kafka.topics import end_offsets, start_offsets
+from streamgom.kafka.types import Admin, TopicPartition
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import POSITION, TIME
 from streamgom.model.stamps import HEADER, START_MARK, Kind, Mark, data_stamps, mark_of, stamp
 from streamgom.replay.epochs import Epoch, Task
-from streamgom.replay.ordering import PIECE
+from streamgom.replay.ordering import SPLIT
 from streamgom.replay.reading import LAYOUT, RECORD, TaskReader
 
 T = TypeVar("T")
@@ -47,9 +46,7 @@ def _control(kind: Kind, epoch: Epoch, partition: int, sequence: int) -> Message
     return Message(partition, b"", headers=[(HEADER, header)])
 
 
-async def last_mark(
-    admin: AIOKafkaAdminClient, settings: KafkaSettings, partition: TopicPartition
-) -> Mark:
+async def last_mark(admin: Admin, settings: KafkaSettings, partition: TopicPartition) -> Mark:
     """The stamp of the partition's last record. All that comes before it in its epoch is stored."""
     end = (await end_offsets(admin, settings, [partition], stable=True))[partition]
     if end == (await start_offsets(admin, settings, [partition]))[partition]:
@@ -125,7 +122,7 @@ class Sending:
             self.on_progress(batch.record_count())
 
     def _pack(self, rows: pa.RecordBatch, sequence: int) -> list[PackedBatch]:
-        ranks = np.array([split.rank for split in self.task.splits])[as_numpy(rows[PIECE])]
+        ranks = np.array([split.rank for split in self.task.splits])[as_numpy(rows[SPLIT])]
         stamps = data_stamps(self.epoch.id, sequence, ranks, as_numpy(rows[POSITION]))
         # Retention goes by a record's timestamp, so that is the present and never the event's time.
         now_ms = int(time.time() * 1000)

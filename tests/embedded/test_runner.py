@@ -10,7 +10,7 @@ import streamgom
 from streamgom.config import parse_config
 from streamgom.embedded import merging, runner
 from streamgom.embedded.budget import Budget
-from streamgom.embedded.shelf import Shelf
+from streamgom.embedded.buffer import SegmentBuffer
 from tests import reference
 from tests.reference import SECOND, rows_of
 
@@ -85,14 +85,16 @@ def test_events_beyond_the_budget_wait_on_disk(arrangement, tmp_path, monkeypatc
     if arrangement == "shuffled":
         random.Random(0).shuffle(events)
     path, held, spilled = write_events(tmp_path / "events.jsonl", events), [], []
-    advance, close = runner.Merger.advance, Shelf.close
+    advance, close = runner.Merger.advance, SegmentBuffer.close
 
     def measuring_advance(merger, watermark):
         held.append(merger.pending_events)
         return advance(merger, watermark)
 
     monkeypatch.setattr(runner.Merger, "advance", measuring_advance)
-    monkeypatch.setattr(Shelf, "close", lambda s: (spilled.append(s.spilled_bytes), close(s)))
+    monkeypatch.setattr(
+        SegmentBuffer, "close", lambda s: (spilled.append(s.spilled_bytes), close(s))
+    )
     spill = tmp_path / "spill"
     spill.mkdir()
     results = streamgom.sessions(
