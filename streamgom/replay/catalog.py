@@ -29,15 +29,15 @@ def digest(records: Records, row: int, length: int | None = None) -> int:
 
 
 @dataclass(frozen=True)
-class Mark:
-    """A record and its place."""
+class Fingerprint:
+    """Recognises a record at its place."""
 
     position: int
     length: int
     digest: int
 
     @classmethod
-    def of(cls, records: Records, row: int) -> "Mark":
+    def of(cls, records: Records, row: int) -> "Fingerprint":
         length = int(records.ends[row] - records.starts[row])
         return cls(int(records.positions[row]), length, digest(records, row))
 
@@ -48,7 +48,7 @@ class Known:
     name: str
     #: Digests of the first records that were read.
     head: tuple[int, ...]
-    last: Mark
+    last: Fingerprint
     #: Whether that one had no line end and was rejected.
     last_rejected: bool
     #: The position and the number of lines up to which it has been read.
@@ -57,21 +57,23 @@ class Known:
     #: As it was when it had been read to its end.
     signature: Signature | None
 
-    def begins_like(self, head: Sequence[Mark]) -> bool:
+    def begins_like(self, head: Sequence[Fingerprint]) -> bool:
         """The last record that was read may have been unfinished, so it is left out."""
         pairs = zip(self.head, head, strict=False)
         return self.head[0] == head[0].digest and all(
-            known == mark.digest for known, mark in pairs if mark.position != self.last.position
+            known == record.digest
+            for known, record in pairs
+            if record.position != self.last.position
         )
 
 
-_STORED_MARK = Fields(Mark, position="position", length="length", digest="digest")
+_STORED_FINGERPRINT = Fields(Fingerprint, position="position", length="length", digest="digest")
 STORED_FILES = Numbered(
     Fields(
         Known,
         name="name",
         head=("head", Items()),
-        last=("last", _STORED_MARK),
+        last=("last", _STORED_FINGERPRINT),
         last_rejected="last_rejected",
         stop="stop",
         lines="lines",
@@ -80,12 +82,12 @@ STORED_FILES = Numbered(
 )
 
 
-def head_of(source: Source) -> list[Mark]:
-    head: list[Mark] = []
+def head_of(source: Source) -> list[Fingerprint]:
+    head: list[Fingerprint] = []
     for block in source.file.blocks(_PEEK_BYTES, 0, source.growing):
         records = block.records()
         wanted = min(len(records), HEAD_RECORDS - len(head))
-        head += [Mark.of(records, row) for row in range(wanted)]
+        head += [Fingerprint.of(records, row) for row in range(wanted)]
         if len(head) == HEAD_RECORDS:
             break
     return head
@@ -96,7 +98,7 @@ class Unread:
     """The part of a file that is new, from `start` on. It may be empty."""
 
     source: Source
-    head: list[Mark]
+    head: list[Fingerprint]
     #: Its number in the catalog, and its entry there unless it is a new file.
     number: int
     known: Known | None
@@ -105,7 +107,7 @@ class Unread:
     lines: int
     #: Set by `blocks`: where it stopped, its last record, and an unfinished one after that.
     _stop: int = 0
-    _last: tuple[Mark, bool] | None = None
+    _last: tuple[Fingerprint, bool] | None = None
     waiting: Block | None = None
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
@@ -114,7 +116,7 @@ class Unread:
             yield block
         self._stop = block.stop if block else self.start
         if block and len(records := block.records()):
-            last = Mark.of(records, -1)
+            last = Fingerprint.of(records, -1)
             unfinished = last.position + last.length == block.stop
             rejected = unfinished and last.position in as_numpy(block.decode().rejects["position"])
             self._last = last, rejected
@@ -131,7 +133,7 @@ class Unread:
         known = self.known
         before = (known.last, known.last_rejected) if known else (self.head[0], False)
         (last, rejected), stop = self._last or before, self._stop
-        head = tuple(mark.digest for mark in self.head if mark.position < stop)
+        head = tuple(record.digest for record in self.head if record.position < stop)
         signature = None if self.waiting else signature_of(self.source.stored)
         return Known(self.source.stored.name, head, last, rejected, stop, self.lines, signature)
 
@@ -170,7 +172,7 @@ class Catalog:
         return bool(head and self._candidates(head))
 
     def _read(self, sources: Sequence[Source], read: Reader, on_error: OnError) -> list[Unread]:
-        alike: dict[int, list[tuple[Source, list[Mark]]]] = defaultdict(list)
+        alike: dict[int, list[tuple[Source, list[Fingerprint]]]] = defaultdict(list)
         for source in sources:
             try:
                 if head := head_of(source):
@@ -193,10 +195,10 @@ class Catalog:
                 taken.append(unread)
         return taken
 
-    def _candidates(self, head: list[Mark]) -> list[int]:
+    def _candidates(self, head: list[Fingerprint]) -> list[int]:
         return [n for n in self._by_first[head[0].digest] if self.entries[n].begins_like(head)]
 
-    def _look_up(self, source: Source, head: list[Mark]) -> Unread | None:
+    def _look_up(self, source: Source, head: list[Fingerprint]) -> Unread | None:
         """`None` for a file that is all known, such as an earlier and shorter copy."""
         shorter, changed = False, None
         for number in self._candidates(head):
@@ -232,7 +234,7 @@ def _first_from(source: Source, position: int) -> tuple[Block | None, Records | 
 
 def _continuation(known: Known, block: Block, records: Records) -> int | None:
     """Where to go on, if the block starts with the last record that was read."""
-    last, found = known.last, Mark.of(records, 0)
+    last, found = known.last, Fingerprint.of(records, 0)
     if found.position != last.position or digest(records, 0, last.length) != last.digest:
         return None
     if found.length == last.length:

@@ -4,8 +4,8 @@ import asyncio
 import math
 import signal
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,9 +16,12 @@ from streamgom.replay.epochs import Epoch, Task
 from streamgom.replay.sending import Pace
 from streamgom.replay.sources import refuse_pipes
 from streamgom.replay.watch import Watch
+from streamgom.sources.faults import ReadError
 from streamgom.sources.stored import list_files
 
 FOLLOW_SECONDS = 0.5
+#: How often a fault that lasts is mentioned again.
+COMPLAINT_SECONDS = 30
 #: Partitions that are written at once. Reducers can start only when every partition has.
 MOST_WRITERS = 16
 
@@ -60,6 +63,26 @@ async def replay(config: Config, request: Request, listener: Listener) -> int:
         return command.sent
 
 
+@contextmanager
+def _stopping_on_signals() -> Iterator[asyncio.Event]:
+    """The first signal sets the event. Then, and at the end, the earlier handlers are back."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def finish() -> None:
+        stop.set()
+        for number, handler in earlier.items():
+            if loop.remove_signal_handler(number):
+                signal.signal(number, handler)
+
+    for number in earlier:
+        loop.add_signal_handler(number, finish)
+    try:
+        yield stop
+    finally:
+        finish()
+
+
 @dataclass
 class _Command:
     dispatch: Dispatch
@@ -77,26 +100,22 @@ class _Command:
             await self._follow(watch)
 
     async def _follow(self, watch: Watch) -> None:
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
-
-        def on_signal(number: int) -> None:
-            stop.set()
-            loop.remove_signal_handler(number)  # so that a second one ends the process
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, on_signal, number)
-        self.listener.note("Following. Ctrl-C stops.")
-        last = False
-        while not last:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), FOLLOW_SECONDS)
-            last = stop.is_set()
-            try:
-                await self._pass(watch, end=self.request.end and last, watching=True)
-            except UnavailableError as error:
-                if stop.is_set():
-                    raise
-                self.listener.warn(f"{error}. Still following")
+        with _stopping_on_signals() as stop:
+            self.listener.note("Following. Ctrl-C stops.")
+            last, quiet_until = False, 0.0
+            while not last:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), FOLLOW_SECONDS)
+                last = stop.is_set()
+                try:
+                    await self._pass(watch, end=self.request.end and last, watching=True)
+                    quiet_until = 0.0
+                except (ReadError, UnavailableError) as error:
+                    if stop.is_set():
+                        raise
+                    if time.monotonic() >= quiet_until:
+                        quiet_until = time.monotonic() + COMPLAINT_SECONDS
+                        self.listener.warn(f"{error}. Still following")
 
     async def _pass(self, watch: Watch, *, end: bool, watching: bool) -> None:
         dispatch, request = self.dispatch, self.request
@@ -147,7 +166,7 @@ class _Command:
             self.listener.note("No replay is unfinished.")
             return
         await self.dispatch.release(ledger.epoch, [tasks[0].partition for tasks in queues])
-        for name in sorted({p.name for tasks in queues for task in tasks for p in task.splits}):
+        for name in sorted({s.name for tasks in queues for task in tasks for s in task.splits}):
             self.listener.warn(f"{name}: what had not been sent is given up")
 
     def _count(self, records: int) -> None:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 import faust
 from croniter import croniter
@@ -21,13 +22,17 @@ from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import ConfigError, InputError, UnavailableError
 from streamgom.kafka.clients import CLOSE_SECONDS, security_options
 from streamgom.kafka.topics import ensure_topic
-from streamgom.replay.dispatch import Dispatch, Observer, open_dispatch
+from streamgom.problems import PROBLEMS, Kind
+from streamgom.replay.dispatch import BACKOFF, Dispatch, Observer, open_dispatch
+from streamgom.replay.ledger import Ledger
 from streamgom.replay.offers import ensure_tasks_topic, offer_missing
 from streamgom.replay.watch import Watch
 
 log = logging.getLogger(__name__)
 
 TURN_SECONDS = 0.5
+PROBLEM_SECONDS = 30
+_TASK_CURE = "Put the cause right, or give it up with `streamgom replay CONFIG --abandon`"
 
 
 async def run_controller(
@@ -116,6 +121,10 @@ class Leader:
         self._next_tick: float | None = None
         #: Whether a tick still waits for the running epoch to end.
         self._owed = False
+        #: After a failed look: when to look again, and how long the last pause was.
+        self._retry_at = self._pause = 0.0
+        #: Why the latest look failed, if it did.
+        self._fault: str | None = None
 
     async def take_turn(self, now: float) -> None:
         dispatch = self._dispatch
@@ -126,24 +135,42 @@ class Leader:
         if tick := now >= self._next_tick:
             self._owed, self._next_tick = True, self._tick_after(now)
         planned = False
-        if self._owed and not ledger.unfinished():
-            planned = await self._plan()
+        if self._owed and now >= self._retry_at and not ledger.unfinished():
+            planned = await self._plan(now)
         if tick or first_turn or planned:
             await self._offer(planned)
         waiting = sum(map(len, ledger.unfinished())) - len(ledger.errors)
         self._observer.tasks_counted(waiting=waiting, failed=len(ledger.errors))
+        self._report_problems(ledger)
+
+    def _report_problems(self, ledger: Ledger) -> None:
+        """They are renewed at each turn, and so end soon after their cause or this leadership."""
+        report = partial(PROBLEMS.report, seconds=PROBLEM_SECONDS)
+        if self._fault:
+            report(Kind.UNAVAILABLE, self._fault, "ingest.files")
+        for partition, error in ledger.errors.items():
+            report(Kind.REPLAY_FAILED, f"partition {partition}: {error}. {_TASK_CURE}", partition)
+        if refused := self._watch.refused:
+            # The log has the errors, which may quote a record.
+            names = f"{min(refused)}{f' and {len(refused) - 1:,} more' * (len(refused) > 1)}"
+            report(Kind.FILES_REFUSED, f"{names}: passed over; see `file refused` in the log")
+        for pattern in self._watch.unmatched:
+            report(Kind.FILES_REFUSED, f"{pattern} matches no file; check ingest.files", pattern)
 
     def _tick_after(self, moment: float) -> float:
         start = datetime.fromtimestamp(moment, UTC)
         return float(croniter(self._dispatch.config.ingest.schedule, start).get_next(float))
 
-    async def _plan(self) -> bool:
+    async def _plan(self, now: float) -> bool:
         try:
             plan = await self._dispatch.plan(self._watch, watching=True, beat=self._beat)
         except InputError as error:
             log.error("cannot look for files", extra={"error": str(error)})
-            self._owed = False
+            self._fault = f"{error}. No new file is taken until this is put right"
+            self._pause = min(max(2 * self._pause, BACKOFF.first), BACKOFF.longest)
+            self._retry_at = now + self._pause
             return False
+        self._fault, self._pause = None, 0.0
         if plan is None:
             return False
         self._owed, (survey, epoch) = False, plan
@@ -169,7 +196,7 @@ class Leader:
         for partition, error in ledger.errors.items():
             log.error(
                 "a task has failed and holds the pipeline back; it is offered again at each tick. "
-                "Put the cause right, or give it up with `streamgom replay CONFIG --abandon`",
+                + _TASK_CURE,
                 extra={"wave": ledger.epoch.id, "partition": partition, "error": error},
             )
         await self._dispatch.release_empty(ledger)

@@ -4,11 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
-
-from aiokafka import TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
 from streamgom.config import Config
 from streamgom.config.base import micros
@@ -19,6 +16,7 @@ from streamgom.jobs import build_job
 from streamgom.kafka.clients import open_admin, open_consumer
 from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of
+from streamgom.kafka.types import Admin, TopicPartition
 from streamgom.kafka.writer import Writer
 from streamgom.model.events import BEFORE_ALL
 from streamgom.replay.epochs import Epoch, Task, assign_tasks, period_of
@@ -30,8 +28,9 @@ from streamgom.replay.sending import HOLD_SEQUENCE, Pace, Sending, hold, last_ma
 from streamgom.replay.sources import Opener, absolute
 from streamgom.replay.survey import Survey
 from streamgom.replay.watch import Watch
+from streamgom.retries import Backoff
 
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 30.0
+BACKOFF = Backoff(0.5, 30, on=(InputError, UnavailableError))
 
 
 class Observer(Protocol):
@@ -62,7 +61,7 @@ class Dispatch:
     config: Config
     topics: Topics
     opener: Opener
-    admin: AIOKafkaAdminClient
+    admin: Admin
     writer: Writer
     log: LedgerTopic
 
@@ -110,7 +109,7 @@ class Dispatch:
         if watch.doubts(survey):
             return None
         if survey.additions or end:
-            epoch = await self._deal(after, survey, watch.patterns, end, paced)
+            epoch = await self._next_epoch(after, survey, watch.patterns, end, paced)
             if not await self.log.propose(after.id if after else None, epoch, survey.entries):
                 return None
             holds = [hold(epoch, partition) for partition in range(len(epoch.tasks))]
@@ -118,7 +117,7 @@ class Dispatch:
         watch.settle(survey)
         return survey, epoch
 
-    async def _deal(
+    async def _next_epoch(
         self, after: Epoch | None, survey: Survey, patterns: Sequence[str], end: bool, paced: bool
     ) -> Epoch:
         clocks = list(after.clocks if after else ())
@@ -156,20 +155,18 @@ class Dispatch:
 
     async def run(self, epoch: Epoch, task: Task, how: Attempt) -> StreamgomError | None:
         """Run the task with retries, and note the outcome. Gives the error that it ended with."""
-        error: StreamgomError | None = None
-        pause = FIRST_RETRY_SECONDS
-        for retry in range(self.config.ingest.retries + 1):
-            if error is not None:
-                how.on_retry(task, error)
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
-            try:
-                await self._attempt(epoch, task, how, how.fresh and not retry)
-            except (InputError, UnavailableError) as failure:
-                error = failure
-            else:
-                error = None
-                break
+        fresh, error = how.fresh, None
+
+        def on_retry(failure: StreamgomError, _: float) -> None:
+            nonlocal fresh
+            fresh = False
+            how.on_retry(task, failure)
+
+        backoff = replace(BACKOFF, retries=self.config.ingest.retries)
+        try:
+            await backoff.acall(lambda: self._attempt(epoch, task, how, fresh), on_retry)
+        except (InputError, UnavailableError) as failure:
+            error = failure
         reason = None if error is None else str(error)
         await self.log.add(TaskResult(epoch.id, task.partition, task.number, reason))
         return error

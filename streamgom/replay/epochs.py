@@ -1,4 +1,4 @@
-"""An epoch: new parts of files, frozen and dealt to partitions as tasks. No I/O.
+"""An epoch: new parts of files, frozen and assigned to partitions as tasks. No I/O.
 
 A partition's tasks take successive windows of time from the same parts. So files may overlap in
 time in any way, and the partition is still in order.
@@ -111,7 +111,7 @@ class Scanned:
 
 @dataclass(frozen=True)
 class Addition:
-    """The new part of one file. The piece's spans are those of `blocks`."""
+    """The new part of one file. The split's spans are those of `blocks`."""
 
     split: FileSplit
     blocks: Sequence[Scanned]

@@ -5,14 +5,13 @@ import secrets
 import struct
 from contextlib import suppress
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
-
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import StateError
 from streamgom.kafka.fetch import DeletedError, read_until
 from streamgom.kafka.topics import delete_below, end_offsets, start_offsets
+from streamgom.kafka.types import Admin, Consumer, ConsumerRecord, TopicPartition
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
+from streamgom.model.parts import cut_into_parts
 from streamgom.replay.catalog import Known
 from streamgom.replay.epochs import Epoch
 from streamgom.replay.ledger import FOREIGN, Entry, Ledger, Proposal, decode, encode
@@ -20,8 +19,8 @@ from streamgom.replay.ledger import FOREIGN, Entry, Ledger, Proposal, decode, en
 CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 #: The log is not trimmed before it has grown by this much.
 LEAST_TRIM_BYTES = 1 << 20
-#: An entry goes in chunks, which may lie between another writer's. A chunk's key is a random id
-#: for the entry, the chunk's number, and how many there are.
+#: An entry goes in parts, which may lie between another writer's. A part's key is a random id
+#: for the entry, the part's number, and how many there are.
 _KEY = struct.Struct(">8sII")
 
 
@@ -30,8 +29,8 @@ class LedgerTopic:
         self,
         settings: KafkaSettings,
         topic: str,
-        admin: AIOKafkaAdminClient,
-        consumer: AIOKafkaConsumer,
+        admin: Admin,
+        consumer: Consumer,
         writer: Writer,
     ) -> None:
         self._settings, self._partition = settings, TopicPartition(topic, 0)
@@ -44,8 +43,8 @@ class LedgerTopic:
         self._ledger = Ledger()
         self._consumer.seek(self._partition, start)
         self._start = start
-        #: For each entry that is still coming in: its first offset and its chunks.
-        self._chunks: dict[bytes, tuple[int, list[bytes]]] = {}
+        #: For each entry that is still coming in: its first offset and its parts.
+        self._parts: dict[bytes, tuple[int, list[bytes]]] = {}
         self._whole_bytes = self._bytes_since = 0
         #: The offsets of the proposals that won.
         self._accepted: set[int] = set()
@@ -64,11 +63,10 @@ class LedgerTopic:
 
     async def add(self, entry: Entry) -> int:
         """Gives the entry's first offset."""
-        text, entry_id = encode(entry), secrets.token_bytes(8)
-        cuts = range(0, len(text), MAX_VALUE_BYTES)
+        parts, entry_id = cut_into_parts(encode(entry), MAX_VALUE_BYTES), secrets.token_bytes(8)
         messages = [
-            Message(0, text[cut : cut + MAX_VALUE_BYTES], _KEY.pack(entry_id, number, len(cuts)))
-            for number, cut in enumerate(cuts)
+            Message(0, bytes(part), _KEY.pack(entry_id, number, len(parts)))
+            for number, part in enumerate(parts)
         ]
         return (await self._writer.write(self._partition.topic, messages))[0]
 
@@ -104,14 +102,14 @@ class LedgerTopic:
             raise StateError(f"{place} {FOREIGN}")
         entry_id, number, count = _KEY.unpack(record.key)
         if number == 0:
-            self._chunks[entry_id] = record.offset, []
-        first, chunks = self._chunks.get(entry_id, (-1, []))
-        if first < 0 or number != len(chunks):  # its beginning was trimmed, or a chunk was lost
+            self._parts[entry_id] = record.offset, []
+        first, parts = self._parts.get(entry_id, (-1, []))
+        if first < 0 or number != len(parts):  # its beginning was trimmed, or a part was lost
             return
-        chunks.append(record.value)
-        if len(chunks) == count:
-            del self._chunks[entry_id]
-            text = b"".join(chunks)
+        parts.append(record.value)
+        if len(parts) == count:
+            del self._parts[entry_id]
+            text = b"".join(parts)
             self._apply(decode(text, place), first, len(text))
 
     def _apply(self, entry: Entry, offset: int, nbytes: int) -> None:

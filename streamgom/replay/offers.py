@@ -4,16 +4,12 @@ A partition's tasks go to the partition of the same number, so the replayers' gr
 one worker, in order. An offer only points into the ledger, and a stale one is passed over.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 
-from aiokafka import TopicPartition, errors
-from aiokafka.admin import NewPartitions
-
 from streamgom.errors import StateError
-from streamgom.kafka.clients import persist
 from streamgom.kafka.groups import Commit, read_commits
-from streamgom.kafka.topics import end_offsets, ensure_topic
+from streamgom.kafka.topics import end_offsets, ensure_topic, grow_topic
+from streamgom.kafka.types import TopicPartition
 from streamgom.kafka.writer import Message
 from streamgom.model.stored import Fields, Format
 from streamgom.replay.dispatch import Dispatch
@@ -60,13 +56,8 @@ async def ensure_tasks_topic(dispatch: Dispatch) -> list[TopicPartition]:
     """It has to keep up with the input topic, which may be given more partitions."""
     admin, settings, topic = dispatch.admin, dispatch.config.kafka, dispatch.topics.tasks
     wanted = len(await dispatch.partitions())
-
-    async def grow() -> None:
-        with suppress(errors.InvalidPartitionsError):  # another process was first
-            await admin.create_partitions({topic: NewPartitions(wanted)})
-
     while await ensure_topic(admin, settings, topic, wanted, _CONFIGS) < wanted:
-        await persist(settings, f"add partitions to {topic}", grow)
+        await grow_topic(admin, settings, topic, wanted)
     return [TopicPartition(topic, number) for number in range(wanted)]
 
 

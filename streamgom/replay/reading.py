@@ -14,11 +14,12 @@ from streamgom.model.events import NEVER, POSITION, TIME, Int64s
 from streamgom.model.records import Block, Records
 from streamgom.replay.catalog import Known, digest, head_of
 from streamgom.replay.epochs import Epoch, FileSplit, Span, Task
-from streamgom.replay.ordering import PIECE, TimeOrder
+from streamgom.replay.ordering import SPLIT, TimeOrder
 from streamgom.replay.sources import Opener, Source, rotated_from
-from streamgom.sources.stored import Stored, list_files
+from streamgom.sources.faults import is_io_fault
+from streamgom.sources.stored import Stored, ignore_missing, list_files
 
-#: Beside time, piece and position, a row has its record and an index into the reader's `layouts`.
+#: Beside time, split and position, a row has its record and an index into the reader's `layouts`.
 RECORD, LAYOUT = "record", "layout"
 
 #: A block's sorted rows, if it has any for the task, and the earliest time in the spans after it.
@@ -37,6 +38,8 @@ class TaskReader:
         self._epoch, self._task = epoch, task
         self._opener, self._catalog, self._order = opener, catalog, order
         self._listed: list[Source] | None = None
+        #: Why a file could not be looked at, which may be the one that is sought.
+        self._fault: InputError | None = None
         self.layouts: list[bytes] = []
 
     def batches(self) -> Iterator[pa.RecordBatch | None]:
@@ -100,7 +103,7 @@ class TaskReader:
             self.layouts.append(layout)
         numbers = {
             TIME: times[rows],
-            PIECE: np.full(len(rows), number),
+            SPLIT: np.full(len(rows), number),
             POSITION: positions[rows],
             LAYOUT: np.full(len(rows), self.layouts.index(layout)),
         }
@@ -113,19 +116,23 @@ class TaskReader:
             head = head_of(replace(source, growing=False)) if source.file.rank == split.rank else []
             if len(head) >= len(known.head) and known.begins_like(head):
                 return source
-        raise InputError(
+        raise self._fault or InputError(
             f"{split.name} is gone, and no file beside it or in {', '.join(self._epoch.patterns)} "
             "has its content"
         )
 
     def _candidates(self, split: FileSplit) -> Iterator[Source]:
+        def pass_over(_: Stored, error: InputError) -> None:
+            if is_io_fault(error):
+                self._fault = self._fault or error
+
         def open_readable(files: list[Stored]) -> list[Source]:
-            return self._opener.open(files, on_error=lambda *_: None)
+            return self._opener.open(files, pass_over)
 
         if not self._opener.together:
-            yield from open_readable(list_files([split.name], missing_ok=True))
+            yield from open_readable(list_files([split.name], ignore_missing))
         if self._listed is None:
-            self._listed = open_readable(list_files(self._epoch.patterns, missing_ok=True))
+            self._listed = open_readable(list_files(self._epoch.patterns, ignore_missing))
         # Of several copies, the one that the survey read is sure to be long enough.
         yield from sorted(self._listed, key=lambda source: source.stored.name != split.name)
         yield from open_readable(rotated_from([split.name]))

@@ -4,7 +4,7 @@ import glob
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamgom.config.input import InputSettings
@@ -13,7 +13,8 @@ from streamgom.formats.files import open_files
 from streamgom.model.events import Field
 from streamgom.model.records import InputFile
 from streamgom.sources.compression import codec_of
-from streamgom.sources.stored import Stored, list_files
+from streamgom.sources.faults import naming_failures
+from streamgom.sources.stored import Stored, ignore_missing, list_files
 
 #: A file that nobody has written for this long is whole, with or without a last line end.
 SETTLED_SECONDS = 300
@@ -56,21 +57,21 @@ class Opener:
 
     def open(self, files: Sequence[Stored], on_error: OnError = stop_at) -> list[Source]:
         """The files that are not empty, by rank. One that cannot be read goes to `on_error`."""
-        opened: dict[str, tuple[Stored, InputFile]] = {}
+        opened: dict[str, Source] = {}
         refuse_pipes(files)
         for stored in (file for file in files if file.size):
             try:
-                [file] = open_files([stored], self.settings, self.fields)
-                opened[stored.name] = stored, file
+                with naming_failures(stored.name):
+                    [file] = open_files([stored], self.settings, self.fields)
+                opened[stored.name] = self._source(stored, file)
             except InputError as error:
                 on_error(stored, error)
         if self.together and len(opened) > 1:
-            captures = [stored for stored, _ in opened.values()]
+            captures = [source.stored for source in opened.values()]
             for file in open_files(captures, self.settings, self.fields):
-                opened[file.name] = opened[file.name][0], file
+                opened[file.name] = replace(opened[file.name], file=file)
         # Of two copies, the plain one is the cheaper to read.
-        sources = [self._source(stored, file) for stored, file in opened.values()]
-        return sorted(sources, key=lambda source: (source.file.rank, not source.seekable))
+        return sorted(opened.values(), key=lambda source: (source.file.rank, not source.seekable))
 
     def _source(self, stored: Stored, file: InputFile) -> Source:
         plain = stored.path is not None and not _is_compressed(stored)
@@ -88,11 +89,8 @@ def refuse_pipes(files: Sequence[Stored]) -> None:
 
 
 def _is_compressed(stored: Stored) -> bool:
-    try:
-        with closing(stored.open_raw()) as raw:
-            return codec_of(raw.read(16)) is not None
-    except OSError:  # rotated away just now; reading it will say so
-        return False
+    with naming_failures(stored.name), closing(stored.open_raw()) as raw:
+        return codec_of(raw.read(16)) is not None
 
 
 def absolute(pattern: str) -> str:
@@ -103,4 +101,4 @@ def absolute(pattern: str) -> str:
 def rotated_from(names: Sequence[str]) -> list[Stored]:
     """The files that rotation may have turned these into, such as `access.log.1.gz`."""
     patterns = [f"{name}*" if "://" in name else f"{glob.escape(name)}*" for name in names]
-    return [file for file in list_files(patterns, missing_ok=True) if file.size is not None]
+    return [file for file in list_files(patterns, ignore_missing) if file.size is not None]

@@ -18,6 +18,8 @@ from streamgom.model.times import show_time
 from streamgom.replay.catalog import Catalog, Known, Unread, digest
 from streamgom.replay.epochs import Addition, FileSplit, Scanned, Span, period_of
 from streamgom.replay.sources import Source
+from streamgom.sources.faults import naming_failures, raise_io_fault
+from streamgom.sources.stored import Stored
 
 #: A task holds a block of each file that it is in the middle of.
 BLOCK_BYTES = 2 << 20
@@ -61,7 +63,7 @@ class Survey:
                 sources,
                 read,
                 lambda: period_of(self.additions)[1] - lateness,
-                lambda stored, error: self.refused.update({stored.name: error}),
+                self.refuse,
             )
         self.waiting = [unread.source.stored.name for unread in waiting]
         self.entries = {
@@ -69,12 +71,18 @@ class Survey:
         }
         self.additions.sort(key=lambda addition: (addition.split.rank, addition.blocks[0].span))
 
+    def refuse(self, stored: Stored, error: StreamgomError) -> None:
+        """An I/O fault ends the survey instead: an epoch without the file would make it too old."""
+        raise_io_fault(error)
+        self.refused[stored.name] = error
+
     def _take(self, unread: Unread) -> bool:
         source = unread.source
         try:
-            blocks = self._scan(unread)
+            with naming_failures(source.stored.name):
+                blocks = self._scan(unread)
         except (InputError, StateError) as error:
-            self.refused[source.stored.name] = error
+            self.refuse(source.stored, error)
             return False
         self.warnings += source.file.warnings
         if blocks:

@@ -7,6 +7,7 @@ from streamgom.errors import InputError, StreamgomError
 from streamgom.replay.catalog import Catalog, Known
 from streamgom.replay.sources import Opener, Signature, Source, rotated_from, signature_of
 from streamgom.replay.survey import Survey
+from streamgom.sources.faults import raise_io_fault
 from streamgom.sources.stored import Stored, list_files
 
 
@@ -24,16 +25,27 @@ class Watch:
         self._local: dict[str, Signature] = {}
         #: The files that are being refused, and why.
         self.refused: dict[str, StreamgomError] = {}
+        self._matched: set[str] | None = None
+
+    @property
+    def unmatched(self) -> list[str]:
+        """The patterns that no look has found a file for. They may be mistyped."""
+        return [] if self._matched is None else [p for p in self.patterns if p not in self._matched]
 
     def look(self, survey: Survey, entries: Mapping[int, Known], final: bool) -> None:
-        """Survey what has changed. If `final`, no file is taken to be growing."""
-        listed = list_files(self.patterns, missing_ok=True)
+        """Survey what has changed. If `final`, no file is taken to be growing.
+
+        After a `ReadError`, the next look takes up the same files.
+        """
+        unmatched: list[str] = []
+        listed = list_files(self.patterns, on_missing=unmatched.append)
+        self._matched = set(self.patterns) - set(unmatched) | (self._matched or set())
         self._listed = {file.name: signature_of(file) for file in listed}
         changed = {file.name for file in listed if self._has_changed(file)}
 
         def refuse(stored: Stored, error: InputError) -> None:
             if stored.name in changed:
-                survey.refused[stored.name] = error
+                survey.refuse(stored, error)
 
         wanted = [f for f in listed if f.name in changed or (changed and self._opener.together)]
         sources = [s for s in self._opener.open(wanted, refuse) if s.stored.name in changed]
@@ -42,9 +54,9 @@ class Watch:
         self._changed = changed
 
     def doubts(self, survey: Survey) -> bool:
-        """Whether to look again, because a file has failed to be read for the first time.
+        """Whether to look again, because a file's content was found bad for the first time.
 
-        The fault may be a passing one, and an epoch without the file would make it too old.
+        It may have been caught while it changed, and an epoch without it would make it too old.
         """
         failed = {name for name, error in survey.refused.items() if isinstance(error, InputError)}
         new, self._doubted = failed - self._doubted - self.refused.keys(), self._doubted | failed
@@ -70,5 +82,6 @@ class Watch:
             return []
         beside = [file for file in rotated_from(touched) if file.name not in self._listed]
         self._beside = {file.name: signature_of(file) for file in beside}
-        sources = self._opener.open(list(filter(self._has_changed, beside)), lambda *_: None)
+        changed = list(filter(self._has_changed, beside))
+        sources = self._opener.open(changed, lambda _, error: raise_io_fault(error))
         return list(filter(Catalog(entries).recognises, sources)) if sources else []

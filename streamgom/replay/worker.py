@@ -5,13 +5,12 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-
 from streamgom.config import Config
 from streamgom.errors import StreamgomError
 from streamgom.kafka.clients import open_consumer
 from streamgom.kafka.fetch import poll
 from streamgom.kafka.groups import Commit, Membership, commit
+from streamgom.kafka.types import Consumer, RebalanceListener, TopicPartition
 from streamgom.kafka.writer import Writer
 from streamgom.replay.dispatch import Attempt, Dispatch, Observer, open_dispatch
 from streamgom.replay.epochs import Epoch, Task
@@ -35,11 +34,11 @@ async def run_replayer(
             await replayer.run(stop)
 
 
-class _Replayer(ConsumerRebalanceListener):  # type: ignore[misc]
+class _Replayer(RebalanceListener):  # type: ignore[misc]
     def __init__(
         self,
         dispatch: Dispatch,
-        consumer: AIOKafkaConsumer,
+        consumer: Consumer,
         beat: Callable[[], None],
         observer: Observer,
     ) -> None:

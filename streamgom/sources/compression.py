@@ -2,11 +2,11 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from streamgom.errors import InputError
+from streamgom.sources.faults import naming_failures
 
 _CHUNK_BYTES = 256 << 10
 
@@ -55,14 +55,6 @@ _CODECS: dict[tuple[bytes, ...], Callable[[], Any]] = {
 
 def codec_of(head: bytes) -> Callable[[], Any] | None:
     return next((codec for magic, codec in _CODECS.items() if head.startswith(magic)), None)
-
-
-@contextmanager
-def naming_failures(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}") from None
 
 
 class Decompressed(io.RawIOBase):

@@ -15,7 +15,8 @@ from typing import Any, BinaryIO
 
 from streamgom.errors import InputError
 from streamgom.model.names import nearest
-from streamgom.sources.compression import Decompressed, naming_failures
+from streamgom.sources.compression import Decompressed
+from streamgom.sources.faults import ReadError, naming_failures
 from streamgom.sources.s3 import s3_filesystem
 
 #: How far into a pipe one can read and still start again.
@@ -46,7 +47,17 @@ class Stored:
             self.warnings.append(warning)
 
 
-def list_files(patterns: Sequence[str | Path], missing_ok: bool = False) -> list[Stored]:
+def refuse_missing(pattern: str) -> None:
+    raise InputError(_describe_absence(pattern))
+
+
+def ignore_missing(pattern: str) -> None:
+    pass
+
+
+def list_files(
+    patterns: Sequence[str | Path], on_missing: Callable[[str], None] = refuse_missing
+) -> list[Stored]:
     """Each file once. In folders, names that start with `.` or `_` are passed over."""
     found: dict[object, Stored] = {}
     for pattern in map(str, patterns):
@@ -54,8 +65,8 @@ def list_files(patterns: Sequence[str | Path], missing_ok: bool = False) -> list
             matches = [("-", _piped("stdin", lambda: sys.stdin.buffer))]
         else:
             matches = list(_in_bucket(pattern) if pattern.startswith("s3://") else _local(pattern))
-        if not matches and not missing_ok:
-            raise InputError(_describe_absence(pattern))
+        if not matches:
+            on_missing(pattern)
         for identity, stored in matches:
             found.setdefault(identity, stored)
     return list(found.values())
@@ -73,7 +84,7 @@ def _local(pattern: str) -> Iterator[tuple[Any, Stored]]:
             except FileNotFoundError:  # rotated away, or a dead link
                 continue
             except OSError as error:
-                raise InputError(f"{file}: {error.strerror}") from None
+                raise ReadError(f"{file}: {error.strerror}") from None
             opener = partial(_open_local, file)
             identity = (status.st_dev, status.st_ino)
             if stat.S_ISREG(status.st_mode):
@@ -88,7 +99,7 @@ def _open_local(file: Path) -> io.BufferedReader:
 
 def _walk(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}")
+        raise ReadError(f"{error.filename}: {error.strerror}")
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not _is_hidden(name))
@@ -112,7 +123,7 @@ def _in_bucket(url: str) -> Iterator[tuple[Any, Stored]]:
             selector = fs.FileSelector(root, allow_not_found=True, recursive=True)
             infos = filesystem.get_file_info(selector)
     except (OSError, ValueError) as error:
-        raise InputError(
+        raise ReadError(
             f"{url}: {error}; check the AWS credentials, AWS_REGION and AWS_ENDPOINT_URL"
         ) from None
     for info in sorted(infos, key=lambda info: info.path):
@@ -179,7 +190,7 @@ class _PipeReader(io.BufferedIOBase):
         self._pipe, self._position = pipe, 0
 
     def read(self, size: int | None = -1, /) -> bytes:
-        assert size is not None and size >= 0, "a pipe is read in pieces"
+        assert size is not None and size >= 0, "a pipe is never read whole"
         chunk = self._pipe.read(self._position, size)
         self._position += len(chunk)
         return chunk

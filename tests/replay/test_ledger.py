@@ -11,7 +11,7 @@ from streamgom.errors import StateError
 from streamgom.kafka.topics import start_offsets
 from streamgom.kafka.writer import Message
 from streamgom.model.stamps import Kind, mark_of, stamp
-from streamgom.replay.catalog import Known, Mark
+from streamgom.replay.catalog import Fingerprint, Known
 from streamgom.replay.dispatch import open_dispatch
 from streamgom.replay.epochs import Epoch, Task
 from streamgom.replay.ledger import Ledger, TaskResult, decode
@@ -30,7 +30,9 @@ def epoch(number):
 
 
 def files(numbers):
-    return {n: Known("x" * 1000, (n,), Mark(0, 1, n), False, 2, 0, (2, 0.5)) for n in numbers}
+    return {
+        n: Known("x" * 1000, (n,), Fingerprint(0, 1, n), False, 2, 0, (2, 0.5)) for n in numbers
+    }
 
 
 async def test_of_two_epochs_after_the_same_one_the_first_wins(config):
