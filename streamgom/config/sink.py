@@ -110,6 +110,12 @@ class CassandraSettings(Settings):
 class SinkSettings(Settings):
     to: Strings = Field((), description="Destinations. Each gets every row.")
     choose: Strings = Field((), description="Destinations of which the cost model picks one.")
+    events_to: str | None = Field(
+        None,
+        description="A folder or bucket for every event of a session, labelled with the session's "
+        "id and its position in it.",
+    )
+    events_with: Names = Field((), description="The fields that labelled events keep.")
     open_results: bool = Field(
         False,
         description="Show the service's open results in Cassandra until their final rows replace "
@@ -162,4 +168,6 @@ class SinkSettings(Settings):
     def _check(self) -> Self:
         if self.to and self.choose:
             raise ValueError("set `to` (each gets every row) or `choose` (one does), not both")
+        if self.events_with and not self.events_to:
+            raise ValueError("events_with needs events_to, the folder for labelled events")
         return self

@@ -17,8 +17,12 @@ EXPIRE_SECONDS = 20.0
 _PREFIX = "lease-"
 
 
-def busy(place: object) -> StateError:
-    return StateError(f"{place} is being written by another run; wait until that one ends")
+class LockedError(StateError):
+    """Another run or correction holds a store's lock."""
+
+
+def busy(place: object) -> LockedError:
+    return LockedError(f"{place} is being written by another run; wait until that one ends")
 
 
 class Lease:

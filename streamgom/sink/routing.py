@@ -8,6 +8,9 @@ import pyarrow as pa
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.sink.description import pack, unpack
 
+#: The name of the sink for labelled events, which is in no routing.
+EVENTS = "events_to"
+
 
 @dataclass(frozen=True)
 class Routing:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,12 @@ class Selection:
     after_id: str | None = None
     #: Leaves out results that are still open.
     final_only: bool = False
+    #: Any of many keys, which are read in one pass.
+    keys: frozenset[str] | None = None
+    #: Leaves out results that end before it.
+    ends_from: int = BEFORE_ALL
+    #: Leaves out what runs on files wrote, where the store can tell.
+    without_runs: bool = False
 
     @classmethod
     def of(
@@ -85,6 +91,13 @@ class Selection:
         """Whether rows must come by `start` and `id`. A scan goes in the store's own order."""
         return any(part is not None for part in (self.key, self.host, self.limit, self.after_id))
 
+    @cached_property
+    def key_set(self) -> pa.Array | None:
+        """The selected keys, sorted, or `None` for every key."""
+        if self.key is not None:
+            return strings([self.key] if self.keys is None or self.key in self.keys else [])
+        return None if self.keys is None else strings(sorted(self.keys))
+
     def needed(self, description: Description) -> list[str]:
         """The columns that are shown, filtered on or ordered by."""
         known = description.schema.names
@@ -96,14 +109,17 @@ class Selection:
                 if not (marked := description.columns_for(lookup)):
                     raise ConfigError(f"{description.job} have no {lookup} column; select by key")
                 names.update(marked)
-        names.update(["id"] * self.ordered + ["key"] * (self.key is not None))
+        names.update(["id"] * self.ordered + ["key"] * (self.key_set is not None))
+        names.update(["end"] * (self.ends_from > BEFORE_ALL))
         return [name for name in known if name in names]
 
     def filter(self, rows: pa.RecordBatch, description: Description) -> pa.RecordBatch:
         starts = as_numpy(rows.column("start"))
         tests = [as_arrow((starts >= self.since) & (starts < self.until))]
-        if self.key is not None:
-            tests.append(pc.equal(rows.column("key"), text(self.key)))
+        if self.key_set is not None:
+            tests.append(pc.is_in(rows.column("key"), self.key_set))
+        if self.ends_from > BEFORE_ALL:
+            tests.append(as_arrow(as_numpy(rows.column("end")) >= self.ends_from))
         if self.after_id is not None:
             later = pc.greater(rows.column("id"), text(self.after_id))
             tests.append(pc.or_(as_arrow(starts > self.since), later))
