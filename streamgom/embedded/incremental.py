@@ -14,6 +14,7 @@ import pyarrow as pa
 from streamgom.config import Config
 from streamgom.config.base import micros
 from streamgom.embedded.destinations import open_configured_output
+from streamgom.embedded.merging import HeldMerger
 from streamgom.embedded.new_parts import NewPart
 from streamgom.embedded.runner import Passes, Summary, Watcher
 from streamgom.errors import InputError, StateError
@@ -85,7 +86,7 @@ def run_incremental(
     watcher: Watcher | None = None,
 ) -> Summary:
     """`results` counts the rows written: those that closed in this run, and all open ones."""
-    job = build_job(config.job)
+    job = build_job(config)
     patterns = [source for source in sources if isinstance(source, str | Path)]
     if len(patterns) < len(sources):
         raise InputError("an incremental run has to recognise its input later: give it files")
@@ -129,7 +130,7 @@ class _Run:
         open_rows = concat([merger.close("end") for merger in mergers])
         self.output.keep(stored, open_rows)
 
-        summary = Summary.of(passes.reports, passes.results + len(open_rows))
+        summary = replace(passes.summary(), results=passes.results + len(open_rows))
         unfinished = (
             f"{u.source.stored.name}: the last line is unfinished, and waits" for u in waiting
         )
@@ -148,15 +149,13 @@ class _Run:
         return found
 
     def _merge(self, watermark: int) -> list[Merger]:
-        class Held(Merger):
-            """Leaves later events unmerged, so that the next run can add others among them."""
-
-            def advance(self, until: int) -> pa.RecordBatch:
-                return super().advance(min(until, watermark))
-
         def restore(wanted: int) -> list[Merger]:
             snapshots = self.state.mergers or [{}] * max(wanted, LEAST_MERGERS)
-            return [Held.restore(self.job, each, self.state.watermark) for each in snapshots]
+            mergers = [HeldMerger.restore(self.job, s, self.state.watermark) for s in snapshots]
+            for merger in mergers:
+                assert isinstance(merger, HeldMerger)
+                merger.limit = watermark
+            return mergers
 
         mergers = self.passes.merge(restore)
         for merger in mergers:

@@ -21,6 +21,7 @@ from streamgom.embedded.budget import Budget
 from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.merge.merge import merge
 from streamgom.merge.merger import Merger
+from streamgom.model.events import NEVER
 from streamgom.model.lists import Lists
 from streamgom.model.threads import map_ahead, thread_pool
 
@@ -32,12 +33,23 @@ MOST_REDUCERS = 1024
 _Place = tuple[int, int | None]
 
 
+class HeldMerger(Merger):
+    """Leaves the events from `limit` on unmerged, so that others can yet be added among them."""
+
+    limit = NEVER
+
+    def advance(self, watermark: int) -> pa.RecordBatch:
+        return super().advance(min(watermark, self.limit))
+
+
 @dataclass(frozen=True)
 class Slices:
     """Slice `i` holds the times before `ends[i]`."""
 
     ends: list[int]
     reducers: int
+    #: Whether one time outweighs a slice, so that reducers must not share segments.
+    in_turns: bool = False
 
     def holding(self, time: int) -> int:
         return bisect_right(self.ends, time)
@@ -58,7 +70,7 @@ def plan_slices(handles: Sequence[Handle], budget: Budget) -> Slices:
     # Where times are coarse, one of them may outweigh a slice. Its keys are then taken in turns.
     turns = math.ceil(bytes_at.max() / budget.slice_bytes)
     last = max(handle.last for handle in handles)
-    return Slices([*ends, last + 1], min(reducers * turns, MOST_REDUCERS))
+    return Slices([*ends, last + 1], min(reducers * turns, MOST_REDUCERS), turns > 1)
 
 
 def merge_slices(
@@ -101,7 +113,7 @@ def _place(
 ) -> dict[_Place, list[Handle]]:
     placed: dict[_Place, list[Handle]] = defaultdict(list)
     batches: list[list[Handle]] = []
-    room, in_turns = 0, slices.reducers > budget.threads
+    room, in_turns = 0, slices.in_turns and reducers > budget.threads
     for handle in handles:
         first = slices.holding(handle.first)
         if slices.holding(handle.last) <= first + 1 and not in_turns:

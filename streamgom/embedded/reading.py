@@ -11,7 +11,8 @@ from streamgom.embedded.budget import Budget
 from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.errors import InputError
 from streamgom.model.arrays import as_arrow, as_numpy, strings
-from streamgom.model.job import Job
+from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.lists import Lists
 from streamgom.model.records import Account, Block, InputFile
 from streamgom.model.threads import interleave, map_ahead, thread_pool
 
@@ -28,6 +29,9 @@ class FileReport:
     account: Account = field(default_factory=Account)
     lines: int = 0
     first_reject: str | None = None
+    #: The times of its earliest and its latest event.
+    first: int = NEVER
+    last: int = BEFORE_ALL
 
     def warnings(self) -> list[str]:
         rejected, read = self.account.rejected, self.account.read
@@ -45,11 +49,12 @@ class _BlockReport:
     stored_bytes: int
     rejects: pa.RecordBatch
     handle: Handle | None
+    reach: tuple[int, int]
 
 
 def read_files(
     files: Sequence[InputFile],
-    job: Job,
+    prepare: Callable[[Lists], Lists],
     buffer: SegmentBuffer,
     budget: Budget,
     *,
@@ -57,6 +62,7 @@ def read_files(
     on_rejects: Callable[[pa.RecordBatch], None],
     on_bytes: Callable[[int], None],
 ) -> tuple[list[Handle], list[FileReport]]:
+    """`prepare` gives what is to be kept of each block's segment, on the thread that made it."""
     reports = [FileReport(file) for file in files]
 
     def blocks_of(report: FileReport) -> Iterator[tuple[FileReport, Block]]:
@@ -64,13 +70,16 @@ def read_files(
 
     def process(work: tuple[FileReport, Block]) -> _BlockReport:
         report, block = work
-        decoded, handle = block.decode(), None
+        decoded, handle, reach = block.decode(), None, (NEVER, BEFORE_ALL)
         if len(decoded.events):
-            handle = buffer.put(job.fold(order(group(decoded.events))).compact())
+            segment = order(group(decoded.events))
+            reach = segment.time_range()
+            if len(kept := prepare(segment)):
+                handle = buffer.put(kept.compact())
             decoded.confirm()
         account = Account(len(decoded.events), decoded.filtered, rejected=len(decoded.rejects))
         sizes = decoded.lines, block.stored_bytes
-        return _BlockReport(report, account, *sizes, decoded.rejects, handle)
+        return _BlockReport(report, account, *sizes, decoded.rejects, handle, reach)
 
     handles = []
     # A compressed file has one reader, so several are read at once to keep every core busy.
@@ -87,6 +96,8 @@ def read_files(
                 on_rejects(rejects)
             report.account += done.account
             report.lines += done.lines
+            report.first = min(report.first, done.reach[0])
+            report.last = max(report.last, done.reach[1])
             handles += [done.handle] if done.handle else []
             on_bytes(done.stored_bytes)
     return handles, reports

@@ -9,6 +9,8 @@ from typing import Protocol
 import pyarrow as pa
 
 from streamgom.config import Config
+from streamgom.consumers.group import group
+from streamgom.consumers.order import order
 from streamgom.embedded.budget import Budget
 from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.embedded.merging import merge_slices, plan_slices
@@ -17,7 +19,9 @@ from streamgom.errors import InputError
 from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
+from streamgom.model.events import BEFORE_ALL, DEDUPE, NEVER
 from streamgom.model.job import Job
+from streamgom.model.lists import Lists
 from streamgom.model.records import Account, InputFile
 from streamgom.model.threads import map_ahead, thread_pool
 
@@ -69,14 +73,6 @@ class Summary:
     first_reject: str | None
     rejected_at: tuple[str, ...] = ()
 
-    @classmethod
-    def of(cls, reports: Sequence[FileReport], results: int) -> "Summary":
-        total = sum((report.account for report in reports), Account())
-        warnings = tuple(warning for report in reports for warning in report.warnings())
-        counts = total.read, total.events, total.filtered, total.late, total.rejected
-        first_reject = next(filter(None, (report.first_reject for report in reports)), None)
-        return cls(*counts, results, warnings, first_reject)
-
 
 def run(
     config: Config,
@@ -85,9 +81,10 @@ def run(
     *,
     overwrite: bool = False,
     watcher: Watcher | None = None,
+    job: Job | None = None,
 ) -> Summary:
     """Write the results to `output`, or else to the config's destinations."""
-    job, watcher = build_job(config.job), watcher or Watcher()
+    job, watcher = job or build_job(config), watcher or Watcher()
     files = open_files(sources, config.input, job.fields)
     if output is not None:
         return run_job(job, files, output, config, watcher)
@@ -119,17 +116,28 @@ def run_job(
             passes.write(rows)
     # The buffer has left holes that are too small for the buffers of the last files.
     pa.default_memory_pool().release_unused()
-    return Summary.of(passes.reports, passes.results)
+    return passes.summary(sum(merger.duplicates for merger in mergers))
 
 
 class Passes:
     """The two passes of one run: `read`, as often as needed, and then `merge`."""
 
-    def __init__(self, job: Job, output: ResultWriter, config: Config, watcher: Watcher) -> None:
+    def __init__(
+        self,
+        job: Job,
+        output: ResultWriter,
+        config: Config,
+        watcher: Watcher,
+        before_fold: Callable[[Lists], Lists] | None = None,
+        fold: bool = True,
+    ) -> None:
+        """`before_fold` gives what is to be merged of each block's segment, on any thread."""
         self.budget = Budget.of(config.run)
         self.reports: list[FileReport] = []
         self.results = 0
         self._job, self._output, self._watcher = job, output, watcher
+        self._before_fold, self._folding = before_fold, fold
+        self.review = job.review()
         self._strict = config.input.strict
         self._buffer = SegmentBuffer(self.budget.buffer_bytes, config.run.spill)
         self._handles: list[Handle] = []
@@ -137,7 +145,7 @@ class Passes:
     def read(self, files: Sequence[InputFile]) -> list[FileReport]:
         handles, reports = read_files(
             files,
-            self._job,
+            self._prepare,
             self._buffer,
             self.budget,
             strict=self._strict,
@@ -147,6 +155,15 @@ class Passes:
         self._handles += handles
         self.reports += reports
         return reports
+
+    def fold(self, segment: Lists) -> Lists:
+        """Duplicates are found among single events, so a segment that may have any stays whole."""
+        folds = self._folding and len(segment) and DEDUPE not in segment.rows.schema.names
+        return self._job.fold(segment) if folds else segment
+
+    def _prepare(self, segment: Lists) -> Lists:
+        self.review.see(segment)
+        return self.fold(self._before_fold(segment) if self._before_fold else segment)
 
     def refuse_unreadable(self) -> None:
         total = sum((report.account for report in self.reports), Account())
@@ -159,9 +176,9 @@ class Passes:
 
     def merge(self, make_mergers: Callable[[int], list[Merger]]) -> list[Merger]:
         """`make_mergers` is told how many would suit. They are given back still open."""
+        self._add_seeds()
         slices = plan_slices(self._handles, self.budget)
         mergers = make_mergers(slices.reducers)
-        slices = replace(slices, reducers=len(mergers))
 
         def on_slice() -> None:
             self._watcher.merged(1 / len(slices.ends))
@@ -171,6 +188,29 @@ class Passes:
         ):
             self.write(rows)
         return mergers
+
+    def _add_seeds(self) -> None:
+        first = min((report.first for report in self.reports), default=NEVER)
+        last = max((report.last for report in self.reports), default=BEFORE_ALL)
+        if first <= last and (seeds := self._job.seeds(first, last)):
+            segment = order(group(seeds))
+            if len(segment := self._before_fold(segment) if self._before_fold else segment):
+                self._handles.append(self._buffer.put(segment.compact()))
+
+    def summary(self, duplicates: int = 0) -> Summary:
+        """The mergers' `duplicates` count as filtered."""
+        total = sum((report.account for report in self.reports), Account())
+        warnings = [warning for report in self.reports for warning in report.warnings()]
+        return Summary(
+            total.read,
+            total.events - duplicates,
+            total.filtered + duplicates,
+            total.late,
+            total.rejected,
+            self.results,
+            (*warnings, *self.review.warnings()),
+            next(filter(None, (report.first_reject for report in self.reports)), None),
+        )
 
     def write(self, rows: pa.RecordBatch) -> None:
         if len(rows):

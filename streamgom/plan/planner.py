@@ -38,7 +38,7 @@ def make_plan(
     """`rate` is the events a second at the peak, to which the samples are scaled."""
     if rate is not None and not 0 < rate <= MOST_RATE:
         raise ConfigError(f"--rate is {rate:g}; give events a second, from above 0 to a billion")
-    job = build_job(config.job)
+    job = build_job(config)
     description = Description.of(job, config.input)
     check_workload(config, description.schema.names)
     if not candidates(config) and calibrate:

@@ -74,7 +74,8 @@ class Dispatch:
         if ledger.epoch and not any((await end_offsets(self.admin, settings, partitions)).values()):
             raise StateError(
                 f"{self.topics.ledger} lists replayed files, but {self.topics.input} never had a "
-                "record. Delete the ledger's topic too, or start under a new `name`"
+                f"record. Delete {self.topics.ledger} and {self.topics.tasks} too, so that the "
+                "files are sent again"
             )
         commits = await read_commits(self.admin, settings, self.topics.consumer_group, partitions)
         clocks = [Progress.from_commit(c.offset, c.metadata).clock for c in commits.values()]
@@ -184,7 +185,7 @@ class Dispatch:
 @asynccontextmanager
 async def open_dispatch(config: Config) -> AsyncIterator[Dispatch]:
     settings, topics = config.kafka, Topics.of(config)
-    opener = Opener(config.input, build_job(config.job).fields)
+    opener = Opener(config.input, build_job(config).fields)
     async with open_admin(settings) as admin:
         await ensure_topic(admin, settings, topics.input, settings.partitions)
         await ensure_topic(admin, settings, topics.ledger, 1, CONFIGS)

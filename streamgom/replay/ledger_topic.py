@@ -11,6 +11,7 @@ from streamgom.kafka.fetch import DeletedError, read_until
 from streamgom.kafka.topics import delete_below, end_offsets, start_offsets
 from streamgom.kafka.types import Admin, Consumer, ConsumerRecord, TopicPartition
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
+from streamgom.model.advice import rebuild_command
 from streamgom.model.parts import cut_into_parts
 from streamgom.replay.catalog import Known
 from streamgom.replay.epochs import Epoch
@@ -92,7 +93,9 @@ class LedgerTopic:
         if self._start and self._ledger.epoch is None:
             raise StateError(
                 f"the beginning of {partition.topic} was deleted, so it is not known which files "
-                "were replayed. Keep its retention unlimited, and start under a new `name`"
+                "were replayed. Stop the service, delete that topic and the tasks topic, and run "
+                f"{rebuild_command(files=['FILES'])} with the watched files. Then move those "
+                "files away, and keep the new ledger's retention unlimited"
             )
         return self._ledger
 

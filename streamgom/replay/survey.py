@@ -11,6 +11,7 @@ from streamgom.config import Config
 from streamgom.config.base import core_count, micros
 from streamgom.consumers.clock import WINDOW
 from streamgom.errors import InputError, StateError, StreamgomError
+from streamgom.model.advice import rebuild_command
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import BEFORE_ALL, TIME, Int64s
 from streamgom.model.records import Block
@@ -117,10 +118,13 @@ class Survey:
         return blocks
 
     def _too_old(self, name: str, time: int) -> StateError:
+        rebuild = rebuild_command(self.config, time, self.floor, [name])
+        setting = "repair.within" if self.config.repair.within else "input.lateness"
         return StateError(
-            f"{name} has an event at {show_time(time)}, but the pipeline's clock takes nothing "
-            f"before {show_time(self.floor)}. Backfill the same sink with `streamgom run CONFIG "
-            f"{name}`. If files come this much out of step, raise input.lateness"
+            f"{name} has an event at {show_time(time)}, but the pipeline takes nothing before "
+            f"{show_time(self.floor)}. Take it in with {rebuild}; where the sink has no results "
+            f"for those times, `streamgom run` does too. If files come this much out of step, "
+            f"raise {setting}"
         )
 
 
