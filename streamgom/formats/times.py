@@ -1,6 +1,12 @@
 """Time formats as rules for the scanner, and the zone of times that name none."""
 
 import re
+from collections import defaultdict
+from dataclasses import replace
+from datetime import datetime
+from functools import cache
+from itertools import product
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +50,28 @@ _NAMED = {
 _SHORTHANDS = {"%T": "%H:%M:%S", "%F": "%Y-%m-%d"}
 
 
-def time_rule(time_format: str | None) -> TimeRule:
+def time_rule(time_format: str | None, timezone: str | None = None) -> TimeRule:
+    """A time may end in one of the abbreviations that `timezone` goes by."""
+    return replace(_rule_of(time_format), zones=_abbreviations(timezone) if timezone else ())
+
+
+@cache
+def _abbreviations(timezone: str) -> tuple[tuple[str, str], ...]:
+    """Each with its offset, or with none if it has stood for several and only the date can tell."""
+    if timezone[0] in "+-":
+        return ()
+    zone, offsets = ZoneInfo(timezone), defaultdict(set)
+    for year, month in product(range(1970, 2038), (1, 7)):
+        moment = datetime(year, month, 1, tzinfo=zone)
+        offsets[moment.tzname() or ""].add(f"UTC{moment:%z}")
+    return tuple(
+        (name, min(seen) if len(seen) == 1 else "")
+        for name, seen in offsets.items()
+        if name.isalpha()
+    )
+
+
+def _rule_of(time_format: str | None) -> TimeRule:
     if time_format in _NAMED:
         return _NAMED[time_format]
     pattern = re.sub(
@@ -62,7 +89,7 @@ def read_time(text: str, time_format: str | None, timezone: str | None) -> int |
     cells = {0: strings([text]).view(pa.binary())}
     # 20260105 is a date rather than a second in 1970.
     usual = "iso" if re.fullmatch(r"(19|20)\d{6}", text) else None
-    for rule in map(time_rule, (time_format or usual, usual)):
+    for rule in (time_rule(time_format or usual, timezone), time_rule(usual, timezone)):
         scanner = Scanner(Program(outputs, rule, joins_time=False, decimal_mark=".", trusted=b""))
         (times,), outcomes, _, zoned = scanner.read_cells(cells, 1)
         if outcomes[0] == Outcome.EVENT:

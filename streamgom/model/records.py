@@ -1,12 +1,13 @@
 """Records before and after decoding, and the account of what became of them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import pyarrow as pa
 
 from streamgom.model.events import Int64s
+from streamgom.model.field_counts import FieldCounts
 
 #: Rejected records. `line` counts from 0 at the start of the block.
 REJECTS = pa.schema(
@@ -17,6 +18,9 @@ REJECTS = pa.schema(
         ("record", pa.binary()),
     ]
 )
+#: Columns that a decoder adds on request, where some record was a batch. `int64`: an item's number
+#: in its batch, from 1, or 0 for any other record. `binary`: the item, or that other record.
+ITEM, ITEM_TEXT = "#item", "#item_text"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def fingerprint(self, row: int) -> memoryview | bytes:
+        """The bytes by which a record is recognised, the same in every release."""
+        return memoryview(self.data)[self.starts[row] : self.ends[row]]
 
 
 def nothing_to_confirm() -> None:
@@ -46,6 +54,12 @@ class Decoded:
     lines: int
     #: Call it once the text behind views has been copied. It raises if their file has lost it.
     confirm: Callable[[], None] = nothing_to_confirm
+    counts: FieldCounts = field(default_factory=FieldCounts)
+    #: Events that stand for no record read as an event, such as a rejected line's place in its
+    #: account. They go to the job, and count nowhere.
+    markers: pa.RecordBatch | None = field(default=None, compare=False)
+    #: How many of `filtered` were left out for each reason, where the decoder tells.
+    filtered_by: Mapping[str, int] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -67,7 +81,10 @@ class Account:
 
 class Decoder(Protocol):
     def decode(self, records: Records, source: int) -> Decoded:
-        """Each record alone decides its outcome. Events keep the records' order. Thread-safe."""
+        """Each record alone decides its outcome. Events keep the records' order. Thread-safe.
+
+        A record that is a batch has an outcome for each item, all at the record's position.
+        """
 
 
 class Block(Protocol):

@@ -75,6 +75,8 @@ class TimeRule:
     epoch: Epoch
     patterns: tuple[str, ...] = ()
     iso: bool = False
+    #: Abbreviations of a zone, and what to read in the place of each.
+    zones: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class OutputColumn:
     addresses: int = 0
     required: bool = False
     nullable: bool = True
+    #: For a whole number: `-` is 0, as in the size of a response with no body.
+    dash_is_zero: bool = False
 
 
 @dataclass(frozen=True)
