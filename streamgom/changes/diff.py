@@ -10,6 +10,7 @@ from streamgom.changes.stretches import LISTED, Stretches
 from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, valid_mask
 from streamgom.model.events import BEFORE_ALL, NEVER, Int64s, Mask
 from streamgom.sink import payload
+from streamgom.sink.corrector import IDENTITY
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def compare(
     )
     old, new = old[goes], new[~stays]
     return Diff(
-        stored.select(["id", "key", "start"]).take(as_arrow(old)),
+        stored.select(IDENTITY.names).take(as_arrow(old)),
         stretches.starts[stretches.of_stored[old]],
         made.take(as_arrow(new)),
         stretches.starts[stretches.of_made[new]],

@@ -1,0 +1,105 @@
+"""One correction: compare what was recomputed with each store, and replace what differs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import pyarrow as pa
+
+from streamgom.changes.diff import Outcome, Scope, compare
+from streamgom.changes.owed import Topics
+from streamgom.changes.recomputed import Recomputed, key_shares
+from streamgom.changes.shares import Shares, turns
+from streamgom.changes.stretches import pause_of
+from streamgom.model.arrays import null_batch
+from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.sink.corrector import Corrector
+from streamgom.sink.selection import Selection
+
+#: Changes are applied in order of time, so that a file is rewritten about once.
+_HOUR = 3_600_000_000
+#: While changes are applied, little else is in memory.
+_BUDGETS_IN_A_PIECE = 4
+
+Filter = Callable[[pa.RecordBatch], pa.RecordBatch]
+
+
+def correct(
+    correctors: Sequence[Corrector],
+    made: Recomputed,
+    scope: Scope,
+    *,
+    dry_run: bool = False,
+    considered: Filter = lambda rows: rows,
+) -> Outcome:
+    """The counts are those of the store that was furthest from right.
+
+    Stores are compared one by one, as a crash may have left them unlike each other. Stored rows
+    that `considered` leaves out stay as they are.
+    """
+    topics = Topics(correctors, made.job.schema)
+    if not dry_run:
+        topics.catch_up()
+    outcomes, of_events = list[Outcome](), list[Outcome]()
+    for corrector in correctors:
+        if corrector.readable or corrector is topics.leader:
+            replace = topics.replace if corrector is topics.leader else corrector.replace
+            outcome = _correct(corrector, made, scope, considered, None if dry_run else replace)
+            (of_events if corrector.holds_events else outcomes).append(outcome)
+    furthest = max(outcomes or [Outcome()], key=lambda outcome: outcome.touched)
+    others = [each for each in outcomes + of_events if each is not furthest]
+    return sum((each.only_left() for each in others), furthest)
+
+
+@contextmanager
+def stored_rows(
+    corrector: Corrector, made: Recomputed, selection: Selection, considered: Filter | None = None
+) -> Iterator[Shares]:
+    with closing(made.new_shares()) as stored:
+        for found in corrector.read(selection) if corrector.readable else ():
+            rows = considered(found) if considered else found
+            stored.add(rows, key_shares(rows))
+        yield stored
+
+
+def _correct(
+    corrector: Corrector,
+    made: Recomputed,
+    scope: Scope,
+    considered: Filter,
+    replace: Callable[[pa.Table, pa.Table], None] | None,
+) -> Outcome:
+    job, outcome = made.job, Outcome()
+    if (selection := _near(made, scope)) is None:
+        return outcome
+    schema = job.event_schema if corrector.holds_events else job.schema
+    rows, nothing = made.events if corrector.holds_events else made.results, null_batch(schema)
+    with closing(made.new_shares()) as removed, closing(made.new_shares()) as added:
+        with stored_rows(corrector, made, selection, considered) as stored:
+            for keys in turns(made.budget, stored.sizes, rows.sizes, made.spans.sizes):
+                old, new = stored.take(keys) or nothing, rows.take(keys) or nothing
+                diff = compare(old, new, made.spans_in(keys), scope, pause_of(job))
+                outcome += diff.outcome
+                if replace:
+                    removed.add(diff.removed, diff.removed_stretches // _HOUR)
+                    added.add(diff.added, diff.added_stretches // _HOUR)
+        for hours in turns(_BUDGETS_IN_A_PIECE * made.budget, removed.sizes, added.sizes):
+            assert replace
+            replace(*(pa.table(part.take(hours) or nothing) for part in (removed, added)))
+    return outcome
+
+
+def _near(made: Recomputed, scope: Scope) -> Selection | None:
+    """The stored rows that the input could bear on, and those that it should have."""
+    (first, last), pause = made.reach, pause_of(made.job)
+    since, until = max(BEFORE_ALL, first - pause), min(NEVER, last + pause + 1)
+    if scope.keys is None:
+        since, until = min(since, scope.since), max(until, scope.until)
+    elif first > last:
+        return None
+    return Selection(
+        keys=None if scope.keys is None else frozenset(scope.keys.to_pylist()),
+        since=since if since >= scope.whole_since else BEFORE_ALL,
+        until=until,
+        ends_from=since,
+        final_only=not scope.open_too,
+    )
