@@ -8,10 +8,11 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,11 @@ EVENT_SECONDS = 900
 GRACE_SECONDS = 10
 #: Longer than one attempt and the pause after it.
 _BETWEEN_ATTEMPTS_SECONDS = 60
+_MOST_OF_A_KIND = 4
 
 
 class Kind(StrEnum):
-    """The values are released, as a metric's label. docs/operations.md explains each."""
+    """The gravest first. The values are released, as a metric's label."""
 
     STOPPED = "stopped"
     TOPIC_LOST = "topic_lost"
@@ -61,6 +63,13 @@ class Problem:
     message: str
 
 
+def first_few(problems: Iterable[Problem]) -> list[Problem]:
+    """The gravest first, with no repeats. A fault of all partitions is told of a few."""
+    distinct = list(dict.fromkeys(problems))
+    by_kind = ([each for each in distinct if each.kind == kind] for kind in Kind)
+    return [problem for same in by_kind for problem in same[:_MOST_OF_A_KIND]]
+
+
 @dataclass
 class _Entry:
     problem: Problem
@@ -74,6 +83,7 @@ class Problems:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._entries: dict[tuple[Kind, object], _Entry] = {}
+        self._found: dict[object, set[tuple[Kind, Any]]] = {}
         self._lock = threading.Lock()
 
     def report(
@@ -93,6 +103,17 @@ class Problems:
     def resolve(self, kind: Kind, about: object = None) -> None:
         with self._lock:
             self._entries.pop((kind, about), None)
+
+    def replace(self, about: object, problems: Sequence[Problem], seconds: float) -> None:
+        """These are now all that `about` has found."""
+        keys = set()
+        for number, problem in enumerate(problems):
+            rank = sum(each.kind == problem.kind for each in problems[:number])
+            self.report(problem.kind, problem.message, (about, rank), seconds)
+            keys.add((problem.kind, (about, rank)))
+        for key in self._found.get(about, set()) - keys:
+            self.resolve(*key)
+        self._found[about] = keys
 
     def standing(self) -> list[Problem]:
         with self._lock:

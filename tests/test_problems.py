@@ -43,3 +43,10 @@ def test_a_retried_failure_is_a_problem_only_while_it_goes_on(clock):
         failed(UnavailableError("still down"))
         assert problems.standing() == [Problem(Kind.UNAVAILABLE, "still down")]
     assert problems.standing() == []
+
+
+def test_a_look_replaces_what_the_last_one_found_and_logs_only_what_is_new(clock, caplog):
+    problems, stalled = Problems(clock), Problem(Kind.STALLED, "stalled")
+    problems.replace("look", [stalled, Problem(Kind.SET_ASIDE, "late")], 60)
+    problems.replace("look", [stalled], 60)
+    assert (problems.standing(), caplog.messages) == ([stalled], ["stalled", "late"])

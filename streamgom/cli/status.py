@@ -2,25 +2,28 @@
 
 from typing import Annotated
 
+import typer
+
 from streamgom.cli.options import ConfigFile, switch
 
 
 def status(
     config: ConfigFile,
     json: Annotated[bool, switch("--json", "Print one JSON object.")] = False,
+    check: Annotated[bool, switch("--check", "Exit with 1 if anything is wrong.")] = False,
 ) -> None:
-    """Show a pipeline's lag and what holds it back.
+    """Say whether a pipeline is well, and if not, why and what to do.
 
-    It also shows open keys, hot keys, and what became of every record. It asks only Kafka, so it
-    works from anywhere, and when no worker is running.
+    It also shows the lag, the watermark, hot keys, and what became of every record. It asks only
+    Kafka, so it works from anywhere, and when no worker is running.
 
     \b
     Examples:
       streamgom status web.toml
-      streamgom status web.toml --json
+      streamgom status web.toml --check --json
     """
     from streamgom.config import load_config
-    from streamgom.service.status import read_status
+    from streamgom.service.inspection import read_status
     from streamgom.service.status_text import print_status
 
     found = read_status(load_config(config))
@@ -28,3 +31,5 @@ def status(
         print(found.to_json())
     else:
         print_status(found)
+    if check and found.problems:
+        raise typer.Exit(1)

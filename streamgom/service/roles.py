@@ -25,6 +25,7 @@ from streamgom.service.health import Health, listening
 from streamgom.service.kafka_group_client import KafkaGroupClient, open_group_client
 from streamgom.service.logs import configure_logs
 from streamgom.service.metrics import ReplayMetrics
+from streamgom.service.monitor import Monitor
 from streamgom.service.pipeline import Pipeline, start_pipeline
 from streamgom.service.reducer import ReducerWorker
 from streamgom.service.worker import Context, Stopped
@@ -111,6 +112,8 @@ async def _serve(config: Config, roles: list[str], health: Health) -> None:
         pools = {role: stack.enter_context(_pool_for(role, roles, config)) for role in roles}
         contexts = {r: Context(config, job, stop, health.watch(r), pools[r]) for r in roles}
         tasks = [asyncio.create_task(_play(role, contexts[role]), name=role) for role in roles]
+        monitor = Monitor(config, roles)
+        watching = asyncio.create_task(monitor.run())
         log.info("started", extra={"roles": roles})
         await stop.wait()
 
@@ -121,8 +124,13 @@ async def _serve(config: Config, roles: list[str], health: Health) -> None:
         for task in unfinished:
             log.warning("cut off before its work was saved", extra={"as": task.get_name()})
             task.cancel()
+        watching.cancel()
+        await asyncio.wait([watching])
         for task in finished:
-            task.result()
+            if error := task.exception():
+                await monitor.leave(task.get_name(), error)
+                raise error
+        await monitor.leave()
     log.info("stopped")
 
 

@@ -1,9 +1,9 @@
 """How a pipeline stands, put together from its two groups' commits."""
 
-import asyncio
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 
 import orjson
@@ -11,16 +11,15 @@ import orjson
 from streamgom.config import Config
 from streamgom.config.base import format_duration, micros
 from streamgom.consumers.progress import Progress
-from streamgom.errors import StateError
-from streamgom.kafka.clients import open_admin
-from streamgom.kafka.groups import Commit, member_count, read_commits
-from streamgom.kafka.topics import Topics, end_offsets, partitions_of
-from streamgom.kafka.types import Admin
+from streamgom.kafka.groups import Commit
+from streamgom.kafka.topics import Topics
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.events import EARLIEST
 from streamgom.model.records import Account
 from streamgom.model.times import as_datetime
-from streamgom.service.pipeline import Pipeline, read_pipeline
+from streamgom.problems import Kind, Problem, first_few
+from streamgom.service.diagnosis import Holdback, Snapshot, diagnose, holdback
+from streamgom.service.pipeline import Pipeline
 
 #: The share of recent events from which a key is hot.
 HOT_SHARE = 0.05
@@ -47,17 +46,15 @@ class ReducerStatus:
     results: int = 0
     #: Results that wait for a file to fill or to age.
     unpublished: int = 0
-
-
-@dataclass(frozen=True)
-class Holdback:
-    #: `None` where the cause is not one partition.
-    partition: int | None
-    reason: str
+    #: The next offset of its shuffle partition.
+    position: int = 0
 
 
 @dataclass(frozen=True)
 class Status:
+    #: "ok", or the severity of the first problem.
+    verdict: str
+    problems: list[Problem]
     name: str
     #: Processes in the group of each role.
     workers: dict[str, int]
@@ -65,6 +62,7 @@ class Status:
     lag: int
     #: Results are final up to here.
     watermark: datetime | None
+    watermark_age_seconds: int | None
     held_back_by: Holdback | None
     open_keys: int
     results: int
@@ -90,70 +88,69 @@ class Group:
     ends: list[int]
 
 
-def read_status(config: Config) -> Status:
-    return asyncio.run(fetch_status(config))
-
-
-async def fetch_status(config: Config) -> Status:
-    topics = Topics.of(config)
-    async with open_admin(config.kafka) as admin:
-        if (pipeline := await read_pipeline(admin, config)) is None:
-            raise StateError(
-                f"no pipeline named {config.name} has run on these brokers; "
-                "`streamgom serve` starts it"
-            )
-        # Consumers first: if they are caught up, the shuffle's ends include all that they sent.
-        consumers = await _group(admin, config, topics.consumer_group, topics.input)
-        reducers = await _group(admin, config, topics.reducer_group, topics.shuffle)
-    return summarize(config, pipeline, consumers, reducers)
-
-
-async def _group(admin: Admin, config: Config, group: str, topic: str) -> Group:
-    partitions = await partitions_of(admin, config.kafka, topic)
-    commits = await read_commits(admin, config.kafka, group, partitions)
-    ends = await end_offsets(admin, config.kafka, partitions)
-    return Group(
-        await member_count(admin, config.kafka, group),
-        {partition.partition: commit for partition, commit in commits.items()},
-        [ends[partition] for partition in partitions],
-    )
-
-
-def summarize(config: Config, pipeline: Pipeline, consumers: Group, reducers: Group) -> Status:
+def summarize(
+    config: Config,
+    pipeline: Pipeline,
+    consumers: Group,
+    reducers: Group,
+    found: Sequence[Problem] = (),
+    now: int | None = None,
+) -> Status:
+    """`found` are the problems that commits do not show. `now` is in microseconds."""
     lateness = micros(config.input.lateness)
-    progress = [pipeline.progress(n, consumers.commits.get(n)) for n in range(len(consumers.ends))]
-    progresses = {n: ReducerProgress.from_metadata(c.metadata) for n, c in reducers.commits.items()}
-    partitions = [_partition(n, progress[n], end, lateness) for n, end in enumerate(consumers.ends)]
-    shards = [_reducer(n, progresses.get(n), end) for n, end in enumerate(reducers.ends)]
-
-    behind_watermark = sum(progress.late for progress in progresses.values())
-    account = sum(
-        (each.account for each in progress), Account(-behind_watermark, 0, behind_watermark)
-    )
-    delays = [each.clock.worst_delay for each in progress]
-    delays += [each.worst_delay + lateness for each in progresses.values() if each.late]
-    needed = timedelta(seconds=math.ceil(max(delays, default=0) / 1e6))
-    last = min(
-        progresses.values(),
-        key=lambda progress: progress.watermark,
-        default=None,
-    )
+    inputs = [pipeline.progress(n, consumers.commits.get(n)) for n in range(len(consumers.ends))]
+    merges = {n: ReducerProgress.from_metadata(c.metadata) for n, c in reducers.commits.items()}
+    partitions = [_partition(n, inputs[n], end, lateness) for n, end in enumerate(consumers.ends)]
+    shards = [_reducer(n, merges.get(n), end) for n, end in enumerate(reducers.ends)]
     workers = {"consumer": consumers.members, "reducer": reducers.members}
+    lags = [each.lag for each in partitions]
+    snapshot = Snapshot(config, workers, inputs, lags, merges, [each.lag for each in shards], now)
+
+    account = _account(snapshot)
+    last = snapshot.last_reducer
+    watermark = last.watermark if last and last.watermark >= EARLIEST else None
+    problems = _problems(list(diagnose(snapshot)), found)
     return Status(
+        verdict=problems[0].kind.severity if problems else "ok",
+        problems=problems,
         name=config.name,
         workers=workers,
-        lag=sum(partition.lag for partition in partitions),
-        watermark=_time(last.watermark) if last else None,
-        held_back_by=_holdback(config, workers, last, partitions, shards),
+        lag=sum(lags),
+        watermark=None if watermark is None else as_datetime(watermark),
+        watermark_age_seconds=None
+        if watermark is None or now is None
+        else (now - watermark) // 10**6,
+        held_back_by=holdback(snapshot),
         open_keys=sum(shard.open_keys for shard in shards),
         results=sum(shard.results for shard in shards),
-        account={"read": account.read, **vars(account)},
-        lateness_needed=format_duration(needed) if account.late else None,
-        hot_keys=_hot_keys(progress),
+        account={"read": account.read, **asdict(account)},
+        lateness_needed=_lateness_needed(snapshot) if account.late else None,
+        hot_keys=_hot_keys(inputs),
         dead_letters=Topics.of(config).dead_letters,
         partitions=partitions,
         reducers=shards,
     )
+
+
+def _problems(derived: list[Problem], found: Sequence[Problem]) -> list[Problem]:
+    """A worker's word is left out where it only repeats what Kafka shows."""
+    kinds = {problem.kind for problem in derived}
+    rest = [problem for problem in found if problem.kind not in kinds]
+    if any(problem.kind == Kind.TOPIC_LOST for problem in rest):
+        rest = [problem for problem in rest if problem.kind != Kind.STOPPED]
+    return first_few(derived + rest)
+
+
+def _account(snapshot: Snapshot) -> Account:
+    late = sum(each.late for each in snapshot.reducers.values())
+    return sum((each.account for each in snapshot.partitions), Account(-late, 0, late))
+
+
+def _lateness_needed(snapshot: Snapshot) -> str | None:
+    lateness = micros(snapshot.config.input.lateness)
+    delays = [each.clock.worst_delay for each in snapshot.partitions]
+    delays += [each.worst_delay + lateness for each in snapshot.reducers.values() if each.late]
+    return format_duration(timedelta(seconds=math.ceil(max(delays, default=0) / 1e6)))
 
 
 def _partition(number: int, progress: Progress, end: int, lateness: int) -> PartitionStatus:
@@ -175,40 +172,8 @@ def _reducer(number: int, progress: ReducerProgress | None, end: int) -> Reducer
         progress.pending_events,
         progress.results,
         progress.unpublished,
+        progress.position,
     )
-
-
-def _holdback(
-    config: Config,
-    workers: dict[str, int],
-    last: ReducerProgress | None,
-    partitions: list[PartitionStatus],
-    shards: list[ReducerStatus],
-) -> Holdback | None:
-    """`last` is the reducer with the earliest watermark."""
-    if not workers["reducer"] or last is None:
-        return Holdback(None, "no reducer is running")
-    # Between two of its commits, a reducer that keeps up is sent a few records a partition.
-    behind = max(shards, key=lambda shard: shard.lag)
-    if behind.lag > 16 * len(partitions):
-        reason = f"reducer {behind.reducer} is {behind.lag:,} segments behind: it or a sink is slow"
-        return Holdback(None, reason)
-    if not workers["consumer"]:
-        return Holdback(last.slowest, "no consumer is running")
-    if last.slowest is None or last.slowest >= len(partitions):
-        return None
-    slowest, idle = partitions[last.slowest], format_duration(config.input.idle)
-    if slowest.lag:
-        reason = f"it has {slowest.lag:,} records that are not read yet, or an open transaction"
-    elif last.activity == "replay":
-        reason = "a replay has more to write to it; if that replay was stopped, run it again"
-    elif last.activity == "waking":
-        reason = f"traffic is back after all were idle, and it has {idle} to bring its own"
-    elif slowest.clock is None:
-        reason = f"it has fewer than 8 events, and so no clock; it is idle after {idle} of silence"
-    else:
-        reason = f"it has the earliest clock; it is caught up, and is idle after {idle} of silence"
-    return Holdback(last.slowest, reason)
 
 
 def _hot_keys(progress: list[Progress]) -> dict[str, float]:

@@ -18,8 +18,8 @@ from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import Topics, delete_topic, end_offsets, ensure_topic, partitions_of
 from streamgom.model.stamps import HEADER, Kind, stamp
 from streamgom.queries.reading import read
+from streamgom.service.inspection import read_status
 from streamgom.service.pipeline import start_pipeline
-from streamgom.service.status import read_status
 from tests.servers.commands import run_streamgom, streamgom_process, write_config
 from tests.servers.waiting import wait_until
 

@@ -6,8 +6,10 @@ import resource
 import pyarrow as pa
 import pytest
 
+from tests.servers.process import free_port
 from tests.service import chaos
 from tests.service.deployment import Differences, event, parquet_rows, stored_rows
+from tests.service.test_diagnosis import firing, logged
 
 
 @pytest.mark.timeout(900)
@@ -98,14 +100,18 @@ def test_t2_s4_t11_idle_closes_survive_a_kill_before_any_checkpoint(deployment, 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux has prlimit")
 def test_a_disk_that_takes_no_more_holds_results_back_until_it_does(deployment):
-    worker = deployment.serve()
+    worker = deployment.serve("--listen", port := free_port())
     deployment.until(lambda status: status.workers["reducer"], "the reducer")
     _, unlimited = resource.prlimit(worker.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (30_000, unlimited))
     deployment.ship([event(f"visitor-{n}", 100) for n in range(5000)])
     deployment.end()
     worker.wait_until(lambda: worker.log.count("retry_in_seconds") >= 4, "retries")
+    [problem] = deployment.until(lambda status: status.verdict == "critical", "a verdict").problems
+    assert problem.kind == "unavailable" and str(deployment.out) in problem.message
+    assert firing(port) == logged(worker).keys() == {"unavailable"}
     assert deployment.sessions() == []
     resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     deployment.settle()
+    deployment.until(lambda status: status.verdict == "ok", "the problem to end")
     assert deployment.sessions() == sorted((f"visitor-{n}", 1, "gap") for n in range(5000))

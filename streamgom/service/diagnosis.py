@@ -1,0 +1,110 @@
+"""What holds a pipeline back and what is wrong with it, as far as one look at Kafka can tell."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from streamgom.config import Config
+from streamgom.config.base import format_duration
+from streamgom.consumers.progress import Progress
+from streamgom.kafka.topics import MIN_INSYNC
+from streamgom.merge.reducer.progress import ReducerProgress
+from streamgom.model.events import EARLIEST
+from streamgom.problems import Kind, Problem
+
+#: Between two of its commits, a reducer that keeps up is sent a few records a partition.
+_USUAL_SEGMENTS = 16
+
+
+@dataclass(frozen=True)
+class Holdback:
+    #: `None` where the cause is not one partition.
+    partition: int | None
+    reason: str
+    #: Some partition always has the earliest clock. That is no news while it keeps up.
+    usual: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Both groups' commits at one moment."""
+
+    config: Config
+    #: Processes in the group of each role.
+    workers: dict[str, int]
+    partitions: list[Progress]
+    input_lags: list[int]
+    #: Of the reducers that have committed.
+    reducers: dict[int, ReducerProgress]
+    shuffle_lags: list[int]
+    #: The wall clock, in microseconds.
+    now: int | None
+
+    @property
+    def last_reducer(self) -> ReducerProgress | None:
+        """The one with the earliest watermark."""
+        return min(self.reducers.values(), key=lambda each: each.watermark, default=None)
+
+    @property
+    def slowest(self) -> int | None:
+        """The input partition that the watermark waits for."""
+        number = last.slowest if (last := self.last_reducer) else None
+        return number if number is not None and number < len(self.partitions) else None
+
+
+def holdback(snapshot: Snapshot) -> Holdback | None:
+    last, number = snapshot.last_reducer, snapshot.slowest
+    if not snapshot.workers["reducer"] or last is None:
+        return Holdback(None, "no reducer is running")
+    if (lag := max(snapshot.shuffle_lags)) > _USUAL_SEGMENTS * len(snapshot.partitions):
+        reducer = snapshot.shuffle_lags.index(lag)
+        reason = f"reducer {reducer} is {lag:,} segments behind: it or a sink is slow"
+        return Holdback(None, reason)
+    if not snapshot.workers["consumer"]:
+        return Holdback(number, "no consumer is running")
+    if number is None:
+        return None
+    progress, lag = snapshot.partitions[number], snapshot.input_lags[number]
+    idle = format_duration(snapshot.config.input.idle)
+    if lag:
+        reason = f"it has {lag:,} records that are not read yet, or an open transaction"
+    elif last.activity == "replay":
+        reason = "a replay has more to write to it; if that replay was stopped, run it again"
+    elif last.activity == "waking":
+        reason = f"traffic is back after all were idle, and it has {idle} to bring its own"
+    elif progress.clock.time < EARLIEST:
+        reason = f"it has fewer than 8 events, and so no clock; it is idle after {idle} of silence"
+    else:
+        reason = f"it has the earliest clock; it is caught up, and is idle after {idle} of silence"
+    return Holdback(number, reason)
+
+
+def diagnose(snapshot: Snapshot) -> Iterator[Problem]:
+    if missing := [role for role, count in snapshot.workers.items() if not count]:
+        roles = "" if len(missing) > 1 else f" --role {missing[0]}"
+        yield Problem(
+            Kind.NO_WORKERS,
+            f"no {' and no '.join(missing)} is running. Start `streamgom serve{roles}`; if it has "
+            "exited, the last line of its log says why",
+        )
+
+
+def judge_topic(name: str, configs: Mapping[str, str], replication: int) -> Problem | None:
+    """For a topic that holds state. `configs` are the settings in force, if they are known."""
+    faults = {}
+    for key in ("retention.ms", "retention.bytes"):
+        if configs.get(key, "-1") != "-1":
+            faults[key] = "-1", "Kafka will delete what the pipeline still needs"
+    if configs.get("cleanup.policy", "delete") != "delete":
+        faults["cleanup.policy"] = "delete", "compaction refuses or drops its records"
+    if MIN_INSYNC in configs and int(configs[MIN_INSYNC]) < 2 < replication:
+        faults[MIN_INSYNC] = "2", "the loss of one broker can lose acknowledged writes"
+    if not faults:
+        return None
+    found = ", ".join(f"{key}={configs[key]}" for key in faults)
+    wanted = ",".join(f"{key}={value}" for key, (value, _) in faults.items())
+    risks = " and ".join(dict.fromkeys(risk for _, risk in faults.values()))
+    return Problem(
+        Kind.TOPIC_SETTINGS,
+        f"the topic {name} has {found}, so {risks}. Run `kafka-configs.sh --bootstrap-server "
+        f"BROKER --alter --topic {name} --add-config {wanted}`",
+    )

@@ -1,0 +1,119 @@
+"""Keeps the log, the metric `streamgom_problem` and `status` saying the same."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from streamgom.config import Config
+from streamgom.errors import StreamgomError, UnavailableError
+from streamgom.kafka.clients import CLOSE_SECONDS, open_admin
+from streamgom.kafka.topics import TopicLostError
+from streamgom.kafka.types import Admin
+from streamgom.problems import PROBLEMS, Kind, Problem, Problems, first_few
+from streamgom.service import metrics, notices
+from streamgom.service.inspection import fetch_status
+from streamgom.service.trends import Trends
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 10
+_POST_SECONDS = 0.5
+#: What a look found is forgotten if no later look can be taken.
+_FOUND_SECONDS = 60
+#: Roles that replay files have no right to look at the others' groups.
+_LOOKING = {"consumer", "reducer", "repairer"}
+
+
+class Monitor:
+    """Posts this process's problems for `status`, and takes what `status` finds into this process.
+
+    It only advises, so no failure of its own stops a role.
+    """
+
+    def __init__(self, config: Config, roles: Sequence[str]) -> None:
+        self._config, self._roles = config, tuple(roles)
+        self._process = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._trends = Trends(config)
+        #: The whole pipeline's problems. Apart from `PROBLEMS`, or they would be posted again.
+        self._found = Problems()
+        self._kinds_found: set[Kind] = set()
+        self._posted: list[Problem] | None = None
+        self._repeat_at = 0.0
+        self._failures: set[str] = set()
+        for kind in Kind:
+            metrics.PROBLEM.labels(kind.value, kind.severity).set_function(partial(self._has, kind))
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        duties = [self._repeat(self._post_changes, _POST_SECONDS)]
+        if _LOOKING.intersection(self._roles):
+            duties.append(self._repeat(self.look, LOOK_SECONDS))
+        await asyncio.gather(*duties)
+
+    async def leave(self, role: str | None = None, error: BaseException | None = None) -> None:
+        """Take its problems back, and say why a role stopped, if it was not told to."""
+        roles: tuple[str, ...]
+        if role and error:
+            cause = error if isinstance(error, StreamgomError) else f"{error!r}; see its log"
+            roles, problems = (role,), [Problem(Kind.STOPPED, f"a {role} stopped: {cause}")]
+        elif self._posted:
+            roles, problems = (), []
+        else:
+            return
+        with suppress(StreamgomError, TimeoutError):
+            async with asyncio.timeout(CLOSE_SECONDS), open_admin(self._config.kafka) as admin:
+                await self._post(admin, roles, problems)
+
+    async def look(self, admin: Admin) -> None:
+        try:
+            status = await fetch_status(admin, self._config)
+        except TopicLostError as error:
+            found = [Problem(Kind.TOPIC_LOST, str(error))]
+        else:
+            PROBLEMS.replace("trend", self._trends.add(time.monotonic(), status), _FOUND_SECONDS)
+            found = status.problems
+        # What is gone by the next look, as when one role starts before another, is no news.
+        own = {problem.kind for problem in PROBLEMS.standing()}
+        lasting = [problem for problem in found if problem.kind in self._kinds_found - own]
+        self._found.replace("status", lasting, _FOUND_SECONDS)
+        self._kinds_found = {problem.kind for problem in found}
+
+    async def _post_changes(self, admin: Admin) -> None:
+        problems = PROBLEMS.standing()
+        same = self._posted is not None and _kinds(problems) == _kinds(self._posted)
+        if not same or (problems and time.monotonic() >= self._repeat_at):
+            await self._post(admin, self._roles, problems)
+            self._posted, self._repeat_at = problems, time.monotonic() + notices.REPEAT_SECONDS
+
+    async def _post(self, admin: Admin, roles: tuple[str, ...], problems: list[Problem]) -> None:
+        said = tuple((problem.kind.value, problem.message) for problem in first_few(problems))
+        await notices.post(
+            admin, self._config, notices.Notice(self._process, roles, time.time(), said)
+        )
+
+    async def _repeat(self, duty: Callable[[Admin], Awaitable[None]], seconds: float) -> None:
+        while True:
+            try:
+                async with open_admin(self._config.kafka) as admin:
+                    while True:
+                        await asyncio.sleep(seconds)
+                        await duty(admin)
+            except UnavailableError:
+                pass  # the roles say so
+            except Exception as error:
+                if repr(error) not in self._failures:
+                    self._failures.add(repr(error))
+                    log.warning(f"status and streamgom_problem may miss a problem: {error}")
+            await asyncio.sleep(LOOK_SECONDS)
+
+    def _has(self, kind: Kind) -> bool:
+        return kind in _kinds(PROBLEMS.standing() + self._found.standing())
+
+
+def _kinds(problems: Sequence[Problem]) -> set[Kind]:
+    return {problem.kind for problem in problems}

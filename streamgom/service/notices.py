@@ -1,0 +1,96 @@
+"""The problems topic, in which each process says what is wrong with it, for `status` to read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from streamgom.config import Config
+from streamgom.errors import StateError
+from streamgom.kafka.fetch import read_values
+from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of, start_offsets
+from streamgom.kafka.types import Admin
+from streamgom.kafka.writer import Message, Writer
+from streamgom.model.stored import Fields, Format, Items
+from streamgom.problems import EVENT_SECONDS, Kind, Problem
+
+NOTICE = Format(1)
+#: A process repeats its notice this often while it has a problem.
+REPEAT_SECONDS = 15
+#: A process that has not repeated it for this long was killed, or cannot reach Kafka.
+_STALE_SECONDS = 60
+_LATEST_NOTICES = 500
+_CONFIGS = {"cleanup.policy": "delete", "retention.ms": str(7 * 86_400_000)}
+_KINDS = {kind.value for kind in Kind}
+
+
+@dataclass(frozen=True)
+class Notice:
+    """All that is wrong with one process. It replaces that process's earlier notices."""
+
+    process: str
+    roles: tuple[str, ...]
+    #: In seconds since 1970.
+    time: float
+    #: Each one's kind and message. A later release may have more kinds.
+    problems: tuple[tuple[str, str], ...]
+
+    @property
+    def stopped(self) -> bool:
+        return any(kind == Kind.STOPPED for kind, _ in self.problems)
+
+    def encode(self) -> bytes:
+        return NOTICE.to_json(_STORED.encode(self))
+
+    @classmethod
+    def decode(cls, stored: bytes) -> "Notice | None":
+        """`None` for what another program or a later release wrote: a notice only advises."""
+        try:
+            return _STORED.decode(NOTICE.from_json(stored, "a notice", "is not ours"))
+        except (StateError, TypeError):
+            return None
+
+
+_STORED = Fields(
+    Notice,
+    process="process",
+    roles=("roles", Items()),
+    time="time",
+    problems=("problems", Items(Items())),
+)
+
+
+async def post(admin: Admin, config: Config, notice: Notice) -> None:
+    topic = Topics.of(config).problems
+    await ensure_topic(admin, config.kafka, topic, 1, _CONFIGS)
+    async with Writer(config.kafka) as writer:
+        await writer.write(topic, [Message(0, notice.encode())])
+
+
+async def read_notices(admin: Admin, config: Config) -> list[Notice]:
+    settings = config.kafka
+    if not (partitions := (await partitions_of(admin, settings, Topics.of(config).problems))[:1]):
+        return []
+    [(partition, start)] = (await start_offsets(admin, settings, partitions)).items()
+    [end] = (await end_offsets(admin, settings, partitions)).values()
+    offsets = range(max(start, end - _LATEST_NOTICES), end)
+    values = await read_values(admin, settings, partition, offsets)
+    return list(filter(None, map(Notice.decode, values.values())))
+
+
+def standing(notices: Sequence[Notice], workers: Mapping[str, int], now: float) -> list[Problem]:
+    """The problems that still hold. Why a role stopped holds until that role is heard from."""
+    problems: list[Problem] = []
+    processes, heard_from = set[str](), set[str]()
+    for notice in reversed(notices):
+        if notice.process in processes:
+            continue
+        age = now - notice.time
+        if notice.stopped:
+            replaced = age > EVENT_SECONDS and all(workers.get(role) for role in notice.roles)
+            holds = not replaced and not heard_from.issuperset(notice.roles)
+        else:
+            holds = age < _STALE_SECONDS
+        processes.add(notice.process)
+        heard_from.update(notice.roles)
+        if holds:
+            problems += [Problem(Kind(k), text) for k, text in notice.problems if k in _KINDS]
+    return problems

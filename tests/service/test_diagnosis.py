@@ -1,0 +1,159 @@
+"""`status`, the log and the metric name the same fault, on real Kafka."""
+
+import asyncio
+import json
+import re
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from streamgom.kafka.clients import open_admin
+from streamgom.kafka.topics import TopicLostError, ensure_topic
+from streamgom.problems import Kind, Problem
+from streamgom.service.diagnosis import judge_topic
+from streamgom.service.inspection import fetch_status, read_status
+from streamgom.service.notices import Notice, standing
+from streamgom.service.trends import SPAN_SECONDS, Trends
+from tests.servers.commands import run_streamgom
+from tests.servers.process import free_port, http_get
+from tests.servers.waiting import eventually
+from tests.service.deployment import event
+
+
+def messages(status, kind):
+    return [problem.message for problem in status.problems if problem.kind == kind]
+
+
+def firing(port):
+    metrics = http_get(f"http://127.0.0.1:{port}/metrics")[1]
+    return set(re.findall(r'^streamgom_problem\{kind="(\w+)".* 1\.0$', metrics, re.MULTILINE))
+
+
+def logged(worker):
+    lines = map(json.loads, worker.log.splitlines())
+    return {line["problem"]: line["message"] for line in lines if "problem" in line}
+
+
+def test_the_verdict_comes_first_and_check_fails_once_the_workers_are_gone(deployment):
+    deployment.configure(input={"idle": "1s"})
+    deployment.ship([event("A", second) for second in range(400)])
+    worker = deployment.serve()
+    deployment.until(lambda s: s.watermark and s.held_back_by is None, "idle partitions")
+    text = run_streamgom("status", deployment.path, "--check").stdout
+    assert text.startswith("OK") and "Held back by" not in text
+    assert re.search(r"Watermark +2026-01-01T\S+, \d+[dhms].* (ago|ahead)", text)
+
+    deployment.stop(worker)
+    run_streamgom("status", deployment.path)
+    found = json.loads(
+        run_streamgom("status", deployment.path, "--check", "--json", exit_code=1).stdout
+    )
+    assert (found["verdict"], found["problems"][0]["kind"]) == ("critical", "no_workers")
+
+
+def test_a_topic_made_by_hand_is_named_with_its_cure_in_status_the_log_and_the_metric(deployment):
+    kafka, shuffle, port = deployment.config.kafka, deployment.topics.shuffle, free_port()
+    deployment.admin(lambda admin: ensure_topic(admin, kafka, shuffle, 2))
+    worker = deployment.serve("--listen", port)
+    status = deployment.until(lambda status: status.verdict == "warning", "a warning")
+    [message] = messages(status, Kind.TOPIC_SETTINGS)
+    assert "retention.ms=604800000" in message
+    assert f"--topic {shuffle} --add-config retention.ms=-1" in message
+    worker.wait_until(lambda: firing(port), "the metric")
+    assert (firing(port), logged(worker)) == ({"topic_settings"}, {"topic_settings": message})
+
+
+@pytest.mark.parametrize(
+    ("configs", "replication", "cure"),
+    [
+        (
+            {"retention.bytes": "9", "cleanup.policy": "compact"},
+            1,
+            "retention.bytes=-1,cleanup.policy=delete",
+        ),
+        ({"min.insync.replicas": "1"}, 3, "min.insync.replicas=2"),
+        ({"min.insync.replicas": "1"}, 2, None),
+        ({}, 3, None),
+    ],
+)
+def test_each_unsafe_setting_has_its_cure(configs, replication, cure):
+    problem = judge_topic("web-shuffle", configs, replication)
+    assert (problem and problem.message.split()[-1].strip("`")) == cure
+
+
+def test_status_says_why_a_worker_stopped_until_one_runs_again(deployment):
+    deployment.start_pipeline()
+    deployment.configure(job={"gap": "5m"})
+    run_streamgom("serve", deployment.path, exit_code=4)
+    [message] = messages(read_status(deployment.config), Kind.STOPPED)
+    assert "job.gap was" in message and "streamgom rebuild" in message
+    deployment.configure(job={"gap": None})
+    deployment.serve()
+    deployment.until(lambda status: status.verdict == "ok", "a worker that runs")
+
+
+@pytest.mark.parametrize("topic", ["input", "shuffle"])
+def test_status_names_a_deleted_topic_first(deployment, topic):
+    deployment.start_pipeline()
+    deployment.delete_topic(name := getattr(deployment.topics, topic))
+    first = read_status(deployment.config).problems[0]
+    assert first.kind == Kind.TOPIC_LOST and f"{name} was deleted" in first.message
+
+
+def test_status_does_not_take_a_lost_record_for_a_pipeline_that_never_ran(deployment):
+    deployment.start_pipeline()
+    deployment.delete_topic(deployment.topics.pipeline)
+    with pytest.raises(TopicLostError, match="streamgom rebuild"):
+        read_status(deployment.config)
+
+
+async def test_two_looks_find_an_open_transaction_and_a_flood_of_rejected_records(deployment):
+    config, topic = deployment.config, deployment.topics.input
+    await asyncio.to_thread(deployment.start_pipeline)
+    deployment.serve()
+    options = {"bootstrap_servers": list(config.kafka.brokers), "transactional_id": config.name}
+    async with open_admin(config.kafka) as admin, AIOKafkaProducer(**options) as producer:
+
+        async def look(condition):
+            status = await fetch_status(admin, config)
+            return status.verdict == "ok" and condition(status) and status
+
+        trends = Trends(config)
+        async with producer.transaction():
+            for _ in range(30):
+                await producer.send_and_wait(topic, b"not JSON", partition=1)
+            waiting = await eventually(lambda: look(lambda s: s.lag == 30), "the lag")
+            assert trends.add(0, waiting) == []
+            [stall] = trends.add(SPAN_SECONDS, await eventually(lambda: look(bool), "a look"))
+        read = await eventually(lambda: look(lambda s: not s.lag), "the records")
+        [flood] = trends.add(2 * SPAN_SECONDS, read)
+    assert stall.kind == Kind.STALLED and "partition 1 has 30 records waiting" in stall.message
+    assert flood.kind == Kind.SET_ASIDE and "30 of the latest 30 records were rej" in flood.message
+
+
+def notice(process, time, kind=None, roles=("reducer",)):
+    return Notice(process, roles, time, ((kind, process),) if kind else ())
+
+
+@pytest.mark.parametrize(
+    ("notices", "reducers", "left"),
+    [
+        ([notice("a", 9990, "unavailable"), notice("b", 9991)], 2, ["unavailable"]),
+        ([notice("a", 9990, "unavailable"), notice("a", 9991)], 1, []),
+        ([notice("killed", 9900, "unavailable")], 1, []),
+        ([notice("a", 9990, "of_a_later_release")], 1, []),
+        ([notice("a", 0, "stopped"), notice("b", 1, roles=("consumer",))], 0, ["stopped"]),
+        ([notice("a", 9990, "stopped")], 1, ["stopped"]),
+        ([notice("a", 0, "stopped")], 1, []),
+        ([notice("a", 9990, "stopped"), notice("b", 9991)], 1, []),
+    ],
+)
+def test_which_notices_still_hold(notices, reducers, left):
+    assert standing(notices, {"reducer": reducers}, 10_000) == [Problem(k, "a") for k in left]
+
+
+def test_a_notice_of_version_1_is_read_and_anything_else_passed_over():
+    stored = b'{"v":1,"process":"a","roles":["reducer"],"time":5,"problems":[["stopped","a"]]}'
+    assert Notice.decode(stored) == notice("a", 5, "stopped")
+    assert notice("a", 5, "stopped").encode() == stored
+    assert {Notice.decode(each) for each in (b"", b'{"v":1}', b'{"v":2}', b"[]")} == {None}
