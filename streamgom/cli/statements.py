@@ -1,7 +1,8 @@
-from pathlib import Path
 from typing import Annotated
 
-from streamgom.cli.options import Files, RecordOptions, RunOptions, given, text, with_groups
+from typer import Option
+
+from streamgom.cli.options import Files, RecordOptions, RunOptions, given, switch, text, with_groups
 
 
 @with_groups
@@ -13,10 +14,35 @@ def statements(
     ] = None,
     debit: Annotated[str | None, text("FIELD", "Instead of --amount: what goes out.")] = None,
     credit: Annotated[str | None, text("FIELD", "Instead of --amount: what comes in.")] = None,
+    side: Annotated[
+        str | None, text("FIELD", "With --amount: the field that says debit or credit.")
+    ] = None,
+    debit_sign: Annotated[
+        str | None, text("positive|negative", "How an ordinary debit is written.")
+    ] = None,
+    currency: Annotated[
+        str | None, text("FIELD", "A statement for each currency; 'none' to ignore them.")
+    ] = None,
+    newest_first: Annotated[
+        bool | None,
+        Option(
+            "--newest-first/--oldest-first",
+            help="The order of lines of equal time. The default follows the file's dates.",
+            show_default=False,
+        ),
+    ] = None,
+    empty_periods: Annotated[
+        bool, switch("--empty-periods", "Also give statements for periods with no line.")
+    ] = False,
+    mark_rejected: Annotated[
+        bool, switch("--mark-rejected", "Add a column that counts an account's rejected lines.")
+    ] = False,
     period: Annotated[
         str | None, text("day|week|month", "Periods begin in --timezone. [default: month]")
     ] = None,
-    opening: Annotated[Path | None, text("FILE", "A CSV file of accounts and balances.")] = None,
+    opening: Annotated[
+        str | None, text("FILE", "A CSV file of accounts and balances; with no --key, a number.")
+    ] = None,
     decimals: Annotated[
         int | None, text("N", "The most decimal places that a number has. [default: 4]")
     ] = None,
@@ -28,6 +54,7 @@ def statements(
 
     \b
     Examples:
+      streamgom statements export.csv --time date --amount amount --opening 250.00
       streamgom statements ledger.csv --key account --time booked --amount amount
       streamgom statements orders.csv --key customer --time date --amount 'quantity*price' --to out/
     """
@@ -38,11 +65,16 @@ def statements(
         amount=amount,
         debit=debit,
         credit=credit,
+        side=side,
+        debit_sign=debit_sign,
+        currency=currency,
+        empty_periods=empty_periods,
+        mark_rejected=mark_rejected,
         period=period,
         timezone=records.timezone,
         opening=opening,
         decimals=decimals,
         collect=collect and ",".join(collect),
     )
-    config = parse_flags({"job": job, "input": given(records)})
+    config = parse_flags({"job": job | {"newest_first": newest_first}, "input": given(records)})
     run_on_files(config, files, run)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from streamgom.config.base import Names, Settings, find_zone
 
@@ -15,16 +15,25 @@ from streamgom.config.base import Names, Settings, find_zone
 AMOUNT_DIGITS = 30
 MOST_FACTOR_DECIMALS = 8
 LINE_COLUMNS = ("time", "amount", "balance")
+#: The key of an input that names no account.
+ONE_ACCOUNT = "account"
+#: Stands between an account and a currency in `opening`.
+CURRENCY_SEPARATOR = "|"
+_NO_CURRENCY = "none"
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)", re.ASCII)
 
 
-def _read_balances(given: object) -> object:
-    """A path stands for the accounts and balances in that CSV file."""
+def _read_balances(given: object, by_currency: bool) -> object:
+    """A path stands for the balances in that CSV file, and a number for the one account's."""
     if isinstance(given, Mapping):
         return {str(account): balance for account, balance in given.items()}
+    if isinstance(given, int | float | Decimal):
+        return {ONE_ACCOUNT: given}
     if not isinstance(given, str | Path):
         return given
+    if _NUMBER.fullmatch(str(given)) and not Path(given).exists():
+        return {ONE_ACCOUNT: str(given)}
     try:
         lines = Path(given).expanduser().read_text(encoding="utf-8-sig").splitlines(True)
     except OSError as error:
@@ -32,12 +41,12 @@ def _read_balances(given: object) -> object:
     except UnicodeDecodeError:
         raise ValueError(f"{given}: not UTF-8 text; save it as CSV in UTF-8") from None
     try:
-        return _parse_balances(lines)
+        return _parse_balances(lines, by_currency)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{given}: {error}") from None
 
 
-def _parse_balances(lines: list[str]) -> dict[str, Decimal]:
+def _parse_balances(lines: list[str], by_currency: bool) -> dict[str, Decimal]:
     delimiter = max("\t;,", key=next(filter(str.strip, lines), "").count)
     table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [(table.line_num, [cell.strip() for cell in row]) for row in table if any(row)]
@@ -52,16 +61,23 @@ def _parse_balances(lines: list[str]) -> dict[str, Decimal]:
     if len(named) != 1 and sum(map(bool, header)) > 2:
         raise ValueError("exactly one of its columns must have `balance` in its name")
     place = named[0] if len(named) == 1 else 1
+    currency = next((n for n, name in enumerate(header) if "currency" in name), None)
+    if by_currency and currency is None:
+        raise ValueError("with `currency`, it needs a header like account,currency,balance")
+    taken = (place, currency) if by_currency else (place,)
+    first = min({0, 1, 2} - set(taken))
 
     balances: dict[str, Decimal] = {}
     for line, cells in rows:
-        cells += [""] * (len(header) - len(cells))
-        account, balance = cells[place == 0], cells[place]
+        cells += [""] * (max(len(header), first + 1) - len(cells))
+        account, balance = cells[first], cells[place]
         if not (account and _NUMBER.fullmatch(balance)) or any(cells[len(header) :]):
             raise ValueError(
                 f"line {line}: expected an account and a balance like -1234.50, "
                 f"found {lines[line - 1].rstrip()[:80]!r}"
             )
+        if by_currency and currency is not None:
+            account += CURRENCY_SEPARATOR + cells[currency].upper()
         if account in balances:
             raise ValueError(f"line {line}: account {account!r} is listed twice")
         balances[account] = Decimal(balance)
@@ -81,16 +97,51 @@ class StatementSettings(Settings):
     credit: str | None = Field(
         None, description="Instead of `amount`: the field that is added to the balance."
     )
+    side: str | None = Field(
+        None,
+        description="With `amount`: the field that says whether a line is a debit or a credit, "
+        "such as `DR` and `CR`, or `S` and `H`. A line with another word is rejected.",
+    )
+    debit_sign: Literal["positive", "negative"] | None = Field(
+        None,
+        description="How an ordinary debit is written; the other sign reverses one. Without it, a "
+        "debit is negative in `amount` and positive in `debit`, and a file that seems to differ "
+        "is refused.",
+    )
+    currency: str | None = Field(
+        None,
+        description="The field with each line's currency, for a statement in each. The amount's "
+        "own field stands for the signs in it. Without it, an account with several currencies is "
+        "refused; `none` says that they do not matter.",
+    )
+    newest_first: bool | None = Field(
+        None,
+        description="Whether lines of equal time are listed latest first. The default is to follow "
+        "the order of each file's dates.",
+    )
+    empty_periods: bool = Field(
+        False,
+        description="Also give a statement for a period in which an account has no line, and for "
+        "an account that has only an opening balance.",
+    )
+    mark_rejected: bool = Field(
+        False,
+        description="Add the column `rejected`: how many of the account's lines, up to the end of "
+        "the period, are missing from its balance.",
+    )
     period: Literal["day", "week", "month"] = Field(
         "month", description="What one statement covers. Weeks start on Monday."
     )
     timezone: str = Field(
-        "UTC", description="The zone in whose midnight periods begin, such as `Europe/London`."
+        "UTC",
+        description="The zone in whose midnight periods begin, such as `Europe/London`. Times that "
+        "name no zone are in it too, unless `input.timezone` is set.",
     )
-    opening: Annotated[dict[str, Decimal], BeforeValidator(_read_balances)] = Field(
+    opening: dict[str, Decimal] = Field(
         default_factory=dict,
         description="Balances before the first line: a table of accounts, or the path of a CSV "
-        "file with an account and a balance on each row. Other accounts open at 0.",
+        "file with an account and a balance on each row. Other accounts open at 0. With "
+        "`currency`, an account is written `A-1|USD`. With no key, give just the number.",
     )
     decimals: int = Field(
         4,
@@ -111,6 +162,19 @@ class StatementSettings(Settings):
         """Decimal places of the results."""
         return self.decimals * max(len(self.factors), 1)
 
+    @property
+    def ignores_currency(self) -> bool:
+        return self.currency == _NO_CURRENCY
+
+    @property
+    def by_currency(self) -> bool:
+        return self.currency not in (None, _NO_CURRENCY)
+
+    @field_validator("opening", mode="before")
+    @classmethod
+    def _read_opening(cls, given: object, info: ValidationInfo) -> object:
+        return _read_balances(given, info.data.get("currency") not in (None, _NO_CURRENCY))
+
     @field_validator("timezone")
     @classmethod
     def _know_zone(cls, name: str) -> str:
@@ -127,11 +191,18 @@ class StatementSettings(Settings):
     def _check_amounts(self) -> Self:
         if (self.amount is None) == (self.debit is None and self.credit is None):
             raise ValueError("give either `amount`, or `debit` and `credit`")
+        if self.side and self.amount is None:
+            raise ValueError("`side` goes with `amount`; two columns show the side by themselves")
         if len(self.factors) > 2 or "" in self.factors:
             raise ValueError(f"amount {self.amount!r} is neither a field nor a product of two")
         if len(self.factors) == 2 and self.decimals > MOST_FACTOR_DECIMALS:
             raise ValueError(f"for a product, `decimals` is at most {MOST_FACTOR_DECIMALS}")
         for account, balance in self.opening.items():
+            if self.by_currency and not account.rpartition(CURRENCY_SEPARATOR)[0]:
+                raise ValueError(
+                    f"with `currency`, the opening balance of {account!r} needs one: write "
+                    f"'{account}{CURRENCY_SEPARATOR}USD', or give a file with a currency column"
+                )
             if balance and balance.adjusted() >= AMOUNT_DIGITS - self.scale:
                 raise ValueError(f"the opening balance of {account!r} is too large")
             if balance and (

@@ -180,3 +180,6 @@ cdef uint8_t* write_sortable(uint8_t* to, Span text) noexcept nogil:
         to[4 + i] = number.digits[i] ^ flip
     to[4 + number.count] = flip  # so that -1.5 comes before -1
     return to + 5 + number.count
+
+
+include "money.pxi"

@@ -1,197 +1,259 @@
 """The statements job. An account's state is its open period's lines and opening balance."""
 
-import hashlib
-from decimal import Decimal
+import logging
+from dataclasses import replace
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.config.statements import AMOUNT_DIGITS, StatementSettings
-from streamgom.jobs.statements.periods import Calendar
-from streamgom.jobs.statements.sums import (
-    DIGITS,
-    Limbs,
-    positive_part,
-    to_decimals,
-    to_limbs,
-    totals_before,
+from streamgom.errors import InputError
+from streamgom.formats.ledgers.fields import (
+    MARKER,
+    NEWEST_FIRST,
+    OPENS,
+    REJECTED,
+    WRITTEN_CURRENCY,
+    Amount,
+    Rules,
 )
+from streamgom.formats.ledgers.signs import numbers, signs_of
+from streamgom.jobs.statements.books import EXTRAS, Books, Entries, state_schema
+from streamgom.jobs.statements.drawing import Drawing, collected_column
+from streamgom.jobs.statements.openings import Openings, UnusedOpenings
+from streamgom.jobs.statements.periods import Calendar
 from streamgom.model.arrays import (
     as_arrow,
     as_numpy,
-    concat,
-    offsets_of,
+    conform,
+    null_batch,
+    strings,
+    take,
+    take_rows,
     valid_mask,
 )
-from streamgom.model.events import EARLIEST, LATEST, NEVER, TIME, Field, Int64s
-from streamgom.model.job import FORGET, RESULT_COLUMNS, TIMESTAMP, Cause, Job, Step
+from streamgom.model.events import (
+    BEFORE_ALL,
+    EARLIEST,
+    KEY,
+    LATEST,
+    NEVER,
+    ORDER,
+    POSITION,
+    SOURCE,
+    TIME,
+    Field,
+    Int64s,
+)
+from streamgom.model.job import FORGET, Cause, Job, Review, Step
 from streamgom.model.lists import Lists
+from streamgom.model.times import DAY, show_time
+
+log = logging.getLogger(__name__)
+
+#: With `empty_periods`, one mistyped year would give every account centuries of statements.
+LONGEST_YEARS = 100
 
 
 class Statements(Job):
     name = "statements"
+    books_late = True
 
     def __init__(self, settings: StatementSettings) -> None:
+        self._empty_periods = settings.empty_periods
+        self._doubts_debits = bool(settings.debit and not settings.debit_sign)
         self._calendar = Calendar(settings.period, settings.timezone)
-        self._money = money = pa.decimal128(DIGITS, settings.scale)
-        self._openings = {
-            account: _units(balance, settings.scale)
-            for account, balance in settings.opening.items()
-            if balance
-        }
-        self.identity = _identity(settings, self._openings)
+        self._drawing = Drawing(settings, self._calendar)
+        self.openings = Openings(settings)
+        self.identity = _identity(settings, self.openings)
 
-        self._collected = [
-            Field(f"collected_{number}", pa.string(), source, required=True)
+        collected = [
+            Field(collected_column(number), pa.string(), source, required=True)
             for number, source in enumerate(settings.collect)
         ]
-        self.fields = (*_amount_fields(settings), *self._collected)
+        self.fields = (*_amount_fields(settings), *collected)
         self._entry = pa.schema([(TIME, pa.int64()), *((f.name, f.type) for f in self.fields)])
-        self._line = pa.struct(
-            [("time", TIMESTAMP), ("amount", money), ("balance", money)]
-            + [(field.source, field.type) for field in self._collected]
-        )
-        totals = [(name, money) for name in ("opening", "credits", "debits", "closing")]
-        own = [("period", pa.string()), ("events", pa.int64()), *totals]
-        self.schema = pa.schema([*RESULT_COLUMNS, *own, ("lines", pa.list_(self._line))])
-        entries = pa.large_list(pa.struct(self._entry))
-        self.state_schema = pa.schema([("opening", money), ("entries", entries)])
+        self.schema = self._drawing.schema
+        self.state_schema = state_schema(self._drawing.money, self._entry)
 
     def may_finish(self, since: int, until: int) -> bool:
-        first, last = self._calendar.periods(np.array([since, until]).clip(EARLIEST, LATEST))
+        # An empty period opens when the watermark has passed its first moment.
+        times = np.array([since - self._empty_periods, until]).clip(EARLIEST, LATEST)
+        first, last = self._calendar.periods(times)
         return bool(first != last) or until > LATEST
 
+    def remembers_until(self, times: Int64s) -> Int64s:
+        return self._calendar.last_moments(self._calendar.periods(times))
+
     def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
-        held, held_counts = _entries_of(state)
-        new = [lists.column(name) for name in self._entry.names]
-        rows = concat([held, pa.record_batch(new, schema=self._entry)])
-        # Each account's held entries, then its new ones.
-        places = np.repeat(lists.offsets[:-1], held_counts)
-        indices = np.insert(np.arange(len(held), len(rows)), places, np.arange(len(held)))
-        offsets = lists.offsets + offsets_of(held_counts)
+        books = Books.of(state, self.state_schema)
+        new = np.flatnonzero(~valid_mask(state.column("opening")))
+        if self.openings and len(new):
+            books.balances[:, new] = self.openings.balances(take(lists.keys, as_arrow(new)))
+        entries = books.entries.then(self._new_entries(_oldest_first(lists), books))
+        if self._empty_periods:
+            entries = self._without_gaps(entries, books.finished)
 
-        periods = self._calendar.periods(as_numpy(rows.column(TIME))[indices])
-        counts, open_periods = np.diff(offsets), periods[offsets[1:] - 1]
-        is_open = periods == np.repeat(open_periods, counts)
-        open_offsets = offsets_of(is_open)[offsets]
-
-        openings = self._opening_balances(lists.keys, state)
-        finished = rows.take(as_arrow(indices[~is_open]))
-        results, owners, balances = self._sum_up(
-            lists.keys, openings, finished, offsets - open_offsets
-        )
-        state = self._state(balances, rows.take(as_arrow(indices[is_open])), open_offsets)
-        return Step(results, owners, state, self._calendar.last_moments(open_periods))
+        periods = self._calendar.periods(entries.times)
+        is_open = periods == np.repeat(periods[entries.offsets[1:] - 1], entries.counts)
+        results, owners, books = self._draw(lists.keys, books.holding(entries.filter(~is_open)))
+        return self._step(results, owners, books.holding(entries.filter(is_open)))
 
     def close(self, keys: pa.Array, state: pa.RecordBatch, cause: Cause) -> Step:
-        entries, counts = _entries_of(state)
-        openings = to_limbs(state.column("opening"))
-        results, owners, balances = self._sum_up(keys, openings, entries, offsets_of(counts))
-        state = self._state(balances, entries.slice(0, 0), np.zeros(len(keys) + 1, np.int64))
+        before = Books.of(state, self.state_schema)
+        results, owners, books = self._draw(keys, before)
+        if self._empty_periods and cause == "timeout":
+            waiting = np.flatnonzero(before.entries.counts == 0)
+            starts = self._calendar.last_moments(books.finished[waiting]) + 1
+            books = books.holding(books.entries.with_periods_opened(waiting, starts))
+        if cause == "open":
+            # The start of an empty statement, and with it its id, would move at its first line.
+            filled = as_numpy(pc.list_value_length(results["lines"])) > 0
+            results, owners = results.filter(as_arrow(filled)), owners[filled]
+        return self._step(results, owners, books)
+
+    def resume(self, results: pa.RecordBatch) -> Step:
+        rejected = results["rejected"] if "rejected" in results.schema.names else None
+        counts = {} if rejected is None else {"rejected": rejected, "shown": rejected}
+        periods = self._calendar.periods(as_numpy(results["start"]))
+        state = pa.record_batch(
+            {"opening": results["closing"], "finished": as_arrow(periods)} | counts
+        )
+        state = Books.of(state, self.state_schema).to_state(self.state_schema)
+        nothing = null_batch(self.schema.remove(0))
+        return Step(nothing, periods[:0], state, self._calendar.last_moments(periods))
+
+    def review(self) -> Review:
+        if not self.openings.accounts:
+            return Review()
+        return UnusedOpenings(self.openings, self._empty_periods, lambda segment: segment.keys)
+
+    def seeds(self, first: int, last: int) -> pa.RecordBatch | None:
+        if not self._empty_periods:
+            return None
+        if last - first > LONGEST_YEARS * 366 * DAY:
+            raise InputError(
+                f"the lines run from {show_time(first)} to {show_time(last)}, and --empty-periods "
+                f"fills no more than {LONGEST_YEARS} years; correct the stray date"
+            )
+        if not (count := len(self.openings.accounts)):
+            return None
+        columns = {TIME: max(first, EARLIEST + 1), SOURCE: 0, POSITION: 0, MARKER: OPENS}
+        filled = {name: as_arrow(np.full(count, value)) for name, value in columns.items()}
+        return pa.record_batch({KEY: strings(self.openings.accounts)} | filled)
+
+    def _draw(self, keys: pa.Array, books: Books) -> tuple[pa.RecordBatch, Int64s, Books]:
+        results, owners, books = self._drawing.draw(keys, books)
+        if self._doubts_debits and (negative := signs_of(results, "debits") < 0).any():
+            log.warning(
+                "the debits of %r add up to less than 0, and raise its balance; if debits are "
+                "written with a minus, set debit_sign to negative",
+                results[KEY][int(negative.argmax())].as_py(),
+            )
+        return results, owners, books
+
+    def _step(self, results: pa.RecordBatch, owners: Int64s, books: Books) -> Step:
+        state, entries = books.to_state(self.state_schema), books.entries
         # An account at 0 would open at 0 again, unless it has a given opening balance.
-        matters = to_limbs(state.column("opening")).any(axis=0) | bool(self._openings)
-        return Step(results, owners, state, np.where(matters, NEVER, FORGET))
+        matters = (signs_of(state, "opening") | books.currency | books.rejected) != 0
+        deadlines = np.where(matters | bool(self.openings), NEVER, FORGET)
+        if self._empty_periods:
+            begun = books.finished > BEFORE_ALL
+            deadlines[begun] = self._calendar.last_moments(books.finished[begun]) + 1
+        has_open = entries.counts > 0
+        deadlines[has_open] = self.remembers_until(entries.times[entries.offsets[1:][has_open] - 1])
+        return Step(results, owners, state, deadlines)
 
-    def _opening_balances(self, keys: pa.Array, state: pa.RecordBatch) -> Limbs:
-        balances = to_limbs(state.column("opening"))
-        new = np.flatnonzero(~valid_mask(state.column("opening")))
-        if self._openings and len(new):
-            given = (self._openings.get(key, 0) for key in keys.take(as_arrow(new)).to_pylist())
-            data = b"".join(units.to_bytes(16, "little", signed=True) for units in given)
-            decimals = pa.Array.from_buffers(self._money, len(new), [None, pa.py_buffer(data)])
-            balances[:, new] = to_limbs(decimals)
-        return balances
+    def _new_entries(self, lists: Lists, books: Books) -> Entries:
+        """It notes each account's currency in `books`. A line in another counts as rejected."""
+        names = lists.rows.schema.names
+        schema = pa.schema([*self._entry, *(field for field in EXTRAS if field.name in names)])
+        present = lists.rows.select([name for name in schema.names if name in names])
+        rows = conform(take_rows(present, as_arrow(lists.indices)), schema)
+        entries = Entries(rows, lists.offsets)
+        if WRITTEN_CURRENCY not in names:
+            return entries
+        written, accounts = numbers(lists.rows, WRITTEN_CURRENCY)[lists.indices], entries.accounts
+        telling = np.flatnonzero((written != 0) & (books.currency[accounts] == 0))
+        told, firsts = np.unique(accounts[telling], return_index=True)
+        books.currency[told] = written[telling[firsts]]
+        foreign = (written != 0) & (written != books.currency[accounts])
+        if not foreign.any():
+            return entries
+        log.warning(
+            "%d lines, the first of %r, are not in their account's currency and count as rejected; "
+            "set `currency` to keep currencies apart",
+            foreign.sum(),
+            lists.keys[int(accounts[foreign.argmax()])].as_py(),
+        )
+        markers = np.where(foreign, REJECTED, entries.markers)
+        rows = conform(entries.rows, pa.schema([*self._entry, *EXTRAS]))
+        rows = rows.set_column(len(self._entry), MARKER, as_arrow(markers, markers != 0))
+        return replace(entries, rows=rows)
 
-    def _sum_up(
-        self, keys: pa.Array, openings: Limbs, entries: pa.RecordBatch, offsets: Int64s
-    ) -> tuple[pa.RecordBatch, Int64s, Limbs]:
-        """The statements of each key's `entries`, their owners, and each key's balance after."""
-        times = as_numpy(entries.column(TIME))
-        periods = self._calendar.periods(times)
-        accounts = np.repeat(np.arange(len(keys)), np.diff(offsets))
-        changes = (np.diff(accounts, prepend=-1) != 0) | (np.diff(periods, prepend=0) != 0)
-        bounds = np.append(np.flatnonzero(changes), len(times))
-        firsts, owners = bounds[:-1], accounts[bounds[:-1]]
+    def _without_gaps(self, entries: Entries, finished: Int64s) -> Entries:
+        """Opens each period that lies between two of an account's."""
+        dated = entries.times > EARLIEST
+        accounts = entries.accounts[dated]
+        periods = self._calendar.periods(entries.times[dated])
+        follows = np.diff(accounts, prepend=-1) == 0
+        previous = np.maximum(
+            np.where(follows, np.roll(periods, 1), BEFORE_ALL), finished[accounts]
+        )
+        gaps = np.flatnonzero((previous > BEFORE_ALL) & (previous < periods))
+        skipped, counts = self._calendar.between(previous[gaps], periods[gaps])
+        starts = self._calendar.first_moments(skipped)
+        return entries.with_periods_opened(np.repeat(accounts[gaps], counts), starts)
 
-        amounts, credits = _amounts_and_credits(entries)
-        moved = totals_before(amounts)
-        # What to add to `moved`, which runs through all accounts, to get one account's balance.
-        bases = openings - moved[:, offsets[:-1]]
-        opening, closing = (bases[:, owners] + moved[:, at] for at in (firsts, bounds[1:]))
-        credited = np.diff(totals_before(credits)[:, bounds])
-        totals = opening, credited, credited - (closing - opening), closing
 
-        line_columns = [
-            entries.column(TIME).view(TIMESTAMP),
-            to_decimals(amounts, self._money),
-            to_decimals(bases[:, accounts] + moved[:, 1:], self._money),
-            *(entries.column(field.name) for field in self._collected),
-        ]
-        lines = pa.StructArray.from_arrays(line_columns, fields=list(self._line))
-        columns = [
-            keys.take(as_arrow(owners)),
-            *(as_arrow(times[at]).view(TIMESTAMP) for at in (firsts, bounds[1:] - 1)),
-            self._calendar.labels(periods[firsts]),
-            as_arrow(np.diff(bounds)),
-            *(to_decimals(total, self._money) for total in totals),
-            pa.ListArray.from_arrays(as_arrow(bounds.astype(np.int32)), lines),
-        ]
-        results = pa.record_batch(columns, schema=self.schema.remove(0))
-        return results, owners, bases + moved[:, offsets[1:]]
-
-    def _state(self, balances: Limbs, entries: pa.RecordBatch, offsets: Int64s) -> pa.RecordBatch:
-        lists = pa.LargeListArray.from_arrays(as_arrow(offsets), entries.to_struct_array())
-        columns = [to_decimals(balances, self._money), lists]
-        return pa.record_batch(columns, schema=self.state_schema)
+def _oldest_first(lists: Lists) -> Lists:
+    """Turns round the lines of equal time that a file lists latest first."""
+    if NEWEST_FIRST not in lists.rows.schema.names:
+        return lists
+    count = lists.event_count
+    is_tie = numbers(lists.rows, NEWEST_FIRST)[lists.indices] == 1
+    is_tie[1:] &= is_tie[:-1] & (np.diff(lists.numbers(TIME)) == 0)
+    is_tie[1:] &= np.diff(lists.numbers(SOURCE)) == 0
+    is_tie[lists.offsets[:-1]] = False
+    if ORDER in lists.rows.schema.names:
+        is_tie[1:] &= np.diff(as_numpy(lists.column(ORDER).dictionary_encode().indices)) == 0
+    bounds = np.append(np.flatnonzero(~is_tie), count)
+    mirrored = np.repeat(bounds[:-1] + bounds[1:] - 1, np.diff(bounds)) - np.arange(count)
+    return replace(lists, indices=lists.indices[mirrored])
 
 
 def _amount_fields(settings: StatementSettings) -> list[Field]:
+    rules = Rules.of(settings)
     if settings.amount is None:
         sides = {"credit": settings.credit, "debit": settings.debit}
         number = pa.decimal128(AMOUNT_DIGITS, settings.decimals)
-        return [Field(name, number, source, True) for name, source in sides.items() if source]
+        return [
+            Amount(name, number, source, required=True, rules=rules)
+            for name, source in sides.items()
+            if source
+        ]
     number = pa.decimal128(AMOUNT_DIGITS // len(settings.factors), settings.decimals)
     return [
-        Field(name, number, source, required=True, nullable=False)
+        Amount(name, number, source, required=True, nullable=False, rules=rules)
         for name, source in zip(("amount", "factor"), settings.factors, strict=False)
     ]
 
 
-def _amounts_and_credits(entries: pa.RecordBatch) -> tuple[Limbs, Limbs]:
-    names = entries.schema.names
-    if "amount" not in names:
-        nothing = np.zeros((4, len(entries)), np.int64)
-        credits, debits = (
-            to_limbs(entries.column(side)) if side in names else nothing
-            for side in ("credit", "debit")
-        )
-        return credits - debits, credits
-    column = entries.column("amount")
-    amounts = to_limbs(pc.multiply(column, entries["factor"]) if "factor" in names else column)
-    return amounts, positive_part(amounts)
-
-
-def _entries_of(state: pa.RecordBatch) -> tuple[pa.RecordBatch, Int64s]:
-    """The held entries, key after key, and how many each key has."""
-    lists = state.column("entries")
-    counts = np.where(valid_mask(lists), as_numpy(pc.list_value_length(lists)), 0)
-    return pa.RecordBatch.from_struct_array(lists.flatten()), counts
-
-
-def _units(amount: Decimal, scale: int) -> int:
-    """`Decimal` arithmetic would round to 28 digits."""
-    numerator, denominator = amount.as_integer_ratio()
-    return int(numerator * 10**scale // denominator)
-
-
-def _identity(settings: StatementSettings, openings: dict[str, int]) -> dict[str, object]:
+def _identity(settings: StatementSettings, openings: Openings) -> dict[str, object]:
     identity = settings.model_dump(mode="json", exclude={"opening"}, exclude_defaults=True)
     identity |= settings.model_dump(mode="json", include={"period", "timezone", "decimals"})
     if settings.factors:
         identity["amount"] = "*".join(settings.factors)
     if openings:
-        listed = orjson.dumps(sorted((account, str(units)) for account, units in openings.items()))
-        identity["opening"] = hashlib.blake2b(listed, digest_size=16).hexdigest()
+        identity["opening"] = openings.digest()
+    # These only wave a check through, so a destination that was begun without them can go on.
+    usual_sign = None if settings.side else "negative" if settings.amount else "positive"
+    for name, value in {
+        "currency": "none",
+        "debit_sign": usual_sign,
+        "newest_first": False,
+    }.items():
+        if name in identity and identity[name] == value:
+            del identity[name]
     return identity

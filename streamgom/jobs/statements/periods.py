@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.config.base import micros
-from streamgom.model.arrays import as_arrow, strings
+from streamgom.model.arrays import as_arrow, spread, strings
 from streamgom.model.events import Int64s
 from streamgom.model.times import DAY
 
@@ -29,10 +29,24 @@ class Calendar:
         nearby = np.unique(self._first_day(np.concatenate([days - 1, days, days + 1])))
         return nearby[np.searchsorted(self._midnights(nearby), times, side="right") - 1]
 
+    def first_moments(self, periods: Int64s) -> Int64s:
+        distinct, places = np.unique(periods, return_inverse=True)
+        return self._midnights(distinct)[places]
+
     def last_moments(self, periods: Int64s) -> Int64s:
         distinct, places = np.unique(periods, return_inverse=True)
         longest = {"day": 1, "week": 7, "month": 31}[self._period]
         return self._midnights(self._first_day(distinct + longest))[places] - 1
+
+    def between(self, earlier: Int64s, later: Int64s) -> tuple[Int64s, Int64s]:
+        """The periods strictly between each pair, pair after pair, and how many each has."""
+        if self._period == "month":
+            first, stop = (x.view("M8[D]").astype("M8[M]").view(np.int64) for x in (earlier, later))
+            months = spread(first + 1, stop - first - 1)
+            return months.view("M8[M]").astype("M8[D]").view(np.int64), stop - first - 1
+        days = 7 if self._period == "week" else 1
+        counts = (later - earlier) // days - 1
+        return np.repeat(earlier, counts) + days * spread(np.ones_like(counts), counts), counts
 
     def labels(self, periods: Int64s) -> pa.Array:
         """`2026-01-15`, `2026-W03` or `2026-01`."""
