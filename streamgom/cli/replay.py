@@ -8,7 +8,7 @@ from streamgom.cli.options import ConfigFile, switch, text
 def replay(
     config: ConfigFile,
     files: Annotated[
-        list[str] | None, Argument(metavar="FILE", help="Files, folders, globs or s3:// addresses.")
+        list[str] | None, Argument(metavar="FILE", help="Files, folders, globs or buckets.")
     ] = None,
     end: Annotated[
         bool, switch("--end", "Close the open results afterwards, as the end of a file does.")

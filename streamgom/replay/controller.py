@@ -27,6 +27,7 @@ from streamgom.replay.dispatch import BACKOFF, Dispatch, Observer, open_dispatch
 from streamgom.replay.ledger import Ledger
 from streamgom.replay.offers import ensure_tasks_topic, offer_missing
 from streamgom.replay.watch import Watch
+from streamgom.sources.stored import describe_absence
 
 log = logging.getLogger(__name__)
 
@@ -155,7 +156,7 @@ class Leader:
             names = f"{min(refused)}{f' and {len(refused) - 1:,} more' * (len(refused) > 1)}"
             report(Kind.FILES_REFUSED, f"{names}: passed over; see `file refused` in the log")
         for pattern in self._watch.unmatched:
-            report(Kind.FILES_REFUSED, f"{pattern} matches no file; check ingest.files", pattern)
+            report(Kind.FILES_REFUSED, f"ingest.files: {describe_absence(pattern)}", pattern)
 
     def _tick_after(self, moment: float) -> float:
         start = datetime.fromtimestamp(moment, UTC)

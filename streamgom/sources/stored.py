@@ -1,4 +1,4 @@
-"""Where bytes come from: files, folders, globs, standard input and `s3://`."""
+"""Where bytes come from: files, folders, globs, standard input and buckets."""
 
 import glob
 import io
@@ -15,9 +15,9 @@ from typing import Any, BinaryIO
 
 from streamgom.errors import InputError
 from streamgom.model.names import nearest
+from streamgom.sources.buckets import is_in_bucket
 from streamgom.sources.compression import Decompressed
 from streamgom.sources.faults import ReadError, naming_failures
-from streamgom.sources.s3 import s3_filesystem
 
 #: How far into a pipe one can read and still start again.
 REWINDABLE_BYTES = 64 << 20
@@ -48,7 +48,7 @@ class Stored:
 
 
 def refuse_missing(pattern: str) -> None:
-    raise InputError(_describe_absence(pattern))
+    raise InputError(describe_absence(pattern))
 
 
 def ignore_missing(pattern: str) -> None:
@@ -64,7 +64,7 @@ def list_files(
         if pattern == "-":
             matches = [("-", _piped("stdin", lambda: sys.stdin.buffer))]
         else:
-            matches = list(_in_bucket(pattern) if pattern.startswith("s3://") else _local(pattern))
+            matches = list(_in_bucket(pattern) if is_in_bucket(pattern) else _local(pattern))
         if not matches:
             on_missing(pattern)
         for identity, stored in matches:
@@ -111,26 +111,26 @@ def _is_hidden(name: str) -> bool:
 
 
 def _in_bucket(url: str) -> Iterator[tuple[Any, Stored]]:
-    from pyarrow import fs
+    from streamgom.sources.objects import Objects
 
-    parts = url.removeprefix("s3://").rstrip("/").split("/")
+    scheme, _, path = url.partition("://")
+    name, *parts = path.rstrip("/").split("/")
     fixed = next((n for n, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
-    root = "/".join(parts[:fixed])
-    try:
-        filesystem = s3_filesystem(parts[0])
-        infos = [filesystem.get_file_info(root)]
-        if not infos[0].is_file:
-            selector = fs.FileSelector(root, allow_not_found=True, recursive=True)
-            infos = filesystem.get_file_info(selector)
-    except (OSError, ValueError) as error:
-        raise ReadError(
-            f"{url}: {error}; check the AWS credentials, AWS_REGION and AWS_ENDPOINT_URL"
-        ) from None
-    for info in sorted(infos, key=lambda info: info.path):
-        below = info.path.split("/")[fixed:]
-        if info.is_file and not any(map(_is_hidden, below)) and _matches(below, parts[fixed:]):
-            name, opener = f"s3://{info.path}", partial(filesystem.open_input_file, info.path)
-            yield name, Stored(name, info.size, (info.mtime_ns or 0) / 1e9, opener)
+    bucket, key = f"{scheme}://{name}", "/".join(parts)
+    with naming_failures(url):
+        objects = Objects(bucket)
+        # An empty object may only mark a folder.
+        if key and (exact := objects.find(key)) and exact.size:
+            found, parts, fixed = [exact], [], len(parts)
+        elif fixed < len(parts):
+            found = objects.starting_with(_WILDCARD.split(key, maxsplit=1)[0])
+        else:
+            found = objects.starting_with(f"{key}/" if key else "")
+    for each in found:
+        below = each.key.split("/")[fixed:]
+        if not any(map(_is_hidden, below)) and _matches(below, parts[fixed:]):
+            name = f"{bucket}/{each.key}"
+            yield name, Stored(name, each.size, each.modified, partial(objects.open, each))
 
 
 def _matches(names: Sequence[str], wildcards: Sequence[str]) -> bool:
@@ -143,11 +143,13 @@ def _matches(names: Sequence[str], wildcards: Sequence[str]) -> bool:
     return fits and _matches(names[1:], wildcards[1:])
 
 
-def _describe_absence(pattern: str) -> str:
-    if re.match(r"\w+://", pattern) and not pattern.startswith("s3://"):
-        return f"{pattern}: only s3:// can be read; download it, or pipe it to `-`"
+def describe_absence(pattern: str) -> str:
+    if re.match(r"\w+://", pattern) and not is_in_bucket(pattern):
+        return f"{pattern}: only s3://, gs:// and az:// can be read; download it, or pipe it to `-`"
     path = Path(pattern)
-    if _WILDCARD.search(pattern) or pattern.startswith("s3://") or path.is_dir():
+    if is_in_bucket(pattern) and not _WILDCARD.search(pattern) and not pattern.endswith("/"):
+        return f"{pattern}: no files found; if names only begin so, end the address with *"
+    if _WILDCARD.search(pattern) or is_in_bucket(pattern) or path.is_dir():
         return f"{pattern}: no files found"
     beside = [other.name for other in path.parent.glob("*")]
     near = nearest(path.name, beside)

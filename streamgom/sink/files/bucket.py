@@ -1,56 +1,64 @@
-"""A folder of results in S3, where an object appears whole or not at all."""
+"""A folder of results in S3, GCS or Azure, where an object appears whole or not at all."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import pyarrow as pa
-import pyarrow.fs
 
 from streamgom.errors import ConfigError
 from streamgom.sink.files.volume import Volume
-from streamgom.sources.s3 import s3_filesystem
+from streamgom.sources.objects import Objects, RefusedError
 
 
 class Bucket(Volume):
     def __init__(self, root: str) -> None:
         super().__init__(root)
-        self._prefix = root.removeprefix("s3://")
+        scheme, _, path = root.partition("://")
+        name, _, folder = path.partition("/")
+        self._prefix = f"{folder}/" if folder else ""
         with self.attempt("reach", ""):
-            self._s3 = s3_filesystem(self._prefix.partition("/")[0])
+            self._objects = Objects(f"{scheme}://{name}")
 
     def open(self, path: str) -> pa.NativeFile:
         with self.attempt("read", path):
-            return self._s3.open_input_file(f"{self._prefix}/{path}")
+            if (found := self._objects.find(self._prefix + path)) is None:
+                raise FileNotFoundError(path)
+        return pa.PythonFile(self._objects.open(found), "r")
+
+    def read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError), self.attempt("read", path):
+            return self._objects.read(self._prefix + path)[0]
+        return None
 
     def write(self, path: str, data: bytes | pa.Buffer, replace: bool = True) -> None:
-        # pyarrow has no conditional put, so two first writers at one instant both succeed.
-        if not replace and self.read(path) is not None:
-            return
         with self.attempt("write", path):
-            try:
-                with self._s3.open_output_stream(f"{self._prefix}/{path}", None) as file:
-                    file.write(data)
-            except OSError as error:
-                if "NO_SUCH_BUCKET" in str(error):
-                    raise ConfigError(f"{self.root}: no such bucket; create it first") from None
-                raise
+            (self._objects.put if replace else self._objects.create)(self._prefix + path, data)
 
     def move(self, source: str, target: str) -> None:
         with self.attempt("write", target):
-            self._s3.copy_file(f"{self._prefix}/{source}", f"{self._prefix}/{target}")
-        self.delete(source)
+            self._objects.move(self._prefix + source, self._prefix + target)
 
     def list(self, folder: str = "", recursive: bool = False) -> list[str]:
-        top = f"{self._prefix}/{folder}".rstrip("/")
-        selector = pyarrow.fs.FileSelector(top, allow_not_found=True, recursive=recursive)
+        top = self._prefix + (f"{folder}/" if folder else "")
         with self.attempt("list", folder):
-            found = self._s3.get_file_info(selector)
-        skipped = len(self._prefix) + 1
-        return sorted(info.path[skipped:] for info in found if info.is_file or not recursive)
+            if recursive:
+                keys = [found.key for found in self._objects.starting_with(top)]
+            else:
+                keys = self._objects.children(top.rstrip("/"))
+        return [key.removeprefix(self._prefix) for key in keys]
 
     def delete(self, path: str) -> None:
-        with suppress(FileNotFoundError), self.attempt("delete", path):
-            self._s3.delete_file(f"{self._prefix}/{path}")
+        with self.attempt("delete", path):
+            self._objects.delete(self._prefix + path)
 
     def delete_tree(self, folder: str) -> None:
-        with suppress(FileNotFoundError), self.attempt("delete", folder):
-            self._s3.delete_dir(f"{self._prefix}/{folder}")
+        for path in self.list(folder, recursive=True):
+            self.delete(path)
+
+    @contextmanager
+    def attempt(self, action: str, path: str) -> Iterator[None]:
+        with super().attempt(action, path):
+            try:
+                yield
+            except RefusedError as error:
+                raise ConfigError(f"cannot {action} {self.root}/{path}: {error}") from None
