@@ -158,6 +158,5 @@ class _Run:
             return mergers
 
         mergers = self.passes.merge(restore)
-        for merger in mergers:
-            self.passes.write(merger.advance(watermark))
+        self.passes.finish(mergers, watermark)
         return mergers

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -79,7 +80,8 @@ def merge_slices(
     buffer: SegmentBuffer,
     mergers: Sequence[Merger],
     budget: Budget,
-    on_slice: Callable[[], None] = lambda: None,
+    before_merge: Callable[[Lists], Lists],
+    on_slice: Callable[[], None],
 ) -> Iterator[pa.RecordBatch]:
     """Give the mergers every event, and yield the results that this finishes. They stay open."""
 
@@ -87,11 +89,10 @@ def merge_slices(
         return cut(buffer.take(handle), len(mergers))
 
     def reduce(number: int, reducer: int, shared: Sequence[list[Lists]]) -> pa.RecordBatch:
-        merger = mergers[reducer]
-        for shares in shared:
-            merger.add(shares[reducer])
-        for handle in placed.pop((number, reducer), []):
-            merger.add(buffer.take(handle))
+        merger, own = mergers[reducer], map(buffer.take, placed.pop((number, reducer), []))
+        for share in chain((shares[reducer] for shares in shared), own):
+            if len(share):
+                merger.add(before_merge(share))
         return merger.advance(slices.ends[number])
 
     with thread_pool(budget.threads, "merge") as pool:

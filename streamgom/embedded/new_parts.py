@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from streamgom.consumers.clock import Clock
 from streamgom.errors import StateError
 from streamgom.model.arrays import as_arrow, as_numpy
@@ -42,10 +44,14 @@ class NewPart:
                     "was changed. Leave the file out, or run all the files again with --overwrite"
                 )
             self.clocks.append(Clock().after(times, 0)[0].time)
+        if markers := decoded.markers:
+            # One whose time is unknown stands before all events, and so before the watermark too.
+            raised = as_arrow(np.maximum(as_numpy(markers[TIME]), self._watermark))
+            markers = markers.set_column(markers.schema.get_field_index(TIME), TIME, raised)
         rejects = decoded.rejects
         lines = as_arrow(as_numpy(rejects["line"]) + self._unread.lines)
         column = rejects.schema.get_field_index("line")
-        return replace(decoded, rejects=rejects.set_column(column, "line", lines))
+        return replace(decoded, rejects=rejects.set_column(column, "line", lines), markers=markers)
 
 
 @dataclass(frozen=True)

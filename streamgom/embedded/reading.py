@@ -1,7 +1,8 @@
 """The first pass: decode, group and order every block, on all cores, and buffer the segments."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -10,10 +11,11 @@ from streamgom.consumers.order import order
 from streamgom.embedded.budget import Budget
 from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.errors import InputError
-from streamgom.model.arrays import as_arrow, as_numpy, strings
-from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.arrays import as_arrow, as_numpy, concat, strings
+from streamgom.model.events import BEFORE_ALL, NEVER, TIME
+from streamgom.model.field_counts import FieldCounts
 from streamgom.model.lists import Lists
-from streamgom.model.records import Account, Block, InputFile
+from streamgom.model.records import Account, Block, Decoded, InputFile
 from streamgom.model.threads import interleave, map_ahead, thread_pool
 
 #: A file with more than this share of its records rejected draws a warning.
@@ -21,20 +23,46 @@ WORRYING_SHARE = 0.01
 EXAMPLE_LENGTH = 200
 
 
-@dataclass
-class FileReport:
-    """What one file held."""
+@dataclass(frozen=True)
+class Tally:
+    """What some blocks held."""
 
-    file: InputFile
     account: Account = field(default_factory=Account)
-    lines: int = 0
-    first_reject: str | None = None
-    #: The times of its earliest and its latest event.
+    #: How many were filtered for each reason, where the decoder tells.
+    filtered_by: Counter[str] = field(default_factory=Counter)
+    fields: FieldCounts = field(default_factory=FieldCounts)
+    #: The times of the earliest and the latest event.
     first: int = NEVER
     last: int = BEFORE_ALL
 
+    @classmethod
+    def of(cls, decoded: Decoded) -> "Tally":
+        account = Account(len(decoded.events), decoded.filtered, rejected=len(decoded.rejects))
+        tally = cls(account, Counter(decoded.filtered_by), decoded.counts)
+        if not account.events:
+            return tally
+        times = as_numpy(decoded.events[TIME])
+        return replace(tally, first=int(times.min()), last=int(times.max()))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.account + other.account,
+            self.filtered_by + other.filtered_by,
+            self.fields + other.fields,
+            min(self.first, other.first),
+            max(self.last, other.last),
+        )
+
+
+@dataclass
+class FileReport:
+    file: InputFile
+    tally: Tally = field(default_factory=Tally)
+    lines: int = 0
+    first_reject: str | None = None
+
     def warnings(self) -> list[str]:
-        rejected, read = self.account.rejected, self.account.read
+        rejected, read = self.tally.account.rejected, self.tally.account.read
         if rejected <= WORRYING_SHARE * read:
             return list(self.file.warnings)
         share = f"{rejected:,} of {read:,} records ({rejected / read:.0%})"
@@ -44,12 +72,11 @@ class FileReport:
 @dataclass(frozen=True)
 class _BlockReport:
     file: FileReport
-    account: Account
+    tally: Tally
     lines: int
     stored_bytes: int
     rejects: pa.RecordBatch
     handle: Handle | None
-    reach: tuple[int, int]
 
 
 def read_files(
@@ -70,16 +97,13 @@ def read_files(
 
     def process(work: tuple[FileReport, Block]) -> _BlockReport:
         report, block = work
-        decoded, handle, reach = block.decode(), None, (NEVER, BEFORE_ALL)
-        if len(decoded.events):
-            segment = order(group(decoded.events))
-            reach = segment.time_range()
-            if len(kept := prepare(segment)):
+        decoded, handle = block.decode(), None
+        if events := [batch for batch in (decoded.events, decoded.markers) if batch]:
+            if len(kept := prepare(order(group(concat(events))))):
                 handle = buffer.put(kept.compact())
             decoded.confirm()
-        account = Account(len(decoded.events), decoded.filtered, rejected=len(decoded.rejects))
         sizes = decoded.lines, block.stored_bytes
-        return _BlockReport(report, account, *sizes, decoded.rejects, handle, reach)
+        return _BlockReport(report, Tally.of(decoded), *sizes, decoded.rejects, handle)
 
     handles = []
     # A compressed file has one reader, so several are read at once to keep every core busy.
@@ -94,10 +118,8 @@ def read_files(
                 if strict:
                     raise InputError(f"{report.first_reject} (--strict stops at a rejected record)")
                 on_rejects(rejects)
-            report.account += done.account
+            report.tally += done.tally
             report.lines += done.lines
-            report.first = min(report.first, done.reach[0])
-            report.last = max(report.last, done.reach[1])
             handles += [done.handle] if done.handle else []
             on_bytes(done.stored_bytes)
     return handles, reports

@@ -1,10 +1,11 @@
 """Runs a job on files. They are read in full before any is merged, so no event is ever late."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -14,16 +15,18 @@ from streamgom.consumers.order import order
 from streamgom.embedded.budget import Budget
 from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.embedded.merging import merge_slices, plan_slices
-from streamgom.embedded.reading import FileReport, read_files
+from streamgom.embedded.reading import FileReport, Tally, read_files
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
-from streamgom.model.events import BEFORE_ALL, DEDUPE, NEVER
+from streamgom.model.events import DEDUPE
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
-from streamgom.model.records import Account, InputFile
+from streamgom.model.records import InputFile
 from streamgom.model.threads import map_ahead, thread_pool
+
+AnyMerger = TypeVar("AnyMerger", bound=Merger)
 
 
 class ResultWriter(Protocol):
@@ -36,6 +39,9 @@ class Discard:
     """The output of a run that only counts."""
 
     def write(self, rows: pa.RecordBatch) -> None:
+        pass
+
+    def write_events(self, rows: pa.RecordBatch) -> None:
         pass
 
     def reject(self, rows: pa.RecordBatch) -> None:
@@ -72,6 +78,8 @@ class Summary:
     #: The place, reason and text of the first rejected record, and the files that keep them all.
     first_reject: str | None
     rejected_at: tuple[str, ...] = ()
+    #: How many of `filtered` were left out for each reason, where that is known.
+    filtered_by: Mapping[str, int] = field(default_factory=dict, hash=False)
 
 
 def run(
@@ -110,10 +118,7 @@ def run_job(
         passes.read(files)
         passes.refuse_unreadable()
         mergers = passes.merge(lambda wanted: [Merger(job) for _ in range(wanted)])
-    threads = passes.budget.threads
-    with thread_pool(threads, "close") as pool:
-        for rows in map_ahead(pool, lambda merger: merger.close("end"), mergers, threads):
-            passes.write(rows)
+    passes.finish(mergers)
     # The buffer has left holes that are too small for the buffers of the last files.
     pa.default_memory_pool().release_unused()
     return passes.summary(sum(merger.duplicates for merger in mergers))
@@ -136,7 +141,7 @@ class Passes:
         self.reports: list[FileReport] = []
         self.results = 0
         self._job, self._output, self._watcher = job, output, watcher
-        self._before_fold, self._folding = before_fold, fold
+        self._before_fold, self._folding = before_fold or _unchanged, fold
         self.review = job.review()
         self._strict = config.input.strict
         self._buffer = SegmentBuffer(self.budget.buffer_bytes, config.run.spill)
@@ -163,10 +168,14 @@ class Passes:
 
     def _prepare(self, segment: Lists) -> Lists:
         self.review.see(segment)
-        return self.fold(self._before_fold(segment) if self._before_fold else segment)
+        return self.fold(self._before_fold(segment))
+
+    @property
+    def tally(self) -> Tally:
+        return sum((report.tally for report in self.reports), Tally())
 
     def refuse_unreadable(self) -> None:
-        total = sum((report.account for report in self.reports), Account())
+        total = self.tally.account
         if total.read and total.rejected == total.read:
             first = next(report for report in self.reports if report.first_reject)
             raise InputError(
@@ -174,32 +183,56 @@ class Passes:
                 f"The first is {first.first_reject}. Check --format, --key and --time"
             )
 
-    def merge(self, make_mergers: Callable[[int], list[Merger]]) -> list[Merger]:
-        """`make_mergers` is told how many would suit. They are given back still open."""
+    def merge(
+        self,
+        make_mergers: Callable[[int], Sequence[AnyMerger]],
+        before_merge: Callable[[Lists], Lists] | None = None,
+    ) -> list[AnyMerger]:
+        """`make_mergers` is told how many would suit. They are given back still open.
+
+        `before_merge` gives what a merger is to get of each share of a segment, on any thread.
+        """
         self._add_seeds()
         slices = plan_slices(self._handles, self.budget)
-        mergers = make_mergers(slices.reducers)
+        mergers = list(make_mergers(slices.reducers))
 
         def on_slice() -> None:
+            self._write_events(mergers)
             self._watcher.merged(1 / len(slices.ends))
 
+        keep = before_merge or _unchanged
         for rows in merge_slices(
-            self._handles, slices, self._buffer, mergers, self.budget, on_slice
+            self._handles, slices, self._buffer, mergers, self.budget, keep, on_slice
         ):
             self.write(rows)
         return mergers
 
+    def finish(self, mergers: Sequence[Merger], watermark: int | None = None) -> None:
+        """Close all results, or only those that the watermark finishes."""
+
+        def last_step(merger: Merger) -> pa.RecordBatch:
+            return merger.close("end") if watermark is None else merger.advance(watermark)
+
+        with thread_pool(self.budget.threads, "close") as pool:
+            for rows in map_ahead(pool, last_step, mergers, self.budget.threads):
+                self.write(rows)
+        self._write_events(mergers)
+
+    def _write_events(self, mergers: Sequence[Merger]) -> None:
+        for merger in mergers:
+            if events := merger.take_events():
+                self._output.write_events(events)  # type: ignore[attr-defined,unused-ignore]
+
     def _add_seeds(self) -> None:
-        first = min((report.first for report in self.reports), default=NEVER)
-        last = max((report.last for report in self.reports), default=BEFORE_ALL)
-        if first <= last and (seeds := self._job.seeds(first, last)):
-            segment = order(group(seeds))
-            if len(segment := self._before_fold(segment) if self._before_fold else segment):
-                self._handles.append(self._buffer.put(segment.compact()))
+        first, last = self.tally.first, self.tally.last
+        seeds = self._job.seeds(first, last) if first <= last else None
+        if seeds and len(segment := self._before_fold(order(group(seeds)))):
+            self._handles.append(self._buffer.put(segment.compact()))
 
     def summary(self, duplicates: int = 0) -> Summary:
         """The mergers' `duplicates` count as filtered."""
-        total = sum((report.account for report in self.reports), Account())
+        tally = self.tally
+        total = tally.account
         warnings = [warning for report in self.reports for warning in report.warnings()]
         return Summary(
             total.read,
@@ -208,8 +241,9 @@ class Passes:
             total.late,
             total.rejected,
             self.results,
-            (*warnings, *self.review.warnings()),
+            (*warnings, *tally.fields.warnings(), *self.review.warnings()),
             next(filter(None, (report.first_reject for report in self.reports)), None),
+            filtered_by=dict(tally.filtered_by + Counter({"duplicates": duplicates})),
         )
 
     def write(self, rows: pa.RecordBatch) -> None:
@@ -220,6 +254,10 @@ class Passes:
 
     def close(self) -> None:
         self._buffer.close()
+
+
+def _unchanged(segment: Lists) -> Lists:
+    return segment
 
 
 def input_id(files: Sequence[InputFile]) -> str | None:

@@ -24,7 +24,7 @@ _PEEK_BYTES = 16 << 10
 
 def digest(records: Records, row: int, length: int | None = None) -> int:
     """48 bits for a record, or for its first `length` bytes."""
-    record = memoryview(records.data)[records.starts[row] : records.ends[row]]
+    record = records.fingerprint(row)
     return int.from_bytes(hashlib.blake2b(record[:length], digest_size=6).digest())
 
 
