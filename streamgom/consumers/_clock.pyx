@@ -8,9 +8,15 @@ cdef enum:
 
 
 def run_clock(
-    const int64_t[::1] times, int64_t[::1] window, int64_t clock, int64_t lateness, uint8_t[::1] late
+    const int64_t[::1] times,
+    int64_t[::1] window,
+    int64_t clock,
+    int64_t lateness,
+    int64_t least_jump,
+    uint8_t[::1] late,
 ):
-    cdef int64_t row, time, least, worst = 0
+    """Gives the clock, the worst delay, and the last jump's row (or -1) and its two ends."""
+    cdef int64_t row, time, least, worst = 0, jump_row = -1, before = 0, after = 0
     cdef int slot = 0, other, ahead = 0
     if window.shape[0] != WINDOW or late.shape[0] != times.shape[0]:
         raise ValueError("the window holds 15 stamps, and `late` a flag for each time")
@@ -31,7 +37,9 @@ def run_clock(
                 for other in range(WINDOW):
                     time = window[other] if window[other] > clock else INT64_MAX
                     least = time if time < least else least
+                if least - clock > least_jump:
+                    jump_row, before, after = row, clock, least
                 clock, ahead = least, 0
                 for other in range(WINDOW):
                     ahead += window[other] > clock
-    return clock, worst
+    return clock, worst, jump_row, before, after

@@ -38,7 +38,7 @@ class Alignment:
             self._waking_until = now + self._waking_seconds
         epoch, held = max((progress.epoch, progress.epoch_partitions) for progress in partitions)
         return [
-            progress.clock.time
+            max(progress.time, progress.thin_clock)
             for partition, progress in enumerate(partitions)
             if not progress.idle
             or (partition < held and progress.released < epoch)

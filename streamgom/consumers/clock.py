@@ -4,7 +4,8 @@ It follows from the partition's content alone. Up to seven stamps far ahead neve
 jump does, with the eighth.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,16 @@ from streamgom.model.events import BEFORE_ALL, Int64s, Mask
 from streamgom.model.stored import Fields, Items
 
 WINDOW = 15
+#: A step is a jump if it is longer than both this and the lateness.
+_LEAST_JUMP = 60_000_000
+
+
+class Jump(NamedTuple):
+    """A clock went from the time `before` to `after`, led by the record at `offset`."""
+
+    offset: int
+    before: int
+    after: int
 
 
 @dataclass(frozen=True)
@@ -23,17 +34,37 @@ class Clock:
     #: The furthest that a late event was behind: the lateness that would have kept them all.
     worst_delay: int = 0
 
+    @property
+    def recent(self) -> list[int]:
+        """The last stamps, which are fewer than 15 in a new partition."""
+        return [stamp for stamp in self.stamps if stamp != BEFORE_ALL]
+
     def watermark(self, lateness: int) -> int:
         """No later event of the partition is both before this time and accepted."""
         return max(BEFORE_ALL, self.time - lateness)
 
     def after(self, times: Int64s, lateness: int) -> tuple["Clock", Mask]:
         """The clock after these events, and which of them are late."""
+        return self.run(times, lateness)[:2]
+
+    def run(self, times: Int64s, lateness: int) -> tuple["Clock", Mask, Jump | None]:
+        """As `after`, with the last jump too. Its offset is an index into `times`."""
         ring = np.array(self.stamps, np.int64)
         late = np.empty(len(times), np.uint8)
-        time, delay = run_clock(times, ring, self.time, lateness, late)
+        time, delay, row, before, after = run_clock(
+            times, ring, self.time, lateness, max(lateness, _LEAST_JUMP), late
+        )
         stamps = tuple(np.roll(ring, -len(times)).tolist())
-        return Clock(time, stamps, max(delay, self.worst_delay)), late.view(bool)
+        jump = None
+        if row >= 0 and before != BEFORE_ALL:
+            first = max(0, row + 1 - WINDOW)
+            jump = Jump(first + int(np.argmax(times[first : row + 1] >= after)), before, after)
+        return Clock(time, stamps, max(delay, self.worst_delay)), late.view(bool), jump
+
+    def set_back(self, time: int) -> "Clock":
+        """As if no stamp had been later than `time`."""
+        stamps = tuple(min(stamp, time) for stamp in self.stamps)
+        return replace(self, time=min(self.time, time), stamps=stamps)
 
 
 STORED_CLOCK = Fields(Clock, time="time", stamps=("stamps", Items()), worst_delay="worst_delay")

@@ -9,9 +9,14 @@ import pyarrow as pa
 from streamgom.consumers.progress import Progress
 from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take_rows
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
+from streamgom.model.field_counts import FieldCounts
 from streamgom.model.records import REJECTS, Decoded, Records
 from streamgom.model.stamps import Kind, Stamps
 from streamgom.shuffle.bodies import OFFSET
+
+
+def with_column(events: pa.RecordBatch, name: str, values: Int64s) -> pa.RecordBatch:
+    return events.set_column(events.schema.get_field_index(name), name, as_arrow(values))
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Stamped:
     def follow_epochs(self, progress: Progress) -> Progress:
         stamps, kinds = self.stamps, self.stamps.kinds[self.rows]
         for row in self.rows[kinds <= Kind.END][-1:].tolist():
-            progress = replace(progress, mark=(int(stamps.epochs[row]), int(stamps.sequences[row])))
+            mark = int(stamps.epochs[row]), int(stamps.sequences[row])
+            progress = replace(progress, mark=mark, eventless=False)
         for row in self.rows[(kinds >= Kind.HOLD) & (kinds <= Kind.END)].tolist():
             progress = replace(progress, epoch_partitions=int(stamps.positions[row]))
             if stamps.kinds[row] != Kind.HOLD:
@@ -61,17 +67,30 @@ class Stamped:
         batches = [part.events for part in parts if len(part.events)]
         events = concat(batches) if batches else null_batch(pa.schema([]))
         if len(batches) > 1:
-            events = take_rows(events, as_arrow(np.argsort(as_numpy(events.column(POSITION)))))
-        return Decoded(events, rejects, sum(part.filtered for part in parts), len(self.rows))
+            ranking = np.argsort(as_numpy(events.column(POSITION)), kind="stable")
+            events = take_rows(events, as_arrow(ranking))
+        filtered = sum(part.filtered for part in parts)
+        counts = sum((part.counts for part in parts), FieldCounts())
+        markers = [part.markers for part in parts if part.markers]
+        return Decoded(
+            events,
+            rejects,
+            filtered,
+            len(self.rows),
+            counts=counts,
+            markers=concat(markers) if markers else None,
+        )
 
     def place(self, events: pa.RecordBatch) -> pa.RecordBatch:
         """Give replayed events their file's source and position, so that ties go by file order."""
+        if not len(events):
+            return events
         offsets = events.column(POSITION)
         rows = np.searchsorted(self.records.positions, as_numpy(offsets))
         replayed = self.stamps.kinds[rows] == Kind.DATA
         for name, stamped in ((SOURCE, self.stamps.sources), (POSITION, self.stamps.positions)):
             values = np.where(replayed, stamped[rows], as_numpy(events.column(name)))
-            events = events.set_column(events.schema.get_field_index(name), name, as_arrow(values))
+            events = with_column(events, name, values)
         return events.append_column(OFFSET, offsets)
 
     def _only(self, chosen: Mask) -> Records:

@@ -12,6 +12,8 @@ from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
 from streamgom.merge.reducer.checkpoint import Blob, Checkpoint, Place, fill, span
+from streamgom.merge.reducer.reducer import Reducer
+from streamgom.problems import PROBLEMS, Kind
 from streamgom.service.group_client import GroupClient
 from streamgom.service.worker import Context
 from streamgom.shuffle import wire
@@ -26,24 +28,42 @@ class Checkpoints:
         self.needed: dict[int, int] = {}
         self.latest_bytes = 0
         self._rows_end = 0
+        #: The id of the topic that the latest checkpoint is in.
+        self._topic_id: str | None = None
 
-    async def store(self, checkpoint: Checkpoint) -> Place:
+    async def store(self, reducer: Reducer) -> Place:
         """Store the blobs that are new, and then the head. Gives the head's place."""
-        await self._write({self._rows: checkpoint.rows, self._state: checkpoint.state})
-        [head] = await self._write({self._state: [checkpoint.head()]})
+        self._topic_id = self._topic_id or await self._current_id()
+        while True:
+            checkpoint = await self._context.compute(reducer.checkpoint)
+            await self._write({self._rows: checkpoint.rows, self._state: checkpoint.state})
+            [head] = await self._write({self._state: [checkpoint.head()]})
+            if (topic_id := await self._current_id()) == self._topic_id:
+                break
+            PROBLEMS.report(
+                Kind.STORAGE_REMADE,
+                f"the topic {self._topic} was deleted. It was made again, and the running reducers "
+                "are storing their whole state in it; find what deleted it",
+                self._topic,
+            )
+            self._topic_id, self._rows_end = topic_id, 0
+            reducer.forget_checkpoints()
         self._note(checkpoint, head)
         # The merger has the same state in a better form.
         checkpoint.merger.data = b""
         return head
 
     async def load(self, place: Place) -> Checkpoint:
-        head = Blob(b"", place)
+        self._topic_id, head = await self._current_id(), Blob(b"", place)
         await self._read(self._state, [head])
         checkpoint = Checkpoint.from_head(head, self._topic)
         await self._read(self._state, checkpoint.state)
         await self._read(self._rows, checkpoint.rows)
         self._note(checkpoint, place)
         return checkpoint
+
+    async def _current_id(self) -> str:
+        return await self._context.retry(partial(self._client.topic_id, self._topic))
 
     def _note(self, checkpoint: Checkpoint, head: Place) -> None:
         state, rows = checkpoint.state, span(checkpoint.rows)
@@ -57,7 +77,7 @@ class Checkpoints:
         )
 
     async def _write(self, partitions: Mapping[int, Sequence[Blob]]) -> list[Place]:
-        """All in one request: results wait for a checkpoint, and a busy process is slow to turn."""
+        """Small ones in one request: results wait for a checkpoint, and a process may be busy."""
         new, messages = [], list[Message]()
         for partition, blobs in partitions.items():
             for blob in blobs:
@@ -67,16 +87,16 @@ class Checkpoints:
                         Message(partition, c) for c in blob.chunks(blob_id, wire.BODY_BYTES)
                     ]
                     new.append((blob, blob_id, slice(first, len(messages))))
-        offsets = await self._context.retry(partial(self._client.write, self._topic, messages))
+        offsets = await self._context.send(self._client, self._topic, messages)
         return [blob.stored_at(blob_id, offsets[chunks]) for blob, blob_id, chunks in new]
 
     async def _read(self, partition: int, blobs: Sequence[Blob]) -> None:
         if offsets := span(blobs):
             try:
                 records = await self._context.retry(
-                    partial(self._client.read, self._topic, partition, offsets)
+                    partial(self._client.records, self._topic, partition, offsets)
                 )
             except DeletedError:
-                records = []  # `fill` explains what that means
+                records = {}  # `fill` explains what that means
             where = f"{self._topic} partition {partition}"
-            await self._context.compute(fill, blobs, records, where)
+            await self._context.compute(fill, blobs, records.values(), where)

@@ -1,38 +1,45 @@
-"""The consumer role: input partitions in, segments and reports of silence out."""
+"""The consumer role: input partitions in, segments and each partition's status out."""
 
 import asyncio
-import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from streamgom.config.base import micros
+from streamgom.config.base import core_count, micros
 from streamgom.consumers.alignment import Alignment
-from streamgom.consumers.chunks import Chunk, Segmented, Segmenter
-from streamgom.consumers.idleness import IdleTimer
+from streamgom.consumers.chunks import Chunks, Segmented, Segmenter
+from streamgom.consumers.horizon import BeyondHorizon, Horizon, needs_guard
 from streamgom.consumers.progress import Progress
+from streamgom.consumers.statuses import Backlogs, Statuses
 from streamgom.errors import StateError
 from streamgom.kafka.batches import RecordRange
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
-from streamgom.model.events import BEFORE_ALL
+from streamgom.model.advice import start_afresh
+from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.model.records import Account
+from streamgom.problems import PROBLEMS, Kind
 from streamgom.service import metrics
+from streamgom.service.clock_problems import report_clock
+from streamgom.service.field_watch import FieldWatch
+from streamgom.service.fingerprints import FingerprintCheck
 from streamgom.service.group_client import Assignment, Batch, GroupClient
-from streamgom.service.pipeline import NEW_NAME, Pipeline
+from streamgom.service.pipeline import Pipeline
 from streamgom.service.worker import Context, Worker
 from streamgom.shuffle import wire
+from streamgom.shuffle.dead_letters import NO_RECORDS
 
-log = logging.getLogger(__name__)
+#: How long a partition that begins in the future waits for the others to show where they are.
+_EVIDENCE_SECONDS = 3
 
 
 @dataclass
 class _Partition:
-    #: Everything up to here is stored in the shuffle topic.
+    #: Everything up to here is stored in the shuffle topic, and its horizon is committed.
     progress: Progress
-    idle_timer: IdleTimer
+    statuses: Statuses
+    fingerprints: FingerprintCheck
     committed: Progress | None = None
-    #: The first offset that Kafka still has.
-    floor: int = 0
+    waits_until: float | None = None
 
 
 class ConsumerWorker(Worker):
@@ -43,13 +50,14 @@ class ConsumerWorker(Worker):
         config = context.config
         self._segmenter = Segmenter(config, context.job)
         self._alignment = Alignment(config.service.memory, config.input.idle.total_seconds())
-        self._idle = micros(config.input.idle)
-        # The next file may go on with any open result, however long it is in coming.
-        self._timeout = None if config.ingest.files else context.job.idle_timeout
+        self._lateness = micros(config.input.lateness)
         self._mine: dict[int, _Partition] = {}
         #: The committed progress of every partition of the input, as last seen.
         self._everyone: list[Progress] = []
-        for outcome in asdict(Account()):
+        self._backlogs, self._fields = Backlogs(), FieldWatch()
+        # A chunk's records stay in memory until its dead letters are stored, which can be slow.
+        self._room = asyncio.Semaphore((config.service.threads or core_count()) + 1)
+        for outcome in vars(Account()):
             metrics.RECORDS.labels(outcome)
 
     async def _adopt(self, assignment: Assignment) -> None:
@@ -59,142 +67,200 @@ class ConsumerWorker(Worker):
         # In this order, offsets that move meanwhile cannot look like a loss.
         starts = await self._retry(self._client.starts)
         self._everyone = await self._committed(len(starts))
-        ends = await self._retry(self._client.ends)
+        ends = (await self._retry(self._client.ends))[: len(starts)]
         for partition in sorted(assignment.partitions):
-            progress, kept = self._everyone[partition], self._mine.get(partition)
-            if kept is None or kept.progress.offset < progress.offset:
-                kept = self._mine[partition] = _Partition(
-                    progress, IdleTimer(self._idle, self._timeout)
-                )
-            kept.committed, kept.floor = None, starts[partition]
-        self._check_offsets(starts, ends)
-        # A crashed owner may have reported a silence that it never committed.
-        await self._announce(enumerate(ends[: len(starts)]), idle_only=False)
+            self._take_over(partition, self._everyone[partition])
+            await self._check_log(partition, starts[partition], ends[partition])
+        self._backlogs = Backlogs()
+        self._backlogs.see(ends)
+        # A crashed owner may have sent a silence that it never committed.
+        await self._announce(dict(enumerate(ends)), idle_only=False)
         await self._commit(assignment)
 
+    def _take_over(self, partition: int, committed: Progress) -> None:
+        kept, unset = self._mine.get(partition), committed.horizon.present == NEVER
+        # An owner in between may have judged the records that follow by a horizon of its own.
+        same_horizon = kept and (unset or kept.progress.horizon == committed.horizon)
+        if kept and same_horizon and kept.progress.offset >= committed.offset:
+            kept.committed = None
+            return
+        self._mine[partition] = _Partition(
+            replace(committed, horizon=Horizon(BEFORE_ALL)) if unset else committed,
+            Statuses(self._config, self._context.job, partition),
+            FingerprintCheck(lambda at: self._records(self._topics.input, partition, at)),
+        )
+
     def _positions(self) -> dict[int, int]:
-        return {n: max(mine.progress.offset, mine.floor) for n, mine in self._mine.items()}
+        return {partition: mine.progress.offset for partition, mine in self._mine.items()}
 
     async def _process(self, batches: dict[int, Batch]) -> None:
-        await self._announce((n, batch.next_offset) for n, batch in batches.items())
+        await self._announce({n: batch.next_offset for n, batch in batches.items()})
         await asyncio.gather(*(self._consume(n, batch) for n, batch in batches.items()))
 
     async def _consume(self, partition: int, batch: Batch) -> None:
-        mine, ranges = self._mine[partition], batch.ranges()
-        while mine.progress.offset < batch.next_offset:
-            outcome = await self._context.compute(self._segment, partition, mine.progress, ranges)
-            await self._send(self._topics.shuffle, [Message(*record) for record in outcome.shuffle])
-            await self._send_dead_letters(outcome.dead_letters)
-            _count(outcome, mine.progress.account)
-            # Only now, with all of it stored, may a commit pass this chunk.
-            mine.progress = outcome.progress
-        mine.idle_timer.end()
+        await self._check_last_read(partition)
+        await self._read_up_to(partition, batch.next_offset, batch.ranges())
 
-    def _segment(
-        self, partition: int, progress: Progress, ranges: Iterator[RecordRange]
-    ) -> Segmented:
-        """A piece is decompressed here and gone afterwards, so a thread holds one at most."""
-        chunk = Chunk(partition, len(self._everyone), *next(ranges))
-        return self._segmenter.process(progress, chunk)
+    async def _read_up_to(self, partition: int, stop: int, ranges: Iterator[RecordRange]) -> None:
+        mine, chunks = self._mine[partition], Chunks(partition, len(self._everyone), ranges)
+        while mine.progress.offset < stop:
+            try:
+                done = await self._segment(mine.progress, chunks)
+            except BeyondHorizon as beyond:
+                if await self._move_horizon(partition, beyond):
+                    continue
+                if self._owned():  # so that the rest is fetched again
+                    self._client.seek(partition, mine.progress.offset)
+                return
+            await self._send(self._topics.shuffle, (Message(*record) for record in done.shuffle))
+            _count(done, mine.progress)
+            self._fields.add(done.counts)
+            report_clock(self._config, partition, mine.progress, done.progress, self._lateness)
+            # Only now, with all of it stored, may a commit pass this chunk.
+            mine.progress = mine.statuses.after_chunk(mine.progress, done.progress, *self._times())
+
+    async def _segment(self, progress: Progress, chunks: Chunks) -> Segmented:
+        async with self._room:
+            done = await self._context.compute(chunks.process, self._segmenter, progress)
+            await self._send_dead_letters(done.dead_letters)
+            done.dead_letters.clear()
+        return done
+
+    async def _move_horizon(self, partition: int, beyond: BeyondHorizon) -> bool:
+        mine, assignment = self._mine[partition], self._owned()
+        progress, clock = mine.progress, mine.progress.clock
+        horizon = progress.horizon.at(self._times()[1])
+        limit = horizon.limit(self._lateness)
+        others = [each.evidence for n, each in enumerate(self._all_progress()) if n != partition]
+        guarded = needs_guard(beyond.times, limit, progress.evidence, others)
+        if guarded is None and others:
+            mine.waits_until = mine.waits_until or self._now() + _EVIDENCE_SECONDS
+            if self._now() < mine.waits_until:
+                return False
+        if guarded and clock.time > limit:
+            clock = clock.set_back(horizon.present)
+        horizon = replace(horizon, until=beyond.stop, guarded=bool(guarded))
+        moved = replace(progress, clock=clock, horizon=horizon)
+        return assignment is not None and await self._commit_all(assignment, {partition: moved})
 
     async def _survey(self, assignment: Assignment) -> list[int]:
         ends = await self._retry(self._client.ends)
         if len(ends) > len(self._mine):
             self._everyone = await self._committed(len(ends))
-        await self._announce(enumerate(ends))
-        await self._send_idleness(ends)
+        await self._announce(dict(enumerate(ends)))
+        statuses = []
+        for n, mine in self._mine.items():
+            caught_up = self._backlogs.is_caught_up(n, mine.progress, ends[n])
+            keeps_up = self._backlogs.keeps_up(n, mine.progress)
+            mine.progress, status = mine.statuses.look(
+                mine.progress, len(ends), caught_up, keeps_up, self._times()[0]
+            )
+            statuses += [status] if status else []
+            _gauge(n, mine.progress, ends[n])
+        self._backlogs.see(ends)
+        await self._tell_reducers(statuses)
         await self._commit(assignment)
-        for partition, mine in self._mine.items():
-            _gauge(partition, mine.progress, ends[partition])
         return ends
 
     async def _drain(self, assignment: Assignment) -> None:
         await self._commit(assignment)
 
     def _paused(self) -> set[int]:
-        everyone = [self._progress(partition) for partition in range(len(self._everyone))]
-        return self._alignment.too_far_ahead(everyone, self._now())
+        now = self._now()
+        waiting = {n for n, mine in self._mine.items() if now < (mine.waits_until or 0)}
+        return waiting | self._alignment.too_far_ahead(self._all_progress(), now)
 
-    def _progress(self, partition: int) -> Progress:
-        mine = self._mine.get(partition)
-        return mine.progress if mine else self._everyone[partition]
+    def _all_progress(self) -> list[Progress]:
+        mine = self._mine
+        return [mine[n].progress if n in mine else seen for n, seen in enumerate(self._everyone)]
 
-    async def _announce(self, ends: Iterable[tuple[int, int]], *, idle_only: bool = True) -> None:
+    def _times(self) -> tuple[int, int]:
+        """A steady clock and the wall clock, in microseconds."""
+        return int(self._now() * 1e6), int(self._context.wall_clock() * 1e6)
+
+    async def _announce(self, ends: dict[int, int], *, idle_only: bool = True) -> None:
         """Have reducers wait for these partitions' backlogs, before another's can outrun them.
 
         It speaks for other consumers' partitions too, as their owner may be dead.
         """
-        count, statuses = len(self._everyone), []
-        for partition, end in ends:
-            progress = self._progress(partition)
-            if end > progress.offset and (progress.idle or not idle_only):
-                statuses.append(wire.WatermarkStatus(partition, count, end, 0, self._idle))
-                self._everyone[partition] = progress = replace(progress, idle=False)
-                if partition in self._mine:
-                    self._mine[partition].progress = progress
-        await self._send_statuses(statuses)
+        everyone, backlogs = self._all_progress(), []
+        for n, end in ends.items():
+            progress = everyone[n]
+            behind = end > progress.offset and not self._backlogs.is_caught_up(n, progress, end)
+            if behind and (progress.idle or not idle_only):
+                backlogs.append(wire.Backlog(n, len(everyone), end))
+                self._everyone[n] = progress = replace(progress, idle=False)
+                if n in self._mine:
+                    self._mine[n].progress = progress
+        await self._tell_reducers(backlogs)
 
-    async def _send_idleness(self, ends: list[int]) -> None:
-        statuses, now = [], int(self._now() * 1e6)
-        for n, mine in self._mine.items():
-            progress, idle_timer = mine.progress, mine.idle_timer
-            if ends[n] != progress.offset:
-                idle_timer.end()
-            elif idle_timer.go_on(now, epoch_done=progress.epoch_done):
-                idle = 0 if progress.epoch_done else self._idle
-                statuses.append(
-                    wire.WatermarkStatus(
-                        n, len(ends), ends[n], idle_timer.length, idle, idle_timer.expired
-                    )
-                )
-                mine.progress = replace(progress, idle=True)
-        await self._send_statuses(statuses)
-
-    async def _send_statuses(self, statuses: list[wire.WatermarkStatus]) -> None:
-        reducers = range(self._config.service.reducers)
-        records = [wire.encode(status) for status in statuses]
-        await self._send(self._topics.shuffle, [Message(n, r) for r in records for n in reducers])
+    async def _tell_reducers(self, news: Sequence[wire.ShuffleRecord]) -> None:
+        reducers, records = range(self._config.service.reducers), map(wire.encode, news)
+        await self._send(self._topics.shuffle, (Message(n, r) for r in records for n in reducers))
 
     async def _commit(self, assignment: Assignment) -> None:
-        news = {n: m.progress for n, m in self._mine.items() if m.progress != m.committed}
+        """Each commit carries the present forward, so that live events seldom wait for one."""
+        news, now = {}, self._times()[1]
+        for partition, mine in self._mine.items():
+            if (progress := mine.progress) != mine.committed:
+                horizon = progress.horizon
+                horizon = horizon.at(now) if progress.offset >= horizon.until else horizon
+                news[partition] = replace(progress, horizon=horizon)
+        await self._commit_all(assignment, news)
+
+    async def _commit_all(self, assignment: Assignment, news: dict[int, Progress]) -> bool:
         commits = {n: Commit(new.offset, new.to_metadata()) for n, new in news.items()}
-        if await self._commit_as(assignment, commits):
+        if accepted := await self._commit_as(assignment, commits):
             for partition, progress in news.items():
-                self._mine[partition].committed = progress
+                self._mine[partition].progress = self._mine[partition].committed = progress
+        return accepted
 
     async def _committed(self, count: int) -> list[Progress]:
         commits = await self._retry(lambda: self._client.commits(range(count)))
         return [self._pipeline.progress(n, commits.get(n)) for n in range(count)]
 
-    def _check_offsets(self, starts: list[int], ends: list[int]) -> None:
-        for partition, mine in self._mine.items():
-            place, offset = f"{self._topics.input} partition {partition}", mine.progress.offset
-            if offset > ends[partition]:
+    async def _check_log(self, partition: int, start: int, end: int) -> None:
+        place = f"{self._topics.input} partition {partition}"
+        progress = self._mine[partition].progress
+        if progress.offset > end:
+            raise StateError(
+                f"{place} ends at offset {end}, but was read up to {progress.offset}: the topic "
+                f"was made anew or lost records. To read it afresh, {start_afresh(self._config)}"
+            )
+        await self._check_last_read(partition)
+        if progress.offset < start:
+            loss = (
+                f"{place}: retention deleted offsets {progress.offset} to {start - 1} "
+                "before they were read"
+            )
+            if not self._config.service.skip_lost_input:
                 raise StateError(
-                    f"{place} ends at offset {ends[partition]}, but was read up to {offset}: "
-                    f"the topic was made anew or lost records. To read it afresh, {NEW_NAME}"
+                    f"{loss}, or the group's offsets expired. To go on without those records "
+                    f"set `service.skip_lost_input = true`, or {start_afresh(self._config)}"
                 )
-            if offset < starts[partition]:
-                loss = (
-                    f"{place}: retention deleted offsets {offset} to {starts[partition] - 1} "
-                    "before they were read"
-                )
-                if not self._config.service.skip_lost_input:
-                    raise StateError(
-                        f"{loss}, or the group's offsets expired. To go on without those records "
-                        f"set `service.skip_lost_input = true`, or {NEW_NAME}"
-                    )
-                log.warning(loss)
+            PROBLEMS.report(Kind.INPUT_SKIPPED, f"{loss}; raise the topic's retention", partition)
+            await self._read_up_to(partition, start, iter([RecordRange(start, NO_RECORDS, None)]))
+
+    async def _check_last_read(self, partition: int) -> None:
+        mine = self._mine[partition]
+        offset = await mine.fingerprints.changed_offset(mine.progress.last_read, self._now())
+        if offset is not None:
+            raise StateError(
+                f"{self._topics.input} partition {partition} has another record at offset {offset} "
+                "than was read there: its log was cut and has grown again, or the topic was made "
+                f"anew. To read it afresh, {start_afresh(self._config)}"
+            )
 
 
-def _count(outcome: Segmented, before: Account) -> None:
-    for name, count in vars(outcome.progress.account).items():
-        metrics.RECORDS.labels(name).inc(count - getattr(before, name))
-    metrics.SHUFFLE_BYTES.inc(sum(len(record) for _, record in outcome.shuffle))
+def _count(done: Segmented, before: Progress) -> None:
+    for name, count in vars(done.progress.account).items():
+        metrics.RECORDS.labels(name).inc(count - getattr(before.account, name))
+    metrics.FUTURE_STAMPS.inc(done.progress.future - before.future)
+    metrics.SHUFFLE_BYTES.inc(sum(len(record) for _, record in done.shuffle))
 
 
 def _gauge(partition: int, progress: Progress, end: int) -> None:
     metrics.INPUT_LAG.labels(partition).set(max(0, end - progress.offset))
     metrics.HOT_KEY_SHARE.labels(partition).set(max(progress.hot.shares().values(), default=0))
-    if progress.clock.time != BEFORE_ALL:
-        metrics.PARTITION_CLOCK.labels(partition).set(progress.clock.time / 1e6)
+    if progress.time != BEFORE_ALL:
+        metrics.PARTITION_CLOCK.labels(partition).set(progress.time / 1e6)

@@ -1,6 +1,7 @@
-"""All that a consumer or a reducer asks of Kafka. The simulator gives them another such link.
+"""All that a consumer or a reducer asks of Kafka. The simulator gives them another client.
 
 Any call may raise `UnavailableError`, after which what it asked for may or may not have happened.
+It raises `TopicLostError` once the input or shuffle topic is gone or was made again.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -50,7 +51,10 @@ class GroupClient(Protocol):
     async def ends(self, *, stable: bool = False) -> list[int]:
         """The end offset of each partition, or if `stable` the end of what can be read."""
 
-    async def commits(self, partitions: Sequence[int]) -> dict[int, Commit]: ...
+    async def commits(
+        self, partitions: Sequence[int], group: str | None = None
+    ) -> dict[int, Commit]:
+        """Those of its own group, or of another that reads the same topic."""
 
     async def commit(self, assignment: Assignment, commits: Mapping[int, Commit]) -> bool:
         """False if the assignment is over."""
@@ -58,7 +62,11 @@ class GroupClient(Protocol):
     async def write(self, topic: str, messages: Sequence[Message]) -> list[int]:
         """Store the messages in order, and give their offsets."""
 
-    async def read(self, topic: str, partition: int, offsets: range) -> list[bytes]: ...
+    async def records(self, topic: str, partition: int, offsets: range) -> dict[int, bytes]:
+        """The values that there are, by offset. `DeletedError` if the first offset is gone."""
+
+    async def topic_id(self, topic: str) -> str:
+        """It changes when the topic is made again. A missing checkpoint topic is made first."""
 
     async def trim(self, topic: str, offsets: Mapping[int, int]) -> None:
         """Delete each partition's records below an offset."""

@@ -2,27 +2,28 @@
 
 import asyncio
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
-
-import pyarrow as pa
 
 from streamgom.errors import ConfigError, StateError, UnavailableError
+from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
-from streamgom.merge.reducer.checkpoint import Place
+from streamgom.merge.reducer.effects import Overtaken, Put
 from streamgom.merge.reducer.progress import ReducerProgress
-from streamgom.merge.reducer.reducer import Effects, Put, Reducer, Setup
+from streamgom.merge.reducer.reducer import Reducer, Setup
+from streamgom.model.advice import start_afresh
 from streamgom.model.events import BEFORE_ALL
 from streamgom.service import metrics
 from streamgom.service.checkpoints import Checkpoints
+from streamgom.service.clock_problems import report_overtaken
+from streamgom.service.delivery import Delivery
 from streamgom.service.destinations import Stores
 from streamgom.service.group_client import Assignment, Batch, GroupClient
-from streamgom.service.pipeline import NEW_NAME, Pipeline
+from streamgom.service.pipeline import Pipeline
 from streamgom.service.worker import Context, Worker
 from streamgom.shuffle import wire
+from streamgom.shuffle.dead_letters import DeadLetter
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ _WORK_PER_CHECKPOINT = 10
 _LONGEST_CHECKPOINT_DELAY_SECONDS = 60
 #: How often open results are brought up to date.
 _OPEN_RESULTS_SECONDS = 2
+_OVERTAKEN = "its partition was idle, thin or new, and the watermark had passed it"
 
 
 @dataclass
@@ -39,9 +41,8 @@ class _Shard:
 
     reducer: Reducer
     checkpoints: Checkpoints
-    #: The committed checkpoint, and the offset that it is at.
-    head: Place
-    offset: int
+    #: How it stood at the committed checkpoint.
+    saved: ReducerProgress
     checkpoint_at: float
     committed: Commit | None = None
     #: Decisions on their way through the shuffle topic, with their offsets there.
@@ -55,7 +56,7 @@ class ReducerWorker(Worker):
         self, context: Context, pipeline: Pipeline, client: GroupClient, stores: Stores
     ) -> None:
         super().__init__(context, pipeline, client)
-        self._stores = stores
+        self._stores, self._delivery = stores, Delivery(context, stores)
         self._shards: dict[int, _Shard] = {}
         #: When open results are next brought up to date.
         self._show_at = 0.0
@@ -68,9 +69,6 @@ class ReducerWorker(Worker):
             self._config.sink.file_rows,
             int(self._config.sink.file_size),
         )
-        for name in stores.sinks:
-            metrics.RESULTS.labels(name)
-            metrics.SINK_FAILURES.labels(name)
 
     async def _adopt(self, assignment: Assignment) -> None:
         for number in self._shards.keys() - assignment.partitions:
@@ -99,8 +97,8 @@ class ReducerWorker(Worker):
         await self._require(number, 0, f"the group {self._topics.reducer_group} lost its offsets")
         reducer = Reducer(self._setup, number)
         checkpoints = Checkpoints(self._context, self._client, number)
-        head = await checkpoints.store(reducer.checkpoint())
-        shard = _Shard(reducer, checkpoints, head, 0, self._next_checkpoint(0))
+        saved = await self._store(reducer, checkpoints)
+        shard = _Shard(reducer, checkpoints, saved, self._next_checkpoint(0))
         if await self._commit(assignment, {number: shard}):
             self._shards[number] = shard
 
@@ -108,14 +106,14 @@ class ReducerWorker(Worker):
         progress = ReducerProgress.from_metadata(commit.metadata)
         self._pipeline.check_token(progress.pipeline, "reducers")
         kept = self._shards.pop(number, None)
-        kept = kept if kept and kept.head == progress.head else None
+        kept = kept if kept and kept.saved.head == progress.head else None
         offset = kept.reducer.offset if kept else commit.offset
         await self._require(number, offset, "Kafka lost records, or another tool deleted them")
-        self._shards[number] = kept or await self._restore(number, progress.head)
+        self._shards[number] = kept or await self._restore(number, progress)
 
-    async def _restore(self, number: int, head: Place) -> _Shard:
+    async def _restore(self, number: int, committed: ReducerProgress) -> _Shard:
         began, checkpoints = self._now(), Checkpoints(self._context, self._client, number)
-        checkpoint = await checkpoints.load(head)
+        checkpoint = await checkpoints.load(committed.head)
         setup = replace(self._setup, routing=self._stores.restore(checkpoint.fields["placement"]))
         reducer = await self._context.compute(Reducer.restore, setup, number, checkpoint)
         checkpoint.merger.data = b""  # only its place is needed again
@@ -124,7 +122,8 @@ class ReducerWorker(Worker):
             log.warning(f"dropped {dropped:,} rows that waited for a folder no longer in sink.to")
         fields = {"open_keys": reducer.merger.open_keys, "seconds": round(self._now() - began, 3)}
         log.info("restored", extra={"reducer": number, "offset": reducer.offset, **fields})
-        return _Shard(reducer, checkpoints, head, reducer.offset, self._next_checkpoint(0))
+        saved = ReducerProgress.of(reducer, committed.pipeline, committed.head)
+        return _Shard(reducer, checkpoints, saved, self._next_checkpoint(0))
 
     async def _require(self, number: int, offset: int, cause: str) -> None:
         start = (await self._retry(self._client.starts))[number]
@@ -132,8 +131,8 @@ class ReducerWorker(Worker):
         if not start <= offset <= end:
             raise StateError(
                 f"reducer {number} must go on from offset {offset}, but its partition of "
-                f"{self._topics.shuffle} has {start} to {end}: {cause}. Its open results cannot "
-                f"be recovered; {NEW_NAME}, and fill the gap with `streamgom run`"
+                f"{self._topics.shuffle} has {start} to {end}: {cause}. To recover its open "
+                f"results, {start_afresh(self._config)}"
             )
 
     async def _commit_of(self, number: int) -> Commit | None:
@@ -144,31 +143,32 @@ class ReducerWorker(Worker):
 
     async def _process(self, batches: dict[int, Batch]) -> None:
         shards = (self._reduce(self._shards[n].reducer, batch) for n, batch in batches.items())
-        rest = [put for puts in await asyncio.gather(*shards) for put in puts]
-        await asyncio.gather(*map(self._put, _one_for_each_sink(rest)))
+        await self._delivery.put_together(
+            [p for puts in await asyncio.gather(*shards) for p in puts]
+        )
 
     async def _reduce(self, reducer: Reducer, batch: Batch) -> list[Put]:
         """Deliver its files and dead letters, and give back its other puts."""
-        effects: Effects = await self._context.compute(reducer.read, _records(batch))
-        files = [put for put in effects.puts if put.sink in self._setup.batched]
-        await asyncio.gather(self._send_dead_letters(effects.dead_letters), *map(self._put, files))
-        metrics.BEHIND_WATERMARK.inc(len(effects.dead_letters))
-        return [put for put in effects.puts if put.sink not in self._setup.batched]
+        effects = await self._context.compute(reducer.read, _records_of(batch))
+        for overtaken in effects.overtaken:
+            await self._send_overtaken(overtaken)
+        if effects.overtaken:
+            report_overtaken(self._config, reducer.watermarks.watermark, self._context.wall_clock())
+        return await self._delivery.put_files(effects.puts)
 
-    async def _put(self, put: Put) -> None:
-        await self._write(put.sink, partial(self._stores.sinks[put.sink].put, put.name, put.rows))
-        metrics.RESULTS.labels(put.sink).inc(len(put.rows))
-
-    async def _write(self, sink: str, write: Callable[[], None]) -> None:
-        async def attempt() -> None:
-            with (
-                metrics.SINK_FAILURES.labels(sink).count_exceptions(UnavailableError),
-                metrics.SINK_SECONDS.labels(sink).time(),
-            ):
-                # Not on the pool for logic: a sink mostly waits.
-                await asyncio.to_thread(write)
-
-        await self._retry(attempt)
+    async def _send_overtaken(self, late: Overtaken) -> None:
+        """A segment has only the job's fields, so the records are read from the input again."""
+        offsets = late.offsets.tolist()
+        try:
+            span = range(min(offsets), max(offsets) + 1)
+            found = await self._records(self._topics.input, late.partition, span)
+        except DeletedError:
+            found = {}
+        await self._send_dead_letters(
+            DeadLetter("late", _OVERTAKEN, late.partition, offset, found.get(offset), item)
+            for offset, item in zip(offsets, late.items.tolist(), strict=True)
+        )
+        metrics.BEHIND_WATERMARK.inc(len(offsets))
 
     async def _survey(self, assignment: Assignment) -> list[int]:
         ends, shards = await self._retry(self._client.ends), list(self._shards.values())
@@ -202,33 +202,33 @@ class ReducerWorker(Worker):
 
     async def _show_open(self, reducer: Reducer) -> None:
         for sink, rows in (await self._context.compute(reducer.open_results)).items():
-            await self._write(sink, partial(self._stores.sinks[sink].put_open, rows))
+            await self._delivery.put_open(sink, rows)
 
     async def _checkpoint(self, assignment: Assignment, shards: list[_Shard]) -> None:
-        shards = [shard for shard in shards if shard.reducer.offset > shard.offset]
+        shards = [shard for shard in shards if shard.reducer.offset > shard.saved.position]
         if not shards:
             return
         # 1. The sinks have all that came of the records so far: `_process` returned.
         # 2. Store the state.
         began = self._now()
-        saved = await asyncio.gather(*map(self._store, shards))
+        saved = await asyncio.gather(*(self._store(s.reducer, s.checkpoints) for s in shards))
         checkpoint_at = self._next_checkpoint(self._now() - began)
         for shard in shards:
             shard.checkpoint_at = checkpoint_at
         # 3. Commit the offset together with the checkpoint's place.
         moved = {
-            s.reducer.number: replace(s, head=head, offset=s.reducer.offset)
-            for s, head in zip(shards, saved, strict=True)
+            shard.reducer.number: replace(shard, saved=progress)
+            for shard, progress in zip(shards, saved, strict=True)
         }
         if await self._commit(assignment, moved):
             self._shards |= moved
             # 4. Delete what no owner will read again.
             await self._trim(moved)
 
-    async def _store(self, shard: _Shard) -> Place:
+    async def _store(self, reducer: Reducer, checkpoints: Checkpoints) -> ReducerProgress:
         with metrics.CHECKPOINT_SECONDS.time():
-            checkpoint = await self._context.compute(shard.reducer.checkpoint)
-            return await shard.checkpoints.store(checkpoint)
+            head = await checkpoints.store(reducer)
+        return ReducerProgress.of(reducer, self._pipeline.token, head)
 
     def _next_checkpoint(self, took: float) -> float:
         spared = min(_WORK_PER_CHECKPOINT * took, _LONGEST_CHECKPOINT_DELAY_SECONDS)
@@ -237,8 +237,8 @@ class ReducerWorker(Worker):
     async def _commit(self, assignment: Assignment, shards: dict[int, _Shard]) -> bool:
         commits = {}
         for number, shard in shards.items():
-            progress = ReducerProgress.of(shard.reducer, self._pipeline.token, shard.head)
-            if (commit := Commit(shard.offset, progress.to_metadata())) != shard.committed:
+            commit = Commit(shard.saved.position, shard.saved.updated(shard.reducer).to_metadata())
+            if commit != shard.committed:
                 commits[number] = commit
         if not await self._commit_as(assignment, commits):
             return False
@@ -248,30 +248,20 @@ class ReducerWorker(Worker):
 
     async def _trim(self, shards: dict[int, _Shard]) -> None:
         needed = {n: at for shard in shards.values() for n, at in shard.checkpoints.needed.items()}
+        read = {number: shard.saved.position for number, shard in shards.items()}
         try:
-            await self._client.trim(self._topics.shuffle, {n: s.offset for n, s in shards.items()})
+            await self._client.trim(self._topics.shuffle, read)
             await self._client.trim(self._topics.checkpoints, needed)
         except (UnavailableError, ConfigError) as error:
             log.warning(f"{error}; the topic grows until a later checkpoint can trim it")
 
 
-def _records(batch: Batch) -> Iterator[tuple[int, memoryview]]:
+def _records_of(batch: Batch) -> Iterator[tuple[int, memoryview]]:
     for _, records, _ in batch.ranges():
         data = memoryview(records.data)
         places = (column.tolist() for column in (records.positions, records.starts, records.ends))
         for offset, start, end in zip(*places, strict=True):
             yield offset, data[start:end]
-
-
-def _one_for_each_sink(puts: list[Put]) -> list[Put]:
-    """In steady traffic, a put's fixed cost is more than that of one reducer's rows."""
-    by_sink: dict[str, list[Put]] = defaultdict(list)
-    for put in puts:
-        by_sink[put.sink].append(put)
-    return [
-        replace(same[0], rows=pa.concat_tables([put.rows for put in same]))
-        for same in by_sink.values()
-    ]
 
 
 def _gauge(shard: _Shard, end: int) -> None:

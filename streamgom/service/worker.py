@@ -4,10 +4,11 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 from streamgom.config import Config
@@ -17,9 +18,13 @@ from streamgom.kafka.groups import Commit
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
 from streamgom.model.job import Job
+from streamgom.problems import PROBLEMS
+from streamgom.retries import Backoff
 from streamgom.service import metrics
+from streamgom.service.dead_letter_log import DeadLetterLog
 from streamgom.service.group_client import Assignment, Batch, GroupClient
 from streamgom.service.pipeline import Pipeline
+from streamgom.shuffle import wire
 from streamgom.shuffle.dead_letters import DeadLetter
 
 log = logging.getLogger(__name__)
@@ -28,7 +33,9 @@ Ts = TypeVarTuple("Ts")
 
 #: How often a worker looks at end offsets and at its peers, and commits.
 SURVEY_SECONDS = 0.5
-_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 0.1, 5.0
+_BACKOFF = Backoff(first=0.1, longest=5.0)
+#: One write has at most so many messages, and the bytes of about so many of the largest.
+_SLICE_MESSAGES, _SLICE_BODIES = 4096, 4
 
 
 class Stopped(Exception):
@@ -53,18 +60,44 @@ class Context:
 
     async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeat until it works. Nothing is fetched meanwhile, which is the back-pressure."""
-        delay = _FIRST_DELAY_SECONDS
-        while True:
-            try:
-                return await attempt()
-            except UnavailableError as error:
+        with PROBLEMS.retrying() as failed:
+
+            def on_retry(error: UnavailableError, seconds: float) -> None:
                 if self.stop.is_set():
                     raise Stopped from error
-                log.warning(str(error), extra={"retry_in_seconds": delay})
+                log.warning(str(error), extra={"retry_in_seconds": seconds})
+                failed(error)
+                self.beat()
+
+            return await _BACKOFF.acall(attempt, on_retry, self.sleep)
+
+    async def sleep(self, seconds: float) -> None:
+        """It ends early when the process is told to stop."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stop.wait(), seconds)
+
+    async def send(self, client: GroupClient, topic: str, messages: Iterable[Message]) -> list[int]:
+        """Store any number of messages, a bounded slice at a time, and give their offsets.
+
+        After a failure only that slice is sent again, in order: readers drop what they have had.
+        """
+        offsets = []
+        for part in _slices(messages):
+            offsets += await self.retry(partial(client.write, topic, part))
             self.beat()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.stop.wait(), delay)
-            delay = min(2 * delay, _LONGEST_DELAY_SECONDS)
+        return offsets
+
+
+def _slices(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    part, size = list[Message](), 0
+    for message in messages:
+        part.append(message)
+        size += len(message.value or b"")
+        if len(part) == _SLICE_MESSAGES or size >= _SLICE_BODIES * wire.BODY_BYTES:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
 
 
 class Worker(ABC):
@@ -77,6 +110,7 @@ class Worker(ABC):
         self._adopted: Assignment | None = None
         self._reading: set[int] = set()
         self._stuck = False
+        self._dead_letter_log = DeadLetterLog(self._topics.dead_letters)
         metrics.REBALANCES.labels(self.role)
 
     async def run(self) -> None:
@@ -93,6 +127,7 @@ class Worker(ABC):
             fed |= batches.keys()
             if self._now() >= survey_at:
                 await self._check_progress(fed, await self._survey(assignment))
+                self._dead_letter_log.flush(self._now())
                 survey_at, fed = self._now() + SURVEY_SECONDS, set()
             self._steer()
             if not self._stuck:
@@ -127,9 +162,11 @@ class Worker(ABC):
     def _now(self) -> float:
         return asyncio.get_running_loop().time()
 
-    async def _send(self, topic: str, messages: Sequence[Message]) -> list[int]:
-        """After a failure all are sent again, in order: readers drop what they have had."""
-        return await self._retry(lambda: self._client.write(topic, messages)) if messages else []
+    async def _send(self, topic: str, messages: Iterable[Message]) -> list[int]:
+        return await self._context.send(self._client, topic, messages)
+
+    async def _records(self, topic: str, partition: int, offsets: range) -> dict[int, bytes]:
+        return await self._retry(lambda: self._client.records(topic, partition, offsets))
 
     async def _commit_as(self, assignment: Assignment, commits: dict[int, Commit]) -> bool:
         """False if the assignment is over. The next one shows whether the state is still good."""
@@ -137,12 +174,9 @@ class Worker(ABC):
             return True
         return await self._retry(lambda: self._client.commit(assignment, commits))
 
-    async def _send_dead_letters(self, dead_letters: Sequence[DeadLetter]) -> None:
-        topic = self._topics.input
-        messages = [
-            Message(None, dead_letter.to_json(topic), dead_letter.key())
-            for dead_letter in dead_letters
-        ]
+    async def _send_dead_letters(self, dead_letters: Iterable[DeadLetter]) -> None:
+        topic, counted = self._topics.input, self._dead_letter_log.counting(dead_letters)
+        messages = (Message(None, each.to_json(topic), each.key()) for each in counted)
         await self._send(self._topics.dead_letters, messages)
 
     async def _rebalance(self, assignment: Assignment) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from streamgom.model.advice import start_afresh
 from streamgom.model.stored import Format
 
 
@@ -9,6 +10,6 @@ def read_metadata(form: Format, metadata: str, group: str) -> dict[str, Any]:
     return form.from_json(
         metadata,
         f"an offset of the {group}' group",
-        "was set by another tool, and the state that went with it is gone. "
-        "To read from another place, start a pipeline under a new `name` with `service.start`",
+        f"was set by another tool, and the state that went with it is gone: {start_afresh()}. "
+        "To read from another place, start another pipeline with `service.start`",
     )

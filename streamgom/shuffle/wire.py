@@ -1,14 +1,16 @@
-"""The records of the shuffle topic."""
+"""The records of the shuffle topic. A field that version 1 lacked defaults to what that meant."""
 
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.parts import cut_into_parts
 from streamgom.model.stored import Fields, Format
 from streamgom.shuffle.frames import Bytes, frame, unframe
 
-SHUFFLE_RECORD = Format(1)
+SHUFFLE_RECORD = Format(2)
 #: The largest body of one record. Kafka's default limit on a message is a little over 1 MiB.
 BODY_BYTES = 900_000
 
@@ -34,6 +36,16 @@ class Segment:
     released: int = -1
     #: Whether the range's last record is that epoch's end mark.
     end: bool = False
+    #: Kafka has acknowledged the segments of all offsets below this one.
+    acked: int = 0
+    #: Whether the range has no on-time event for any reducer, and so does not end a silence.
+    eventless: bool = False
+    #: No on-time event is later than this.
+    latest: int = NEVER
+    #: With repair: how far behind the watermark an event may be and still be taken in.
+    repair_span: int | None = None
+    #: With repair, so many bytes at the body's end are a second body, of late events.
+    late_bytes: int = 0
     part: int = 0
     parts: int = 1
     #: Of the whole body, where there are several parts.
@@ -44,16 +56,19 @@ class Segment:
         if len(self.body) <= body_bytes:
             yield self
             return
-        body, checksum = memoryview(self.body), zlib.crc32(self.body)
-        starts = range(0, len(body), body_bytes)
-        for part, start in enumerate(starts):
-            piece = body[start : start + body_bytes]
-            yield replace(self, part=part, parts=len(starts), checksum=checksum, body=piece)
+        parts, checksum = cut_into_parts(self.body, body_bytes), zlib.crc32(self.body)
+        for part, body in enumerate(parts):
+            yield replace(self, part=part, parts=len(parts), checksum=checksum, body=body)
+
+    def bodies(self) -> tuple[Bytes, Bytes]:
+        """That of the events that were on time, and that of the late ones."""
+        body, cut = memoryview(self.body), len(self.body) - self.late_bytes
+        return body[:cut], body[cut:]
 
 
 @dataclass(frozen=True)
 class WatermarkStatus:
-    """An input partition ends at offset `end`, and nothing has come for `silent` microseconds.
+    """An input partition is caught up at offset `end`, and has had no event for `silent` µs.
 
     It carries the sender's settings, so that no later config changes what it means.
     """
@@ -66,6 +81,19 @@ class WatermarkStatus:
     idle: int
     #: Whether the silence has outlasted the job's time-out too.
     expired: bool = False
+    #: Where a thin partition is, beyond the watermark of its segments.
+    watermark: int = BEFORE_ALL
+    #: As in a segment.
+    acked: int = 0
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """An input partition has records up to offset `end`, which reducers should wait for."""
+
+    partition: int
+    partitions: int
+    end: int
 
 
 @dataclass(frozen=True)
@@ -88,7 +116,14 @@ class Switch:
     change: str
 
 
-ShuffleRecord = Segment | WatermarkStatus | Roll | Switch
+@dataclass(frozen=True)
+class Erase:
+    """Drop what these stored `Erasures` cover, now and from now on."""
+
+    body: Bytes
+
+
+ShuffleRecord = Segment | WatermarkStatus | Backlog | Roll | Switch | Erase
 
 _CODECS: dict[str, Fields[Any]] = {
     "segment": Fields(
@@ -102,6 +137,11 @@ _CODECS: dict[str, Fields[Any]] = {
         epoch_partitions="wave_partitions",
         released="released",
         end="end",
+        acked="acked",
+        eventless="eventless",
+        latest="latest",
+        repair_span="repair_span",
+        late_bytes="late_bytes",
         part="part",
         parts="parts",
         checksum="checksum",
@@ -114,23 +154,27 @@ _CODECS: dict[str, Fields[Any]] = {
         silent="silent",
         idle="idle",
         expired="expired",
+        watermark="watermark",
+        acked="acked",
     ),
+    "backlog": Fields(Backlog, partition="partition", partitions="partitions", end="end"),
     "roll": Fields(
         Roll, sink="sink", since="since", file_rows="file_rows", file_bytes="file_bytes"
     ),
     "switch": Fields(Switch, change="change"),
+    "erase": Fields(Erase),
 }
 _KINDS = {codec.kind: kind for kind, codec in _CODECS.items()}
 
 
 def encode(record: ShuffleRecord) -> bytes:
     kind = _KINDS[type(record)]
-    body = record.body if isinstance(record, Segment) else b""
+    body = record.body if isinstance(record, Segment | Erase) else b""
     return frame(SHUFFLE_RECORD, {"kind": kind, **_CODECS[kind].encode(record)}, body)
 
 
 def decode(stored: Bytes, place: str) -> ShuffleRecord:
     header, body = unframe(SHUFFLE_RECORD, stored, place)
-    given = {"body": body} if header["kind"] == "segment" else {}
+    given = {"body": body} if header["kind"] in ("segment", "erase") else {}
     record: ShuffleRecord = _CODECS[header["kind"]].decode(header, **given)
     return record

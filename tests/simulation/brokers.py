@@ -11,6 +11,7 @@ from streamgom.errors import UnavailableError
 from streamgom.kafka.batches import RecordRange
 from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Membership
+from streamgom.kafka.topics import TopicLostError
 from streamgom.model.arrays import offsets_of
 from streamgom.model.records import Records
 from streamgom.service.group_client import Assignment
@@ -25,6 +26,11 @@ class Log:
 
     records: list = field(default_factory=list)
     start: int = 0
+    #: Its topic's id.
+    made: int = 0
+
+    def make_again(self):
+        self.records, self.start, self.made = [], 0, self.made + 1
 
     def append(self, record):
         self.records.append(record)
@@ -32,6 +38,9 @@ class Log:
 
     def values(self):
         return [record[0] for record in self.records if record]
+
+    def between(self, start, stop):
+        return {n: self.records[n] for n in range(start, stop) if self.records[n]}
 
 
 @dataclass
@@ -44,13 +53,13 @@ class Batch:
         offsets = list(self.records)
         if len(offsets) >= 8:
             first, offsets = offsets[:5], offsets[5:]
-            yield self._piece(first, offsets[0])
-        yield self._piece(offsets, self.next_offset)
+            yield self._range(first, offsets[0])
+        yield self._range(offsets, self.next_offset)
 
     def whole(self):
-        return self._piece(list(self.records), self.next_offset)
+        return self._range(list(self.records), self.next_offset)
 
-    def _piece(self, offsets, stop):
+    def _range(self, offsets, stop):
         values, stamps = ([self.records[offset][n] for offset in offsets] for n in (0, 1))
         bounds = offsets_of(np.array([len(value) for value in values], np.int64))
         data = pa.py_buffer(b"".join(values))
@@ -62,13 +71,13 @@ class Group:
     def __init__(self, logs, dice):
         self.logs, self._dice = logs, dice
         self.commits, self.generation, self.shares = {}, 0, {}
-        self._heard_at, self._dealt = {}, 0
+        self._heard_at, self._assigned = {}, 0
 
     def heartbeat(self, member):
         now = asyncio.get_running_loop().time()
         self._heard_at[member] = now
         self._heard_at = {m: at for m, at in self._heard_at.items() if now - at < SESSION_SECONDS}
-        if self._heard_at.keys() != self.shares.keys() or self._dealt != len(self.logs):
+        if self._heard_at.keys() != self.shares.keys() or self._assigned != len(self.logs):
             self._rebalance()
 
     def leave(self, member):
@@ -82,15 +91,18 @@ class Group:
         members = self._dice.sample(list(self._heard_at), len(self._heard_at))
         partitions = range(len(self.logs))
         self.shares = {m: frozenset(partitions[n :: len(members)]) for n, m in enumerate(members)}
-        self.generation, self._dealt = self.generation + 1, len(self.logs)
+        self.generation, self._assigned = self.generation + 1, len(self.logs)
 
 
-class GroupClient:
-    def __init__(self, topics, group, process, most_fetched):
+class FakeGroupClient:
+    """`topics` and `groups` are by name. `pinned` are the topics that may not be made again."""
+
+    def __init__(self, topics, groups, group, process, most_fetched, pinned=()):
         self.assignment = None
         #: Partitions that this member is sent nothing of, as when their broker is slow.
         self.starved = set()
-        self._topics, self._group, self._process = topics, group, process
+        self._topics, self._groups, self._group = topics, groups, groups[group]
+        self._process, self._pinned = process, pinned
         self._most_fetched = most_fetched
         self._positions, self._reading = {}, set()
 
@@ -116,8 +128,8 @@ class GroupClient:
                 raise DeletedError(f"offset {start} is gone")
             stop = min(len(log.records), start + self._process.dice.randint(1, self._most_fetched))
             if stop > start:
-                records = {n: log.records[n] for n in range(start, stop) if log.records[n]}
-                batches[partition], self._positions[partition] = Batch(records, stop), stop
+                batches[partition] = Batch(log.between(start, stop), stop)
+                self._positions[partition] = stop
         await asyncio.sleep(0.05 if batches else 0.25)
         return batches
 
@@ -134,8 +146,8 @@ class GroupClient:
     async def ends(self, *, stable=False):
         return await self._answer(lambda: [len(log.records) for log in self._group.logs])
 
-    async def commits(self, partitions):
-        commits = self._group.commits
+    async def commits(self, partitions, group=None):
+        commits = (self._groups[group] if group else self._group).commits
         return await self._answer(lambda: {n: commits[n] for n in partitions if n in commits})
 
     async def commit(self, assignment, commits):
@@ -158,20 +170,24 @@ class GroupClient:
             raise UnavailableError("a write was lost, and later ones were not")
         return await self._answer(lambda: offsets)
 
-    async def read(self, topic, partition, offsets):
+    async def records(self, topic, partition, offsets):
         def attempt():
             log = self._topics[topic][partition]
             if offsets.start < log.start:
                 raise DeletedError(f"offset {offsets.start} is gone")
-            return [log.records[offset][0] for offset in offsets]
+            found = log.between(offsets.start, min(offsets.stop, len(log.records)))
+            return {offset: value for offset, (value, _) in found.items()}
 
         return await self._answer(attempt)
+
+    async def topic_id(self, topic):
+        return await self._answer(lambda: f"{topic}-{self._topics[topic][0].made}")
 
     async def trim(self, topic, offsets):
         def attempt():
             for partition, offset in offsets.items():
                 log = self._topics[topic][partition]
-                log.start = max(log.start, offset)
+                log.start = max(log.start, min(offset, len(log.records)))
 
         await self._answer(attempt)
 
@@ -179,6 +195,9 @@ class GroupClient:
         await self._process.step()
         if self._process.unlucky():
             raise UnavailableError("a request or its answer was lost")
+        for topic in self._pinned:
+            if self._topics[topic][0].made:
+                raise TopicLostError(f"the topic {topic} was made again")
 
     async def _answer(self, effect):
         await self._request()

@@ -37,10 +37,11 @@ class VirtualLoop(asyncio.BaseEventLoop):
 class Process:
     """`dice` is a `random.Random`. `faults` says how likely a step is to crash, stall or fail."""
 
-    def __init__(self, dice, faults):
+    def __init__(self, dice, faults, wall_time=0):
         self.dice, self.faults = dice, faults
         self.stop = asyncio.Event()
-        self.clock_error = 0.0
+        #: The true wall time at the simulation's start, and how far its own clock is off.
+        self._wall_time, self.clock_error = wall_time, 0.0
         self.task = None
         self._thawed_at = 0.0
 
@@ -55,7 +56,7 @@ class Process:
         return not self.task.done() and not self.task.cancelling()
 
     def wall_clock(self):
-        return asyncio.get_running_loop().time() + self.clock_error
+        return self._wall_time + asyncio.get_running_loop().time() + self.clock_error
 
     def kill(self):
         self.task.cancel()

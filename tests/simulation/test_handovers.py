@@ -241,7 +241,7 @@ def write_to_the_shuffle_topic(world):
 @pytest.mark.parametrize(
     ("mishap", "message"),
     [
-        (expire_offsets, "lost its offsets.*new `name`"),
+        (expire_offsets, "lost its offsets.*streamgom rebuild"),
         (reset_offsets_by_hand, "set by another tool.*service.start"),
         (delete_the_checkpoint, "checkpoint at offsets .* is missing or damaged"),
         (damage_the_checkpoint, "checkpoint at offsets .* is missing or damaged"),

@@ -90,14 +90,14 @@ async def test_a_pipeline_of_version_1_goes_on():
 @pytest.mark.parametrize(
     "read",
     [
-        lambda: wire.decode(b"SGOM\x02" + bytes(4), "a record"),
-        lambda: Pipeline.decode(b"SGOM\x02" + bytes(4), "a record"),
-        lambda: Progress.from_commit(0, '{"v": 2}'),
-        lambda: ReducerProgress.from_metadata('{"v": 2}'),
+        lambda: wire.decode(b"SGOM\x09" + bytes(4), "a record"),
+        lambda: Pipeline.decode(b"SGOM\x09" + bytes(4), "a record"),
+        lambda: Progress.from_commit(0, '{"v": 9}'),
+        lambda: ReducerProgress.from_metadata('{"v": 9}'),
     ],
 )
 def test_a_newer_version_is_refused(read):
-    with pytest.raises(StateError, match=r"has format version 2.*upgrade"):
+    with pytest.raises(StateError, match=r"has format version 9.*upgrade"):
         read()
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from streamgom.kafka.groups import Commit
 from streamgom.merge.reducer.inbox import Inbox
 from streamgom.merge.reducer.outbox import Outbox
 from streamgom.merge.reducer.waiting import Waiting
@@ -35,32 +36,28 @@ def keep_repeated_rows(patch):
 
 
 def commit_input_before_sending(patch):
-    consume = ConsumerWorker._consume
+    segment = ConsumerWorker._segment
 
-    async def commit_first(self, partition, batch):
-        mine = self._mine[partition]
-        before, mine.progress = (
-            mine.progress,
-            self._segment(partition, mine.progress, batch.ranges()).progress,
-        )
-        await self._commit(self._adopted)
-        mine.progress = before
-        await consume(self, partition, batch)
+    async def commit_first(self, progress, chunks):
+        done = await segment(self, progress, chunks)
+        commit = Commit(done.progress.offset, done.progress.to_metadata())
+        await self._commit_as(self._adopted, {chunks.partition: commit})
+        return done
 
-    patch.setattr(ConsumerWorker, "_consume", commit_first)
+    patch.setattr(ConsumerWorker, "_segment", commit_first)
 
 
 def commit_checkpoint_before_the_sinks(patch):
-    put, turns = ReducerWorker._put, defaultdict(asyncio.Lock)
+    reduce, turns = ReducerWorker._reduce, defaultdict(asyncio.Lock)
 
-    async def checkpoint_first(self, rows):
-        number = int(rows.name.split("-")[2])
+    async def checkpoint_first(self, reducer, batch):
+        puts = await reduce(self, reducer, batch)
         # Two checkpoints at once would be another fault.
         async with turns[self]:
-            await self._checkpoint(self._adopted, [self._shards[number]])
-        await put(self, rows)
+            await self._checkpoint(self._adopted, [self._shards[reducer.number]])
+        return puts
 
-    patch.setattr(ReducerWorker, "_put", checkpoint_first)
+    patch.setattr(ReducerWorker, "_reduce", checkpoint_first)
 
 
 def leave_pending_events_out_of_checkpoints(patch):

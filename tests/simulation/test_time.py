@@ -214,7 +214,7 @@ async def test_what_an_idle_partition_brings_from_behind_the_watermark_is_late_f
         1,
         0,
     )
-    assert "idle" in dead_letter["reason"] and '"key":"slow"' in dead_letter["record"]
+    assert "idle" in dead_letter["reason"] and dead_letter["record"] == '{"user":"slow","ts":120}'
     assert status.account == {"read": 101, "events": 100, "filtered": 0, "late": 1, "rejected": 0}
 
 

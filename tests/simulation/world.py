@@ -17,11 +17,13 @@ from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.pipeline import Pipeline, fixed_settings
 from streamgom.service.reducer import ReducerWorker
 from streamgom.service.worker import Context, Stopped
-from tests.simulation.brokers import Group, GroupClient, new_topics
+from tests.simulation.brokers import FakeGroupClient, Group, new_topics
 from tests.simulation.scheduler import Process, VirtualLoop
 from tests.simulation.sinks import Folder, Stores, Table
 
 JSON_INPUT = {"format": "json", "key": "user", "time": "ts", "time_format": "epoch_s"}
+#: The wall time at which a simulation starts. Most input is stamped long before it.
+NOW = 2_000_000_000
 
 
 @dataclass
@@ -56,10 +58,11 @@ class World:
         self.sections["sink"] = {"choose": ["a", "b"]} if period else {}
         self.configure(**sections)
         self.pipeline = Pipeline("0", fixed_settings(self.config, self.job), [0] * partitions)
-        names, reducers = Topics.of(self.config), self.config.service.reducers
+        self.names = names = Topics.of(self.config)
+        reducers = self.config.service.reducers
         counts = {names.input: partitions, names.shuffle: reducers, names.checkpoints: 2 * reducers}
         self.topics = new_topics(counts | {names.dead_letters: 1})
-        self.input, self.shuffle, self.checkpoints, (self._letters,) = self.topics.values()
+        self.input, self.shuffle, self.checkpoints, (self.dead_letter_log,) = self.topics.values()
         self.groups = {
             "consumer": Group(self.input, self.dice),
             "reducer": Group(self.shuffle, self.dice),
@@ -73,12 +76,16 @@ class World:
         for name, section in sections.items():
             self.sections[name] = self.sections.get(name, {}) | section
         self.config = parse_config(self.sections)
-        self.job = build_job(self.config.job)
+        self.job = build_job(self.config)
 
     def start(self, role):
-        process = Process(self.dice, self.faults)
+        process = Process(self.dice, self.faults, NOW)
         process.role = role
-        process.client = GroupClient(self.topics, self.groups[role], process, self.most_fetched)
+        groups = {f"{self.config.name}-{name}s": group for name, group in self.groups.items()}
+        group, pinned = f"{self.config.name}-{role}s", (self.names.input, self.names.shuffle)
+        process.client = FakeGroupClient(
+            self.topics, groups, group, process, self.most_fetched, pinned
+        )
         self.processes.append(process.start(self._serve(process)))
         return process
 
@@ -109,6 +116,9 @@ class World:
                 process.task.result()
         self.processes = [process for process in self.processes if not process.task.done()]
         return [process for process in self.processes if process.role == role and process.running]
+
+    def now(self):
+        return NOW + asyncio.get_running_loop().time()
 
     def send(self, partition, key, *seconds):
         for second in seconds:
@@ -149,8 +159,8 @@ class World:
         return status.summarize(self.config, self.pipeline, *groups)
 
     def dead_letters(self):
-        """By place: a letter may be sent more than once."""
-        dead_letters = map(orjson.loads, self._letters.values())
+        """By place: a dead letter may be sent more than once."""
+        dead_letters = map(orjson.loads, self.dead_letter_log.values())
         return {
             (dead_letter["partition"], dead_letter["offset"]): dead_letter
             for dead_letter in dead_letters

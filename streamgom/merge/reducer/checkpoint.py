@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamgom.errors import StateError
+from streamgom.model.advice import start_afresh
+from streamgom.model.parts import cut_into_parts
 from streamgom.model.stored import Fields, Format, Items
 from streamgom.shuffle.frames import Bytes, frame, unframe
 
-CHECKPOINT = Format(1)
+CHECKPOINT = Format(2)
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,9 @@ class Blob:
     place: Place | None = None
 
     def chunks(self, blob_id: str, body_bytes: int) -> list[bytes]:
-        data = memoryview(self.data)
         return [
-            frame(
-                CHECKPOINT, {"kind": "chunk", "id": blob_id, "at": at}, data[at : at + body_bytes]
-            )
-            for at in range(0, len(data) or 1, body_bytes)
+            frame(CHECKPOINT, {"kind": "chunk", "id": blob_id, "at": number * body_bytes}, part)
+            for number, part in enumerate(cut_into_parts(self.data, body_bytes))
         ]
 
     def stored_at(self, blob_id: str, offsets: Sequence[int]) -> Place:
@@ -119,6 +118,6 @@ def fill(blobs: Iterable[Blob], records: Iterable[Bytes], where: str) -> None:
         if (len(blob.data), zlib.crc32(blob.data)) != (place.size, place.checksum):
             raise StateError(
                 f"{where}: the checkpoint at offsets {place.start} to {place.stop} is missing or "
-                "damaged. Nothing but streamgom may delete from that topic. Start a pipeline "
-                "under a new `name`, and fill the gap with `streamgom run`"
+                "damaged, and nothing but streamgom may delete from that topic. "
+                f"To go on, {start_afresh()}"
             )

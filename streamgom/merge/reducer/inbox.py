@@ -25,7 +25,8 @@ class Inbox:
         if whole := self._join(segment):
             self._accepted[segment.partition].append(replace(whole, start=state.next))
             state.next = segment.stop
-            self._watermarks.activate(state)
+            if not segment.eventless:
+                self._watermarks.activate(state)
             self._drop_overtaken_parts()
 
     def take(self) -> Segment | None:

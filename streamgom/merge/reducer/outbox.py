@@ -1,5 +1,6 @@
 """The rows that wait for a file. A cut depends on which rows there are, not on their order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -7,7 +8,8 @@ import pyarrow.compute as pc
 
 from streamgom.merge.packing import pack, unpack
 from streamgom.merge.reducer.checkpoint import Blob
-from streamgom.model.arrays import concat
+from streamgom.model.arrays import as_numpy, concat
+from streamgom.model.events import BEFORE_ALL
 from streamgom.model.stored import Fields
 
 # These decide where files are cut, and so belong to the format's version.
@@ -27,6 +29,8 @@ class Outbox:
     unlooked: int = 0
     #: When the oldest row came, in seconds of wall time. It only prompts a logged roll.
     filled_at: float | None = None
+    #: The earliest `end` of its rows, while it has any.
+    earliest_end: int = BEFORE_ALL
     _packed: list[Blob] = field(default_factory=list)
     _fresh: list[pa.RecordBatch] = field(default_factory=list)
 
@@ -46,15 +50,16 @@ class Outbox:
         return 0 if self.filled_at is None else abs(now - self.filled_at)
 
     def add(self, rows: pa.RecordBatch) -> None:
+        earliest = int(as_numpy(rows.column("end")).min())
+        self.earliest_end = min(earliest, self.earliest_end) if self.rows else earliest
         self._fresh.append(rows)
         self.rows += len(rows)
         self.weight += sum(map(weigh, rows.columns))
 
     def cut(self, offset: int, *, everything: bool) -> list[pa.Table]:
         """The rows of each file. Unless `everything` goes, less than a file's worth stays."""
-        batches = [unpack(blob.data)["rows"] for blob in self._packed] + self._fresh
         length = max(1, min(self.file_rows, self.rows * self.file_bytes // max(1, self.weight)))
-        self._packed, self._fresh, self.rows, self.weight = [], [], 0, 0
+        batches = self._take_all()
         self.since, self.filled_at = offset, None
         if not batches:
             return []
@@ -67,6 +72,11 @@ class Outbox:
             self.add(pa.concat_batches(files.pop().to_batches()))
         return files
 
+    def keep_only(self, kept: Callable[[pa.RecordBatch], pa.RecordBatch]) -> None:
+        for rows in map(kept, self._take_all()):
+            if len(rows):
+                self.add(rows)
+
     def snapshot(self) -> tuple[dict[str, object], list[Blob]]:
         """Each row is packed, and so stored, once. Later checkpoints refer to the same blob."""
         if self._fresh:
@@ -76,6 +86,11 @@ class Outbox:
 
     def restore(self, blobs: list[Blob]) -> None:
         self._packed = list(blobs)
+
+    def _take_all(self) -> list[pa.RecordBatch]:
+        batches = [unpack(blob.data)["rows"] for blob in self._packed] + self._fresh
+        self._packed, self._fresh, self.rows, self.weight = [], [], 0, 0
+        return batches
 
 
 STORED_OUTBOX = Fields(
@@ -87,6 +102,7 @@ STORED_OUTBOX = Fields(
     weight="weight",
     unlooked="unlooked",
     filled_at="filled_at",
+    earliest_end="earliest_end",
 )
 
 

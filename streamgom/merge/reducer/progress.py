@@ -1,22 +1,25 @@
 """The metadata of a reducer's commit: where its checkpoint is, and how it stands, for `status`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streamgom.merge.reducer.checkpoint import STORED_PLACE, Place
 from streamgom.merge.reducer.reducer import Reducer
 from streamgom.merge.reducer.watermarks import Activity
+from streamgom.model.events import BEFORE_ALL
 from streamgom.model.stored import Fields, Format
 from streamgom.shuffle.commits import read_metadata
 
-REDUCER_COMMIT = Format(1)
+REDUCER_COMMIT = Format(2)
 
 
 @dataclass(frozen=True)
 class ReducerProgress:
     #: The token of the pipeline that it belongs to.
     pipeline: str
-    #: The head of the checkpoint at the committed offset. The rest is newer than that.
+    #: The head of the checkpoint at the committed offset.
     head: Place
+
+    # These may be newer than the checkpoint.
     position: int
     watermark: int
     #: The input partition that holds the watermark back, and why it counts.
@@ -28,24 +31,53 @@ class ReducerProgress:
     unpublished: int
     late: int
     worst_delay: int
+    duplicates: int = 0
+    #: The events behind the watermark that went to repair.
+    repairable: int = 0
+
+    # These are the checkpoint's, so no restart takes them back.
+    #: Every result whose deadline is before this time is in all sinks. If `closed`, all are.
+    settled: int = BEFORE_ALL
+    closed: bool = False
+    #: The time of the latest erasure that it has applied.
+    erased_until: int = BEFORE_ALL
+    #: The late events that it has kept for the repairer, or booked.
+    taken_in: int = 0
 
     @classmethod
     def of(cls, reducer: Reducer, pipeline: str, head: Place) -> "ReducerProgress":
+        """For a reducer that has read nothing since the checkpoint."""
         watermarks, merger, tally = reducer.watermarks, reducer.merger, reducer.tally
         slowest = watermarks.slowest()
         return cls(
             pipeline,
             head,
-            reducer.offset,
-            watermarks.watermark,
-            slowest,
-            None if slowest is None else watermarks.activity(slowest),
-            merger.open_keys,
-            reducer.pending_events,
-            tally.results,
-            max((outbox.rows for outbox in reducer.outboxes.values()), default=0),
-            tally.late,
-            tally.worst_delay,
+            position=reducer.offset,
+            watermark=watermarks.watermark,
+            slowest=slowest,
+            activity=None if slowest is None else watermarks.activity(slowest),
+            open_keys=merger.open_keys,
+            pending_events=reducer.pending_events,
+            results=tally.results,
+            unpublished=max((outbox.rows for outbox in reducer.outboxes.values()), default=0),
+            late=tally.late,
+            worst_delay=tally.worst_delay,
+            duplicates=merger.duplicates,
+            repairable=tally.repairable,
+            settled=reducer.settled,
+            closed=reducer.closed,
+            erased_until=reducer.intake.erased_until,
+            taken_in=tally.taken_in,
+        )
+
+    def updated(self, reducer: Reducer) -> "ReducerProgress":
+        """For a reducer that has read on since the checkpoint."""
+        return replace(
+            self.of(reducer, self.pipeline, self.head),
+            settled=self.settled,
+            closed=self.closed,
+            erased_until=self.erased_until,
+            taken_in=self.taken_in,
         )
 
     def to_metadata(self) -> str:
@@ -70,4 +102,10 @@ _STORED = Fields(
     unpublished="unpublished",
     late="late",
     worst_delay="worst_delay",
+    duplicates="duplicates",
+    repairable="repairable",
+    settled="settled",
+    closed="closed",
+    erased_until="erased_until",
+    taken_in="taken_in",
 )

@@ -1,36 +1,31 @@
 """A reducer is a pure function of its shuffle partition.
 
-Whatever depends on a clock (idleness, a file's age, a change of store) reaches it as a record of
-that partition. So after a restart, or in a stale owner, it computes the same rows and the same
-files under the same names, and writing them again changes nothing.
+Whatever depends on a clock (idleness, a file's age, a change of store, an erasure) reaches it as a
+record of that partition. So after a restart, or in a stale owner, it computes the same rows and
+the same files under the same names, and writing them again changes nothing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from typing import Protocol
 
-import numpy as np
-import orjson
 import pyarrow as pa
 
 from streamgom.merge.merger import Merger
 from streamgom.merge.packing import pack, unpack
 from streamgom.merge.reducer.checkpoint import Blob, Checkpoint
+from streamgom.merge.reducer.effects import STORED_TALLY, Effects, Put, Tally
 from streamgom.merge.reducer.inbox import Inbox
+from streamgom.merge.reducer.intake import Intake
 from streamgom.merge.reducer.outbox import STORED_OUTBOX, Outbox
-from streamgom.merge.reducer.waiting import Waiting
-from streamgom.merge.reducer.watermarks import STORED_WATERMARKS, Watermarks
-from streamgom.model.arrays import as_arrow, as_numpy
-from streamgom.model.events import BEFORE_ALL, KEY, NEVER, TIME
+from streamgom.merge.reducer.watermarks import STORED_WATERMARKS, PartitionState, Watermarks
+from streamgom.model.erasures import Erasures
+from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.model.job import Cause, Job
-from streamgom.model.lists import Lists
-from streamgom.model.stored import Fields
 from streamgom.shuffle import wire
-from streamgom.shuffle.bodies import OFFSET, Summary, Window, offsets_in, unpack_bodies
-from streamgom.shuffle.dead_letters import DeadLetter
 from streamgom.shuffle.frames import Bytes
-from streamgom.shuffle.wire import Roll, Segment, ShuffleRecord, Switch, WatermarkStatus
-from streamgom.sink.routing import Routing
+from streamgom.sink.routing import EVENTS, Routing
 
 #: What a record counts for beside its events, as a watermark alone can finish results.
 _RECORD_EVENTS = 16
@@ -51,65 +46,90 @@ class Setup:
     #: The limits on a file, until a roll brings others.
     file_rows: int
     file_bytes: int
+    #: Those that came before the reducer's first checkpoint.
+    erasures: Erasures = field(default_factory=Erasures)
 
 
-@dataclass(frozen=True)
-class Put:
-    sink: str
-    name: str
-    rows: pa.Table
+class InputProgress(Protocol):
+    """How far an input partition has been read, as a consumer commits it."""
 
+    @property
+    def offset(self) -> int: ...
+    @property
+    def epoch(self) -> int: ...
+    @property
+    def epoch_partitions(self) -> int: ...
+    @property
+    def released(self) -> int: ...
 
-@dataclass
-class Effects:
-    """It must all be delivered before the next checkpoint is committed."""
-
-    puts: list[Put] = field(default_factory=list)
-    dead_letters: list[DeadLetter] = field(default_factory=list)
-
-
-@dataclass
-class Tally:
-    results: int = 0
-    #: Events that came from behind the watermark, and how far behind the furthest was.
-    late: int = 0
-    worst_delay: int = 0
-    #: Events since the last close.
-    unclosed: int = 0
-
-
-_STORED_TALLY = Fields(
-    Tally, results="results", late="late", worst_delay="worst_delay", unclosed="unclosed"
-)
+    def watermark(self, lateness: int) -> int: ...
 
 
 class Reducer:
-    def __init__(self, setup: Setup, number: int) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        number: int,
+        merger: Merger | None = None,
+        watermarks: Watermarks | None = None,
+        tally: Tally | None = None,
+    ) -> None:
         self.setup, self.number = setup, number
         #: The next shuffle offset to read.
         self.offset = 0
         self.routing = setup.routing
-        self.watermarks = Watermarks.starting_at(setup.origins)
-        self.merger = Merger(setup.job)
-        self.tally = Tally()
+        self.watermarks = watermarks or Watermarks.starting_at(setup.origins)
+        self.merger = merger or Merger(setup.job)
+        self.tally = tally or Tally()
         self.outboxes = {
             sink: Outbox(setup.file_rows, setup.file_bytes) for sink in sorted(setup.batched)
         }
-        self._inbox = Inbox(self.watermarks)
-        self._waiting = Waiting()
         self._effects = Effects()
+        self._inbox = Inbox(self.watermarks)
+        self.intake = Intake(self.merger, self.tally, self._effects, setup.erasures)
         #: The merger's latest snapshot, while that is still true.
         self._saved: Blob | None = None
         #: The earliest event whose key's open result may have changed since it was last shown.
         self._unshown: int | None = BEFORE_ALL
 
+    @classmethod
+    def seeded(
+        cls,
+        setup: Setup,
+        number: int,
+        merger: Merger,
+        progress: Sequence[InputProgress],
+        lateness: int,
+    ) -> "Reducer":
+        """One that has not read a record, but whose merger has had the input up to `progress`."""
+        partitions = [
+            PartitionState(each.offset, each.watermark(lateness), released=each.released)
+            for each in progress
+        ]
+        epoch = max((each.epoch, each.epoch_partitions) for each in progress)
+        watermarks = Watermarks(partitions, merger.watermark, *epoch)
+        tally = Tally(unclosed=merger.open_keys + merger.pending_events)
+        return cls(setup, number, merger, watermarks, tally)
+
     @property
     def pending_events(self) -> int:
-        return self._waiting.events + self.merger.pending_events
+        return self.intake.waiting.events + self.merger.pending_events
 
     @property
     def nbytes(self) -> int:
-        return self._waiting.nbytes + self.merger.nbytes
+        return self.intake.waiting.nbytes + self.merger.nbytes
+
+    @property
+    def settled(self) -> int:
+        """Every result whose deadline is before this time has been given out to all its sinks."""
+        pause = self.setup.job.longest_pause or 0
+        ends = [outbox.earliest_end + pause for outbox in self.outboxes.values() if outbox.rows]
+        return min([self.watermarks.watermark, *ends])
+
+    @property
+    def closed(self) -> bool:
+        """Whether every result has, as after an idle close."""
+        return not self.tally.unclosed and not any(box.rows for box in self.outboxes.values())
 
     def read(self, records: Iterable[tuple[int, Bytes]]) -> Effects:
         """Apply a run of `(offset, record)`. How runs are cut changes no row and no file."""
@@ -118,8 +138,7 @@ class Reducer:
             self._apply(wire.decode(record, f"shuffle record {self.number}:{offset}"))
             self.offset = offset + 1
         self._release()
-        effects, self._effects = self._effects, Effects()
-        return effects
+        return self._effects.take()
 
     def open_results(self) -> dict[str, pa.Table]:
         """For each sink, the open results that have changed since the last call."""
@@ -129,64 +148,78 @@ class Reducer:
         shares = self.routing.split(rows).items()
         return {sink: pa.table(share) for sink, share in shares if sink not in self.outboxes}
 
-    def rolls_due(self, now: float, age: timedelta, file_rows: int, file_bytes: int) -> list[Roll]:
+    def rolls_due(
+        self, now: float, age: timedelta, file_rows: int, file_bytes: int
+    ) -> list[wire.Roll]:
         """The rolls to log, for rows that have waited long enough or for changed limits."""
         rolls = []
         for sink, outbox in self.outboxes.items():
             old = outbox.age(now) >= age.total_seconds()
             if old or (outbox.file_rows, outbox.file_bytes) != (file_rows, file_bytes):
-                rolls.append(Roll(sink, outbox.since, file_rows, file_bytes))
+                rolls.append(wire.Roll(sink, outbox.since, file_rows, file_bytes))
         return rolls
 
     def checkpoint(self) -> Checkpoint:
-        self._saved = self._saved or Blob(pack(self.merger.snapshot()))
+        if self._saved is None or self.intake.changed_merger:
+            self._saved, self.intake.changed_merger = Blob(pack(self.merger.snapshot())), False
         outboxes = {sink: outbox.snapshot() for sink, outbox in self.outboxes.items()}
         fields = {
             "offset": self.offset,
             "placement": self.routing.to_text(),
             "frontier": STORED_WATERMARKS.encode(self.watermarks),
-            "tally": _STORED_TALLY.encode(self.tally),
+            "tally": STORED_TALLY.encode(self.tally),
             "outboxes": {sink: fields for sink, (fields, _) in outboxes.items()},
+            "erasures": self.intake.erasures.to_bytes().decode(),
         }
         rows = {sink: blobs for sink, (_, blobs) in outboxes.items()}
-        waiting, inbox = Blob(self._waiting.snapshot()), Blob(self._inbox.snapshot())
+        waiting, inbox = Blob(self.intake.waiting.snapshot()), Blob(self._inbox.snapshot())
         return Checkpoint(fields, self._saved, waiting, inbox, rows)
+
+    def forget_checkpoints(self) -> None:
+        """They are lost, so the next one must refer to nothing that was stored before."""
+        self._saved = None
+        for outbox in self.outboxes.values():
+            for blob in outbox.snapshot()[1]:
+                blob.place = None
 
     @classmethod
     def restore(cls, setup: Setup, number: int, checkpoint: Checkpoint) -> "Reducer":
         """`setup.routing` is the checkpoint's, as the sinks of today's config read it."""
-        reducer, fields = cls(setup, number), checkpoint.fields
-        reducer.offset, reducer.tally = fields["offset"], _STORED_TALLY.decode(fields["tally"])
-        reducer.watermarks = STORED_WATERMARKS.decode(fields["frontier"])
-        parts = unpack(checkpoint.merger.data)
-        reducer.merger = Merger.restore(setup.job, parts, reducer.watermarks.watermark)
-        reducer._saved = checkpoint.merger
-        reducer._waiting.restore(checkpoint.waiting.data)
-        reducer._inbox = Inbox(reducer.watermarks)
+        fields = checkpoint.fields
+        erased = fields.get("erasures")
+        setup = replace(setup, erasures=Erasures.from_bytes(erased) if erased else Erasures())
+        watermarks = STORED_WATERMARKS.decode(fields["frontier"])
+        merger = Merger.restore(setup.job, unpack(checkpoint.merger.data), watermarks.watermark)
+        reducer = cls(setup, number, merger, watermarks, STORED_TALLY.decode(fields["tally"]))
+        reducer.offset, reducer._saved = fields["offset"], checkpoint.merger
+        reducer.intake.waiting.restore(checkpoint.waiting.data)
         reducer._inbox.restore(checkpoint.inbox.data)
         stored = fields["outboxes"].keys()
         # A folder that takes the place of another takes its unpublished rows too.
-        heirs = dict(
-            zip(sorted(stored - setup.batched), sorted(setup.batched - stored), strict=False)
-        )
+        gone, new = stored - setup.batched - {EVENTS}, setup.batched - stored - {EVENTS}
+        heirs = dict(zip(sorted(gone), sorted(new), strict=False))
         for sink in stored & (setup.batched | heirs.keys()):
             outbox = STORED_OUTBOX.decode(fields["outboxes"][sink])
             reducer.outboxes[heirs.get(sink, sink)] = outbox
             outbox.restore(checkpoint.outboxes[sink])
         return reducer
 
-    def _apply(self, message: ShuffleRecord) -> None:
+    def _apply(self, message: wire.ShuffleRecord) -> None:
         match message:
-            case Segment():
+            case wire.Segment():
                 self._inbox.receive(message)
             # Events that wait behind an end mark keep their partition active.
-            case WatermarkStatus() if not self._inbox.holds(message.partition):
+            case wire.WatermarkStatus() if not self._inbox.holds(message.partition):
                 self.watermarks.apply_status(message)
-            case Roll():
+            case wire.Backlog():
+                self.watermarks.apply_backlog(message)
+            case wire.Roll():
                 self._roll(message)
-            case Switch():
+            case wire.Switch():
                 self._release()
                 self.routing = self.routing.after(message.change, self.watermarks.watermark)
+            case wire.Erase():
+                self._erase(Erasures.from_bytes(bytes(message.body)) - self.intake.erasures)
         self._merge_accepted()
         while self.watermarks.finish_epoch():
             self._close("end")
@@ -197,63 +230,36 @@ class Reducer:
 
     def _merge_accepted(self) -> None:
         while segment := self._inbox.take():
-            if len(segment.body):
-                count = self._admit(segment)
-                self.tally.unclosed += count
-                for outbox in self.outboxes.values():
-                    outbox.unlooked += count
+            count = self.intake.admit(segment, self.watermarks.watermark)
+            self.tally.unclosed += count
+            for outbox in self.outboxes.values():
+                outbox.unlooked += count
             self.watermarks.pass_over(segment)
-
-    def _admit(self, segment: Segment) -> int:
-        """Take the events that neither came before nor come too late, and say how many."""
-        summary = Summary.of(segment.body)
-        if summary.lowest_offset >= segment.start and summary.earliest >= self.watermarks.watermark:
-            self._waiting.add(segment.body)
-            return summary.events
-        [events], _ = unpack_bodies([Window(segment.body)])
-        offsets, events = offsets_in(events.rows), _without_offsets(events)
-        # Rows lie list after list, so a mask of rows is a mask of events.
-        new = offsets >= segment.start
-        late = new & (as_numpy(events.rows.column(TIME)) < self.watermarks.watermark)
-        if late.any():
-            self._refuse(events.filter(late), segment.partition, offsets[late].tolist())
-        admitted = events.filter(new & ~late)
-        self.merger.add(admitted)
-        self._saved = None
-        return admitted.event_count
-
-    def _refuse(self, late: Lists, partition: int, offsets: list[int]) -> None:
-        owners = np.repeat(np.arange(len(late)), np.diff(late.offsets))
-        events = late.events().append_column(KEY, late.keys.take(as_arrow(owners))).to_pylist()
-        reason = "its partition was idle or new, and the watermark had passed it"
-        self._effects.dead_letters += [
-            DeadLetter("late", reason, partition, offset, orjson.dumps(event, default=_spell))
-            for offset, event in zip(offsets, events, strict=True)
-        ]
-        delay = self.watermarks.watermark - late.time_range()[0]
-        self.tally.late += len(offsets)
-        self.tally.worst_delay = max(self.tally.worst_delay, delay)
 
     def _release(self) -> None:
         """Catch the merger up with the watermark. Each call has a fixed cost, so it is put off."""
         before = self.merger.watermark
         if self.watermarks.watermark > before:
-            self._unpack_until(self.watermarks.watermark)
+            self.intake.unpack_until(self.watermarks.watermark)
             self._emit(self.merger.advance(self.watermarks.watermark))
             self._unshown = before if self._unshown is None else self._unshown
-
-    def _unpack_until(self, watermark: int) -> None:
-        for segment in self._waiting.take(watermark):
-            self.merger.add(_without_offsets(segment))
 
     def _close(self, cause: Cause) -> None:
         self._release()
         if self.tally.unclosed:
             self.tally.unclosed = 0
-            self._unpack_until(NEVER)
+            self.intake.unpack_until(NEVER)
+            self.intake.mark_open_keys()
             self._emit(self.merger.close(cause))
         for sink in self.outboxes:
             self._cut(sink, everything=True)
+
+    def _erase(self, new: Erasures) -> None:
+        if new:
+            self._release()
+            self.intake.erase(new)
+            for outbox in self.outboxes.values():
+                outbox.keep_only(new.drop_rows)
 
     def _emit(self, results: pa.RecordBatch) -> None:
         self._saved = None
@@ -263,8 +269,10 @@ class Reducer:
                 self.outboxes[sink].add(rows)
             else:
                 self._put(sink, pa.Table.from_batches([rows]))
+        if (events := self.merger.take_events()) and EVENTS in self.outboxes:
+            self.outboxes[EVENTS].add(events)
 
-    def _roll(self, roll: Roll) -> None:
+    def _roll(self, roll: wire.Roll) -> None:
         outbox = self.outboxes.get(roll.sink)
         if outbox and outbox.since == roll.since:
             outbox.file_rows, outbox.file_bytes = roll.file_rows, roll.file_bytes
@@ -289,12 +297,3 @@ class Reducer:
         stem = f"{self.setup.prefix}-{self.number}-{self.offset:012}"
         earlier = sum(put.sink == sink and put.name.startswith(stem) for put in self._effects.puts)
         self._effects.puts.append(Put(sink, f"{stem}-{earlier}", rows))
-
-
-def _without_offsets(events: Lists) -> Lists:
-    replayed = OFFSET in events.rows.schema.names
-    return replace(events, rows=events.rows.drop_columns(OFFSET)) if replayed else events
-
-
-def _spell(value: object) -> str:
-    return value.hex() if isinstance(value, bytes) else str(value)

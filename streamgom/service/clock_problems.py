@@ -1,0 +1,55 @@
+"""What an operator is told about clocks that are wrong."""
+
+from streamgom.config import Config
+from streamgom.config.base import micros
+from streamgom.consumers.horizon import future_from
+from streamgom.consumers.progress import Progress
+from streamgom.kafka.topics import Topics
+from streamgom.model.advice import start_afresh
+from streamgom.model.times import show_time
+from streamgom.problems import PROBLEMS, Kind
+
+
+def report_clock(
+    config: Config, partition: int, before: Progress, after: Progress, lateness: int
+) -> None:
+    """After each chunk."""
+    topics = Topics.of(config)
+    place = f"{topics.input} partition {partition}"
+    if after.future > before.future:
+        PROBLEMS.report(
+            Kind.FUTURE_STAMPS,
+            f"{place}: records from offset {before.offset} on are stamped in the future, so they "
+            f"move no clock and are kept in {topics.dead_letters}. Set their producer's clock "
+            "or `input.timezone` right, and check this machine's clock too",
+            partition,
+        )
+    if not after.horizon.guarded and after.clock.time > after.horizon.limit(lateness):
+        PROBLEMS.report(
+            Kind.INPUT_AHEAD,
+            f"the whole input is stamped in the future ({place} is at "
+            f"{show_time(after.clock.time)}), so its times are taken as they are and a wrong "
+            "clock cannot be told. Unless it is test data, check `input.timezone`",
+        )
+    if after.jump and after.stranded(lateness):
+        PROBLEMS.report(
+            Kind.CLOCK_JUMPED,
+            f"{place}: at offset {after.jump.offset} its clock jumped from "
+            f"{show_time(after.jump.before)} to {show_time(after.jump.after)}, and the events "
+            f"that follow are late. Set the producer's clock right; then "
+            f"{start_afresh(config, after.jump.before - lateness)}",
+            partition,
+        )
+    elif after.account.events > before.account.events:
+        PROBLEMS.resolve(Kind.CLOCK_JUMPED, partition)
+
+
+def report_overtaken(config: Config, watermark: int, wall_clock: float) -> None:
+    """After a reducer has found events behind its watermark."""
+    if watermark >= future_from(int(wall_clock * 1e6), micros(config.input.lateness)):
+        PROBLEMS.report(
+            Kind.CLOCK_JUMPED,
+            f"events are late because stamps from the future have moved the watermark to "
+            f"{show_time(watermark)}. Set their producer's clock right; then "
+            f"{start_afresh(config)}",
+        )
