@@ -20,15 +20,25 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
       KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1 # a lone broker has no copy to outlast a power cut
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
     healthcheck:
       test: /opt/kafka/bin/kafka-cluster.sh cluster-id --bootstrap-server localhost:19092
       interval: 10s
       start_period: 1m
+    restart: unless-stopped
 
   cassandra:
     image: cassandra:5.0
+    # By default a node acknowledges writes that it has not synced, and a lone one can lose them.
+    # The image has no variable for this setting.
+    command:
+      - sh
+      - -c
+      - >-
+        sed -i -e 's/^commitlog_sync:.*/commitlog_sync: batch/' -e '/^commitlog_sync_period:/d'
+        /etc/cassandra/cassandra.yaml && exec docker-entrypoint.sh cassandra -f
     environment:
       MAX_HEAP_SIZE: 1G
     ports: ["127.0.0.1:9042:9042"]
@@ -37,6 +47,7 @@ services:
       test: cqlsh -e 'SELECT now() FROM system.local'
       interval: 10s
       start_period: 3m
+    restart: unless-stopped
 
   streamgom:
     build: {context: .., dockerfile: deploy/Dockerfile}

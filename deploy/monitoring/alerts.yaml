@@ -2,6 +2,12 @@
 groups:
   - name: streamgom
     rules:
+      - alert: StreamgomProblem
+        # The workers have already waited to see that it lasts. The severity comes with the kind.
+        expr: max by (pipeline, kind, severity) (streamgom_problem) > 0
+        annotations:
+          summary: "{{ $labels.pipeline }} has the problem {{ $labels.kind }}. `streamgom status` gives its cause and cure."
+
       - alert: StreamgomWorkerStalled
         expr: streamgom_progress_age_seconds > 120
         for: 5m
@@ -14,7 +20,9 @@ groups:
         expr: |
           group by (pipeline, role) (last_over_time(streamgom_progress_age_seconds{role!="replayer"}[6h]))
           unless group by (pipeline, role) (streamgom_progress_age_seconds)
-        for: 5m
+        for: 30s
+        # A process that exits at each start is seen now and then.
+        keep_firing_for: 2m
         labels: {severity: critical}
         annotations:
           summary: "No {{ $labels.role }} of {{ $labels.pipeline }} is running."

@@ -6,6 +6,7 @@ import tomllib
 
 import pytest
 import yaml
+from croniter import croniter
 
 from streamgom.config import load_config
 from streamgom.kafka.topics import Topics
@@ -138,3 +139,26 @@ def test_compose_accepts_its_file_and_the_config_names_its_services():
     assert set(config.ingest.files) <= {each["target"] for each in services["streamgom"]["volumes"]}
     ports = [port for service in services.values() for port in service["ports"]]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert {service["restart"] for service in services.values()} == {"unless-stopped"}
+    assert_lateness_covers_the_schedule(config)
+
+
+def test_the_lone_cassandra_of_compose_syncs_before_it_acknowledges(tmp_path):
+    service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["cassandra"]
+    settings = tmp_path / "cassandra.yaml"
+    settings.write_text("commitlog_sync: periodic\ncommitlog_sync_period: 10000ms\n")
+    edit = service["command"][-1].partition(" && ")[0].replace("/etc/cassandra", str(tmp_path))
+    for _ in ("a start", "a restart"):
+        subprocess.run(["sh", "-c", edit], check=True)
+        assert settings.read_text() == "commitlog_sync: batch\n"
+
+
+def assert_lateness_covers_the_schedule(config):
+    """Or a file that just misses a tick is too old at the next."""
+    ticks = croniter(config.ingest.schedule, 0)
+    period = -ticks.get_next() + ticks.get_next()
+    assert not config.ingest.files or config.input.lateness.total_seconds() >= 2 * period
+
+
+def test_no_overlay_refuses_the_files_of_one_tick_at_the_next(objects):
+    assert_lateness_covers_the_schedule(config_of(objects))

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from streamgom.problems import Kind
 from streamgom.service.metrics import REGISTRY
 from tests.deploy.manifests import DEPLOY
 from tests.servers.programs import find_program
@@ -17,6 +18,7 @@ MANUAL = DEPLOY.parent / "docs/operations.md"
 
 # An hour of each series, a value a minute, in promtool's notation: start+step x count.
 HEALTHY = {
+    'problem{kind="stalled",severity="critical"}': "0x50 1x5 0x5",
     'progress_age_seconds{role="reducer"}': "1x60",
     'progress_age_seconds{role="replayer"}': "1x10 stale",
     'records_total{outcome="events"}': "0+6000x60",
@@ -33,8 +35,9 @@ HEALTHY = {
     'rebalances_total{role="reducer"}': "0x30 8x30",
 }
 FAULTS = {
+    "StreamgomProblem": {'problem{kind="stalled",severity="critical"}': "0x59 1"},
     "StreamgomWorkerStalled": {'progress_age_seconds{role="reducer"}': "1+60x60"},
-    "StreamgomRoleMissing": {'progress_age_seconds{role="reducer"}': "1x10 stale"},
+    "StreamgomRoleMissing": {'progress_age_seconds{role="reducer"}': "1x58 stale"},
     "StreamgomSinkFailing": {'sink_failures_total{sink="web"}': "0+2x60"},
     "StreamgomCheckpointsStopped": {"checkpoint_seconds_count{}": "0+6x20 120x40"},
     "StreamgomFallingBehind": {'input_lag_records{partition="0"}': "0+100000x60"},
@@ -118,3 +121,8 @@ def test_the_manual_lists_every_metric_as_declared():
 
 def test_the_manual_says_what_to_do_about_every_alert():
     assert re.findall(r"^\| `(Streamgom\w+)`", MANUAL.read_text(), re.MULTILINE) == alert_names()
+
+
+def test_the_manual_says_what_to_do_about_every_kind_of_problem():
+    rows = re.findall(r"^\| `(\w+)` \| (critical|warning) \|", MANUAL.read_text(), re.MULTILINE)
+    assert rows == [(kind, kind.severity) for kind in Kind]
