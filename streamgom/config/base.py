@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ByteSize,
@@ -93,8 +94,21 @@ def read_secret(file: Path | None, setting: str, variable: str) -> str:
         raise ConfigError(f"{setting}: {file}: not UTF-8 text; save it as that") from None
 
 
-def _listed(value: object) -> object:
-    return (value,) if isinstance(value, str) else value
+def listed(value: object) -> object:
+    return (value,) if isinstance(value, str | Path) else value
+
+
+def _without_spare_spaces(expression: str) -> str:
+    """So that laying it out anew is no change of settings. A comment ends at its line."""
+    parts = r"""('[^']*'|"[^"]*")|(?:\s|--[^\n]*)+"""
+    return re.sub(parts, lambda part: part[1] or " ", expression).strip()
+
+
+def _check_names(expressions: dict[str, str]) -> dict[str, str]:
+    for name in expressions:
+        if not name.isidentifier():
+            raise ValueError(f"{name!r} is not a name; use letters, digits and underscores")
+    return expressions
 
 
 def _split_on_commas(value: object) -> object:
@@ -106,9 +120,11 @@ Duration = Annotated[
 ]
 Size = ByteSize
 #: A list, or one string that stands for a list of one.
-Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Strings = Annotated[tuple[str, ...], BeforeValidator(listed)]
 #: A list, or one string with commas between the names.
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_on_commas)]
+Expression = Annotated[str, AfterValidator(_without_spare_spaces)]
+Expressions = Annotated[dict[str, Expression], AfterValidator(_check_names)]
 
 
 class Settings(BaseModel):

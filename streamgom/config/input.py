@@ -6,34 +6,28 @@ import ipaddress
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from streamgom.config.base import (
     Duration,
+    Expressions,
     Names,
     Settings,
     Strings,
     find_zone,
+    listed,
     read_secret,
     suggest,
 )
+from streamgom.config.formats import FORMATS, OTHER_FORMAT_NAMES
 from streamgom.errors import ConfigError
 
-FORMATS = (
-    *("auto", "combined", "common", "vhost", "ingress-nginx", "w3c", "alb", "elb", "haproxy"),
-    *("squid", "json", "csv", "tsv", "parquet", "arrow", "worldcup98", "pcap"),
-)
 NAMED_TIME_FORMATS = ("iso", "epoch", "epoch_s", "epoch_ms", "epoch_us", "epoch_ns", "excel")
 SECRET_VARIABLE = "STREAMGOM_KEY_SECRET"
 SHORTEST_SECRET = 16
 
-_OTHER_FORMAT_NAMES = {
-    **dict.fromkeys(("jsonl", "ndjson", "caddy", "traefik"), "json"),
-    **dict.fromkeys(("nginx", "apache"), "combined"),
-    **dict.fromkeys(("iis", "cloudfront"), "w3c"),
-}
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _TIME_DIRECTIVES = "YymdejHIMSfpbBaAzZTF%"
 _FIXED_ZONE = re.compile(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?")
@@ -41,8 +35,12 @@ _CONDITION = re.compile(r"\s*([^=!<>~]*[^=!<>~\s])\s*(==|!=|<=|>=|!~|[=<>~])\s*(
 #: These change which events there are, or their keys and times. The format's name does not.
 _IDENTITY = {
     *("key", "time", "order", "by_vlan", "time_format", "timezone", "trusted_proxies"),
-    *("where", "skip_bots", "skip_assets"),
+    *("where", "skip_bots", "skip_assets", "fields", "dedupe"),
 }
+
+FieldType = Literal[
+    "text", "boolean", "integer", "decimal", "float", "timestamp", "local_timestamp", "date"
+]
 
 
 class Condition(NamedTuple):
@@ -82,6 +80,12 @@ class InputSettings(Settings):
     )
     order: str | None = Field(
         None, description="A field that orders events with equal times: numbers first, then text."
+    )
+    dedupe: str | None = Field(
+        None,
+        min_length=1,
+        description="Of a key's events with the same value in this field, only the earliest "
+        "counts. A value is remembered for the job's time-out, or for a statement's period.",
     )
     time_format: str | None = Field(
         None,
@@ -147,6 +151,28 @@ class InputSettings(Settings):
         description="How long a caught-up partition is silent before it stops holding others back.",
     )
 
+    fields: Expressions = Field(
+        default_factory=dict,
+        description="Derived fields, each a name and an SQL expression. One can be used wherever "
+        "a field can.",
+    )
+    types: dict[str, FieldType] = Field(
+        default_factory=dict,
+        description="The types of fields in expressions: text, boolean, integer, decimal, float, "
+        "timestamp, local_timestamp or date. The default is text, or on files a column's own type.",
+    )
+    tables: dict[str, Path] = Field(
+        default_factory=dict,
+        description="CSV or Parquet files for `lookup`, by name. The first column is the key.",
+    )
+    geoip: Annotated[tuple[Path, ...], BeforeValidator(listed)] = Field(
+        (), description="MaxMind-format files, for `country` and `asn`."
+    )
+
+    def __hash__(self) -> int:
+        """Pydantic's own fails on the tables of settings."""
+        return hash((self.format, self.key, self.time, self.where, *self.fields.items()))
+
     def identity(self) -> dict[str, object]:
         """The settings that shape results, which a destination records and holds later runs to."""
         identity = self.model_dump(mode="json", include=_IDENTITY, exclude_defaults=True)
@@ -174,7 +200,7 @@ class InputSettings(Settings):
         if "$" in given or "%" in given:
             return given
         name = given.strip().lower()
-        name = _OTHER_FORMAT_NAMES.get(name, name)
+        name = OTHER_FORMAT_NAMES.get(name, name)
         if name not in FORMATS:
             raise ValueError(
                 f"unknown format {given!r}; {suggest(name, list(FORMATS))} "

@@ -3,9 +3,9 @@
 from datetime import timedelta
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from streamgom.config.base import Duration, Names, Settings
+from streamgom.config.base import Duration, Expression, Expressions, Names, Settings, find_zone
 
 
 class SessionSettings(Settings):
@@ -25,3 +25,40 @@ class SessionSettings(Settings):
     pauses: bool = Field(
         False, description="Add a histogram of each session's pauses, which the report draws."
     )
+    split_daily: str | None = Field(
+        None, description="A zone, such as `Europe/Paris` or `UTC`, whose midnight ends a session."
+    )
+    split_on_change: Names = Field(
+        (),
+        description="Fields in which a value other than the session's last begins a new session. "
+        "Neither a null nor a first value does.",
+    )
+    split_before: Expression | None = Field(
+        None, description="A condition: an event that meets it begins a new session."
+    )
+    split_after: Expression | None = Field(
+        None, description="A condition: an event that meets it is the last of its session."
+    )
+    aggregates: Expressions = Field(
+        default_factory=dict,
+        description="Columns of your own, each a name and an SQL aggregate of the events.",
+    )
+    aggregate_limit: int = Field(
+        10_000,
+        ge=1,
+        le=1_000_000,
+        description="`count(distinct)` stops at this number, and `list` keeps so many first "
+        "values. An open session holds them in memory.",
+    )
+
+    @field_validator("split_daily")
+    @classmethod
+    def _check_zone(cls, given: str | None) -> str | None:
+        return None if given is None else find_zone(given)
+
+    @field_validator("split_on_change")
+    @classmethod
+    def _check_fields(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(names) or any("(" in name for name in names):
+            raise ValueError("name fields; for an expression, first make it a derived field")
+        return names

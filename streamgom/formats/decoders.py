@@ -29,12 +29,18 @@ def decoder_for(layout: bytes | None, settings: InputSettings, fields: Sequence[
 
 
 def text_decoder(layout: Layout, wanted: Wanted) -> TextDecoder:
-    return _compiled(layout, wanted.settings, wanted.fields, wanted.settings.key_secret())
+    settings = wanted.settings
+    return _compiled(layout, settings, wanted.fields, settings.key_secret(), wanted.scope)
 
 
-# A folder of a thousand logs has only a few layouts. The secret may change under equal settings.
+# A folder of a thousand logs has only a few layouts. The secret, and the look-up tables of a scope,
+# may change under equal settings.
 @lru_cache(maxsize=128)
 def _compiled(
-    layout: Layout, settings: InputSettings, fields: tuple[Field, ...], secret: bytes | None
+    layout: Layout,
+    settings: InputSettings,
+    fields: tuple[Field, ...],
+    secret: bytes | None,
+    scope: object,
 ) -> TextDecoder:
     return TextDecoder(layout, Wanted(settings, fields))

@@ -2,14 +2,16 @@
 
 import hmac
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
 from streamgom.formats import limits
+from streamgom.formats.columnar.converting import Outcomes
 from streamgom.formats.filters import passing
+from streamgom.formats.layout import Layout
+from streamgom.formats.reasons import REASONS
 from streamgom.formats.scan._scan import Kind, Outcome
 from streamgom.formats.scan.program import OutputColumn
 from streamgom.formats.times import to_utc
@@ -18,43 +20,82 @@ from streamgom.model.arrays import (
     as_arrow,
     as_numpy,
     null_batch,
-    offsets_of,
     plain,
-    spread,
     strings,
+    take_rows,
     valid_mask,
 )
 from streamgom.model.events import KEY, ORDER, POSITION, SOURCE, TIME, Int64s, Mask
+from streamgom.model.field_counts import FieldCounts
 from streamgom.model.records import REJECTS, Records
 
-Notes = npt.NDArray[np.uint8]
 NO_REJECTS = null_batch(REJECTS)
 HASH_BYTES = 16
 
-_REASONS = {
-    Outcome.TOO_LONG: f"the record is longer than {limits.LONGEST_RECORD:,} bytes",
-    Outcome.UNKNOWN_FORMAT: "the line does not fit the format, or is cut short",
-    Outcome.FOREIGN_MESSAGE: "the message in the envelope does not fit the format",
-    Outcome.BROKEN_JSON: "the record is not valid JSON",
-    Outcome.TOO_DEEP: f"the JSON is nested more than {limits.DEEPEST_JSON} deep",
-    Outcome.OPEN_QUOTE: "a quote is never closed",
-    Outcome.EXTRA_CELLS: "the row has more cells than there are columns",
-    Outcome.KEY_TOO_LONG: f"the key is longer than {limits.LONGEST_KEY:,} bytes",
-}
+
+@dataclass(frozen=True)
+class Finished:
+    events: pa.RecordBatch
+    filtered: int
+    counts: FieldCounts
+    #: Each row's outcome and detail, if some row's derived key, time or field could not be read.
+    failures: tuple[Outcomes, Outcomes] | None = None
+
+    def note_failures(self, outcomes: Outcomes, details: Outcomes) -> None:
+        """Add them to those of all the records, whose sound ones these rows were."""
+        if self.failures:
+            rows = np.flatnonzero(outcomes == 0)
+            outcomes[rows], details[rows] = self.failures
 
 
 class Finisher:
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: Wanted, layout: Layout, known: Sequence[str] = ()) -> None:
         self._wanted = wanted
         self._secret = wanted.settings.key_secret()
-        self._tested = {each.field.name for each in wanted.filters if each.field}
+        tested = {each.field.name for each in wanted.filters if each.field}
+        self._not_for_the_job = tested | wanted.only_for_expressions
+        self._deriver = None
+        if wanted.derived or wanted.computed:
+            from streamgom.formats.deriving import Deriver
+
+            self._deriver = Deriver(wanted, layout, known or layout.columns)
 
     def events(
-        self, columns: dict[str, pa.Array], zoned: Mask, positions: Int64s, source: int
-    ) -> tuple[pa.RecordBatch, int]:
-        """The events that pass the filters, and how many did not."""
-        rows = len(positions)
+        self,
+        columns: dict[str, pa.Array],
+        zoned: Mask,
+        positions: Int64s,
+        source: int,
+        records: Records | None = None,
+    ) -> Finished:
+        """The events that pass the filters. `records` only serve to suggest a field's name."""
+        rows, stays, failures, counts = len(positions), None, None, FieldCounts()
+        if self._deriver:
+            batch = self._deriver.batch(columns, rows)
+            zoned, failures = self._deriver.derive(batch, columns, zoned)
+            stays = None if failures is None else failures[0] == 0
+        readable = rows if stays is None else int(stays.sum())
         columns[TIME] = self._times(columns.get(TIME), zoned)
+        if self._wanted.filters:
+            passed = passing(self._wanted.filters, columns, rows)
+            stays = passed if stays is None else stays & passed
+        if self._deriver:
+            counts = self._deriver.compute(batch, columns, stays, records)
+
+        events = self._assemble(columns, positions, source)
+        if failures and stays is not None:
+            # Only this can take text from behind views.
+            events = take_rows(events, as_arrow(np.flatnonzero(stays)))
+        elif stays is not None:
+            events = events.filter(as_arrow(stays))
+        if self._secret:
+            events = events.set_column(0, KEY, _hashed(events.column(0), self._secret))
+        return Finished(events, readable - len(events), counts, failures)
+
+    def _assemble(
+        self, columns: dict[str, pa.Array], positions: Int64s, source: int
+    ) -> pa.RecordBatch:
+        rows = len(positions)
         if self._wanted.default_key is not None:
             keys = plain(columns[KEY]) if KEY in columns else pa.nulls(rows, pa.string())
             columns[KEY] = keys.fill_null(strings([self._wanted.default_key])[0])
@@ -62,13 +103,8 @@ class Finisher:
         sources.fill(source)
         own = {name: columns[name] for name in (KEY, TIME, ORDER) if name in columns}
         own |= {SOURCE: as_arrow(sources), POSITION: as_arrow(positions)}
-        own |= {name: columns[name] for name in columns if name not in self._tested}
-        events = pa.RecordBatch.from_arrays(list(own.values()), list(own))
-        if self._wanted.filters:
-            events = events.filter(as_arrow(passing(self._wanted.filters, columns, rows)))
-        if self._secret:
-            events = events.set_column(0, KEY, _hashed(events.column(0), self._secret))
-        return events, rows - len(events)
+        own |= {name: columns[name] for name in columns if name not in self._not_for_the_job}
+        return pa.RecordBatch.from_arrays(list(own.values()), list(own))
 
     def _times(self, times: pa.Array | None, zoned: Mask) -> pa.Array:
         default, timezone = self._wanted.default_time, self._wanted.settings.timezone
@@ -82,26 +118,32 @@ class Finisher:
     def ruled_out(self, columns: dict[str, pa.Array], rows: int) -> Mask:
         """Of unreadable records, those that a filter leaves out by a field that they do have."""
         filters = [replace(each, keeps_missing=True) for each in self._wanted.filters if each.field]
+        if self._deriver and filters:
+            self._deriver.derive(self._deriver.batch(columns, rows), columns, np.ones(rows, bool))
         return ~passing(filters, columns, rows)
 
     def rejects(
-        self, records: Records, lines: Int64s, outcomes: Notes, details: Notes
+        self, records: Records, lines: Int64s, outcomes: Outcomes, details: Outcomes
     ) -> pa.RecordBatch:
         """`outcomes` and `details` say what is wrong with each of these records."""
         codes, which = np.unique(outcomes.astype(np.int64) << 8 | details, return_inverse=True)
-        outputs = self._wanted.outputs
+        outputs = [*self._wanted.outputs, *(each.output for each in self._wanted.derived)]
         reasons = strings([self._reason(code >> 8, code & 255, outputs) for code in codes.tolist()])
         sizes = records.ends - records.starts
         sizes[sizes > limits.LONGEST_RECORD] = limits.KEPT_OF_LONG_RECORD
-        content = np.frombuffer(records.data, np.uint8)[spread(records.starts, sizes)]
-        buffers = [None, pa.py_buffer(offsets_of(sizes).astype(np.int32)), pa.py_buffer(content)]
+        # Every other value of this array is a record, so no index is needed for each byte.
+        pairs = np.column_stack([records.starts, records.starts + sizes])
+        bounds = pa.py_buffer(np.append(pairs, records.data.size))
+        pieces = pa.Array.from_buffers(
+            pa.large_binary(), 2 * len(sizes), [None, bounds, records.data]
+        )
         columns = [as_arrow(records.positions), as_arrow(lines), reasons.take(as_arrow(which))]
-        columns.append(pa.Array.from_buffers(pa.binary(), len(records), buffers))
+        columns.append(pieces.take(as_arrow(2 * np.arange(len(sizes)))).cast(pa.binary()))
         return pa.record_batch(columns, schema=REJECTS)
 
     def _reason(self, outcome: int, column: int, outputs: Sequence[OutputColumn]) -> str:
-        if outcome in _REASONS:
-            return _REASONS[Outcome(outcome)]
+        if outcome in REASONS:
+            return REASONS[Outcome(outcome)]
         output = outputs[column]
         subject = repr(output.source)
         if output.kind == Kind.KEY:
@@ -115,7 +157,10 @@ class Finisher:
         if output.kind.name == "SIDE":
             return f"{subject} names neither a debit nor a credit, as D and C do"
         if output.kind == Kind.INSTANT:
-            return f"{subject} is not a valid time, or needs a `time_format`"
+            return (
+                f"{subject} is not a valid time, or needs a `time_format`, or a `timezone` that "
+                "has its zone's abbreviation"
+            )
         return (
             f"{subject} is not a {'whole ' * (output.kind == Kind.INTEGER)}number, or is too large"
         )

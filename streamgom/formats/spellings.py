@@ -30,8 +30,9 @@ def settle_spellings(layout: Layout, wanted: Wanted, look: Look) -> Layout:
     sample = next(iter(look()), None)
     if sample is None:
         return layout
-    if not layout.time_format:
-        layout = _settle_time(layout, wanted, sample, look)
+    time = next((output for output in wanted.outputs if output.kind == Kind.INSTANT), None)
+    if time and not layout.time_format:
+        layout = _settle_time(layout, time, wanted, sample, look)
     return layout if layout.decimal else _settle_decimal(layout, wanted, sample, look)
 
 
@@ -40,6 +41,7 @@ def _settle_decimal(layout: Layout, wanted: Wanted, sample: Records, look: Look)
     # Where commas part the columns, a point is a decimal point unless the values deny it.
     is_open = layout.is_table and layout.delimiter != ","
     numbers = [o for o in wanted.outputs if o.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.INTEGER)]
+    numbers += wanted.read_as_numbers()
     if amounts := [o for o in numbers if o.required and o.kind != Kind.INTEGER]:
         advice = "has an unclear decimal mark; pass --decimal . or --decimal ,"
         samples, advice = (look(), advice) if is_open else ([sample], "")
@@ -49,9 +51,9 @@ def _settle_decimal(layout: Layout, wanted: Wanted, sample: Records, look: Look)
     return _choose(layout, comma, counted, wanted, [sample], "") if is_open else layout
 
 
-def _settle_time(layout: Layout, wanted: Wanted, sample: Records, look: Look) -> Layout:
-    time = wanted.outputs[1]
-
+def _settle_time(
+    layout: Layout, time: OutputColumn, wanted: Wanted, sample: Records, look: Look
+) -> Layout:
     def read(time_format: str | None) -> Int64s:
         values, _ = _read(replace(layout, time_format=time_format), time, wanted, sample)
         return as_numpy(values)[valid_mask(values)]
@@ -109,7 +111,8 @@ def _read(
     """One column with a row a record, and how many of its values were unreadable."""
     program = replace(text_decoder(layout, wanted).program, outputs=(output,), lenient=True)
     arrays, outcomes, _, _ = Scanner(program).read(records.data, records.starts, records.ends)
-    return arrays[0], int(np.count_nonzero(outcomes == Outcome.UNREADABLE))
+    values = pa.nulls(len(records), output.type) if arrays[0] is None else arrays[0]
+    return values, int(np.count_nonzero(outcomes == Outcome.UNREADABLE))
 
 
 def _as_text(output: OutputColumn, slot: int) -> OutputColumn:

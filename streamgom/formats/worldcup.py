@@ -38,6 +38,7 @@ def looks_like_world_cup(head: bytes) -> bool:
 class WorldCupDecoder:
     def __init__(self, wanted: Wanted) -> None:
         self._columns = ColumnDecoder(Layout("csv", COLUMNS), wanted)
+        self._no_size_is_zero = any(field.dash_is_zero for field in wanted.fields)
 
     def decode(self, records: Records, source: int) -> Decoded:
         whole = records.ends - records.starts == RECORD.itemsize
@@ -49,9 +50,10 @@ class WorldCupDecoder:
         # A record of another length has no values, and so is rejected.
         columns = {name: as_arrow(values, whole) for name, values in numbers.items()}
         status, method = numbers["status"] & 0x3F, numbers["method"]
+        has_size = numbers["size"] != _NO_SIZE
         columns |= {
             "timestamp": columns["timestamp"].view(pa.timestamp("s", "UTC")),
-            "size": as_arrow(numbers["size"], numbers["size"] != _NO_SIZE),
+            "size": as_arrow(numbers["size"] * has_size, has_size | self._no_size_is_zero),
             "method": strings(_METHODS).take(as_arrow(method, method < len(_METHODS))),
             "status": as_arrow(_STATUSES.take(status, mode="clip"), status < len(_STATUSES)),
             "client": columns["clientID"],

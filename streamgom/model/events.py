@@ -58,5 +58,7 @@ class Field:
     #: An `int64` may instead hold the marks around an amount, or the side that a word names.
     reads: Literal["value", "marks", "side"] = "value"
     default: str | int | None = None
+    #: A log's dash stands for 0, and not for a missing value.
+    dash_is_zero: bool = False
     #: A compiled expression that fills the column, whose text `source` then is.
     expression: Any = None

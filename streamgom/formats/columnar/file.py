@@ -82,7 +82,7 @@ class ColumnarFile:
             layout = settle_spellings(layout, wanted, lambda: [records])
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-        self.decoder = ColumnDecoder(layout, wanted)
+        self.decoder = ColumnDecoder(layout, wanted, columns)
         self.rank = first_rank(text_decoder(layout, wanted), records) or 0
 
     def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator[_Block]:

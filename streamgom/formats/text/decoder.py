@@ -21,7 +21,7 @@ class TextDecoder:
         self.program = compile_program(layout, wanted)
         self.scanner = Scanner(self.program)
         self._shapes = Shapes(self.program)
-        self._finisher = Finisher(wanted)
+        self._finisher = Finisher(wanted, layout)
         # Another container's output is filtered, not rejected, if a filter says so. Only the
         # records that fail are scanned again for that, so it costs the others nothing.
         self._lenient = Scanner(replace(self.program, lenient=True)) if wanted.filters else None
@@ -35,9 +35,11 @@ class TextDecoder:
         all_events = len(zoned) == len(records)
         positions = records.positions if all_events else records.positions[outcomes == 0]
         columns = named_columns(self.program, arrays)
-        events, filtered = self._finisher.events(columns, zoned, positions, source)
-        if all_events:
-            return Decoded(events, NO_REJECTS, filtered, len(records))
+        done = self._finisher.events(columns, zoned, positions, source, records)
+        filtered = done.filtered
+        if all_events and done.failures is None:
+            return Decoded(done.events, NO_REJECTS, filtered, len(records), counts=done.counts)
+        done.note_failures(outcomes, details)
         failed = np.flatnonzero(outcomes > int(Outcome.NOT_A_RECORD))
         if self._lenient and len(failed):
             starts, ends = records.starts[failed], records.ends[failed]
@@ -47,7 +49,7 @@ class TextDecoder:
         rejects = self._finisher.rejects(
             select(records, failed), failed, outcomes[failed], details[failed]
         )
-        return Decoded(events, rejects, filtered, len(records))
+        return Decoded(done.events, rejects, filtered, len(records), counts=done.counts)
 
     def without_blanks(self, records: Records) -> Records:
         """Without blank, comment and header lines."""

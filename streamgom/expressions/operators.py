@@ -1,0 +1,175 @@
+"""Comparisons, logic, arithmetic and choices, with SQL's rules for null."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgom.expressions._decimals import calculate
+from streamgom.expressions.terms import (
+    Batch,
+    Term,
+    Wrong,
+    alike,
+    as_condition,
+    as_number,
+    cast,
+    constant,
+    is_true,
+)
+from streamgom.expressions.types import PLACES, Type
+from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
+from streamgom.model.events import Mask
+
+_COMPARISONS = {
+    "=": "equal",
+    "<>": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+_ON_FLOATS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "%": np.fmod}
+
+
+def kernel(name: str, type: Type, *inputs: Term, **options: object) -> Term:
+    """One of Arrow's compute functions."""
+
+    def compute(batch: Batch) -> pa.Array:
+        first, *others = inputs
+        return getattr(pc, name)(batch.array(first), *map(batch.operand, others), **options)
+
+    spelt = [*(term.sql for term in inputs), *map(repr, options.values())]
+    return Term.of(f"{name}({', '.join(spelt)})", type, compute, *inputs)
+
+
+def compare(sign: str, left: Term, right: Term) -> Term:
+    left, right = alike(left, right)
+    compared = kernel(_COMPARISONS[sign], Type.BOOLEAN, left, right)
+    return replace(compared, sql=f"({left.sql} {sign} {right.sql})")
+
+
+def is_null(term: Term) -> Term:
+    def compute(batch: Batch) -> pa.Array:
+        return as_arrow(~valid_mask(batch.column(term)))
+
+    return Term.of(f"({term.sql} is null)", Type.BOOLEAN, compute, term)
+
+
+def is_same(left: Term, right: Term) -> Term:
+    """`is not distinct from`."""
+    left, right = alike(left, right)
+    return coalesce(compare("=", left, right), connect("and", is_null(left), is_null(right)))
+
+
+def is_in(term: Term, options: Sequence[Term]) -> Term:
+    term, *options = alike(term, *options)
+    if not all(option.constant is not None and option.constant.is_valid for option in options):
+        return connect("or", *(compare("=", term, option) for option in options))
+    members = pa.concat_arrays([pa.repeat(option.constant, 1) for option in options])
+
+    def compute(batch: Batch) -> pa.Array:
+        values = batch.array(term)
+        return as_arrow(is_true(pc.is_in(values, members)), valid_mask(values))
+
+    listed = ", ".join(option.sql for option in options)
+    return Term.of(f"({term.sql} in ({listed}))", Type.BOOLEAN, compute, term)
+
+
+def negate(term: Term) -> Term:
+    return kernel("invert", Type.BOOLEAN, as_condition(term))
+
+
+def connect(word: str, *terms: Term) -> Term:
+    """`and` or `or`."""
+    first, *others = conditions = list(map(as_condition, terms))
+
+    def undecided(so_far: pa.Array) -> Mask:
+        return ~is_true(so_far if word == "or" else pc.invert(so_far))
+
+    def compute(batch: Batch) -> pa.Array:
+        so_far = batch.array(first)
+        for other in others:
+            with batch.only(partial(undecided, so_far)):
+                so_far = pc.call_function(f"{word}_kleene", [so_far, batch.array(other)])
+        return so_far
+
+    sql = f" {word} ".join(condition.sql for condition in conditions)
+    return Term.of(f"({sql})", Type.BOOLEAN, compute, *conditions)
+
+
+def arithmetic(sign: str, left: Term, right: Term) -> Term:
+    """A division gives a float. A result that is too large, or a division by zero, is null."""
+    left, right = alike(as_number(left), as_number(right))
+    sql = f"({left.sql} {sign} {right.sql})"
+    if sign == "//" and left.type is Type.FLOAT:
+        raise Wrong("// is for exact numbers; use /, or cast to decimal")
+    if sign != "/" and left.type is not Type.FLOAT:
+        exact = _exactly("q" if sign == "//" else sign, left, right, sql)
+        return cast(exact, left.type)
+    left, right = cast(left, Type.FLOAT), cast(right, Type.FLOAT)
+
+    def compute(batch: Batch) -> pa.Array:
+        lefts, rights = batch.array(left), batch.array(right)
+        with np.errstate(all="ignore"):
+            values = _ON_FLOATS[sign](as_numpy(lefts), as_numpy(rights)) + 0.0
+        return as_arrow(values, valid_mask(lefts) & valid_mask(rights) & np.isfinite(values))
+
+    return Term.of(sql, Type.FLOAT, compute, left, right)
+
+
+def _exactly(sign: str, left: Term, right: Term, sql: str) -> Term:
+    left, right = cast(left, Type.DECIMAL), cast(right, Type.DECIMAL)
+
+    def compute(batch: Batch) -> pa.Array:
+        return calculate(sign, batch.array(left), batch.array(right))
+
+    return Term.of(sql, Type.DECIMAL, compute, left, right)
+
+
+def rounded(term: Term, places: int = 0) -> Term:
+    if not -PLACES <= places <= PLACES:
+        raise Wrong(f"a number has at most {PLACES} decimal places")
+    term, unit = as_number(term), constant(f"1e{-places}", Type.DECIMAL)
+    return cast(_exactly("r", term, unit, f"round({term.sql}, {places})"), term.type)
+
+
+def absolute(term: Term) -> Term:
+    term, zero = as_number(term), constant("0", Type.INTEGER)
+    return case([(compare("<", term, zero), arithmetic("-", zero, term))], term)
+
+
+def coalesce(*terms: Term) -> Term:
+    terms = tuple(alike(*terms))
+    return kernel("coalesce", terms[0].type, *terms)
+
+
+def null_if(term: Term, other: Term) -> Term:
+    return case([(compare("=", term, other), constant(None, Type.NULL))], term)
+
+
+def case(branches: Sequence[tuple[Term, Term]], otherwise: Term | None = None) -> Term:
+    conditions = [as_condition(condition) for condition, _ in branches]
+    values = alike(*(value for _, value in branches), otherwise or constant(None, Type.NULL))
+
+    def compute(batch: Batch) -> pa.Array:
+        undecided, picks, picked = np.ones(batch.rows, bool), [], []
+        for condition, value in zip(conditions, values, strict=False):
+            with batch.only(undecided.copy):
+                chosen = undecided & is_true(batch.array(condition))
+            with batch.only(chosen.copy):
+                picked.append(batch.operand(value))
+            picks.append(as_arrow(chosen))
+            undecided &= ~chosen
+        with batch.only(undecided.copy):
+            result = batch.operand(values[-1])
+        for pick, chosen_values in zip(picks, picked, strict=True):
+            result = pc.if_else(pick, chosen_values, result)
+        return result
+
+    whens = "".join(f"when {c.sql} then {v.sql} " for c, v in zip(conditions, values, strict=False))
+    sql = f"case {whens}else {values[-1].sql} end"
+    return Term.of(sql, values[0].type, compute, *conditions, *values)
