@@ -12,8 +12,12 @@ def order(lists: Lists) -> Lists:
     return lists.take(np.argsort(lists.hashes))
 
 
+def hashes_of(reducer: int, reducers: int) -> range:
+    return range((reducer << 64) // reducers, (reducer + 1 << 64) // reducers)
+
+
 def cut(segment: Lists, reducers: int) -> list[Lists]:
     """Each reducer owns an equal range of hashes, so its share of a segment is one slice."""
-    first_hashes = np.array([(n << 64) // reducers for n in range(reducers)], np.uint64)
+    first_hashes = np.array([hashes_of(n, reducers).start for n in range(reducers)], np.uint64)
     bounds = [*np.searchsorted(segment.hashes, first_hashes).tolist(), len(segment)]
     return [segment.slice(start, stop) for start, stop in pairwise(bounds)]

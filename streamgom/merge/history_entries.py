@@ -13,8 +13,9 @@ from streamgom.model.events import POSITION, SOURCE, TIME, Int64s
 from streamgom.model.lists import Lists
 from streamgom.shuffle.bodies import pack_bodies
 
-#: Events that were on time, late ones that no repair has seen, those that one has, and marks.
-EntryKind = Literal["events", "late", "repaired", "marks"]
+#: `events` were on time. `late` ones become `repaired` once a repair has seen them. `carried` ones
+#: are past their time, but belong to a stretch that reaches on.
+EntryKind = Literal["events", "late", "repaired", "carried", "marks"]
 #: A mark's column: how many late events wait for it.
 WAITING = "waiting"
 

@@ -31,17 +31,22 @@ def report_clock(
             f"{show_time(after.clock.time)}), so its times are taken as they are and a wrong "
             "clock cannot be told. Unless it is test data, check `input.timezone`",
         )
-    if after.jump and after.stranded(lateness):
-        PROBLEMS.report(
-            Kind.CLOCK_JUMPED,
-            f"{place}: at offset {after.jump.offset} its clock jumped from "
-            f"{show_time(after.jump.before)} to {show_time(after.jump.after)}, and the events "
-            f"that follow are late. Set the producer's clock right; then "
-            f"{start_afresh(config, after.jump.before - lateness)}",
-            partition,
-        )
+    if message := jump_message(config, partition, after, lateness):
+        PROBLEMS.report(Kind.CLOCK_JUMPED, message, partition)
     elif after.account.events > before.account.events:
         PROBLEMS.resolve(Kind.CLOCK_JUMPED, partition)
+
+
+def jump_message(config: Config, partition: int, progress: Progress, lateness: int) -> str | None:
+    """`None` unless a jump of its clock is making the partition's events late."""
+    if not (jump := progress.jump) or not progress.stranded(lateness):
+        return None
+    return (
+        f"{Topics.of(config).input} partition {partition}: at offset {jump.offset} its clock "
+        f"jumped from {show_time(jump.before)} to {show_time(jump.after)}, and the events that "
+        "follow are late. Set the producer's clock right; then "
+        f"{start_afresh(config, jump.before - lateness)}"
+    )
 
 
 def report_overtaken(config: Config, watermark: int, wall_clock: float) -> None:

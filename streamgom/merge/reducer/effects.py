@@ -46,9 +46,11 @@ class Tally:
     #: Events that came from behind the watermark, and how far behind the furthest was.
     late: int = 0
     worst_delay: int = 0
-    #: Those of them that went to repair, and all late events that did, the consumers' too.
+    #: Those of them that went to repair.
     repairable: int = 0
+    #: All late events, the consumers' too, that were kept for the repairer, and that were booked.
     taken_in: int = 0
+    booked: int = 0
     #: Events since the last close.
     unclosed: int = 0
     #: Whether the latest segment was sent with repair on.
@@ -62,6 +64,7 @@ STORED_TALLY = Fields(
     worst_delay="worst_delay",
     repairable="repairable",
     taken_in="taken_in",
+    booked="booked",
     unclosed="unclosed",
     repairing="repairing",
 )

@@ -130,13 +130,14 @@ class Intake:
 
     def _take_in(self, late: Lists, watermark: int) -> int:
         """Keep late events for the repairer, or book them now. Says how many were booked."""
+        kept = self.erasures.drop_events(self._job, late)
+        if self._job.books_late:
+            self._tally.booked += late.event_count
+            self._merge(booked_at(kept, watermark))
+            return kept.event_count
         self._tally.taken_in += late.event_count
-        late = self.erasures.drop_events(self._job, late)
-        if not self._job.books_late:
-            self._keep("late", late)
-            return 0
-        self._merge(booked_at(late, watermark))
-        return late.event_count
+        self._keep("late", kept)
+        return 0
 
     def _merge(self, events: Lists) -> None:
         self._merger.add(without(events, OFFSET, ITEM))

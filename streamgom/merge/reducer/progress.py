@@ -32,8 +32,9 @@ class ReducerProgress:
     late: int
     worst_delay: int
     duplicates: int = 0
-    #: The events behind the watermark that went to repair.
+    #: The events behind the watermark that went to repair, and the late events that it booked.
     repairable: int = 0
+    booked: int = 0
 
     # These are the checkpoint's, so no restart takes them back.
     #: Every result whose deadline is before this time is in all sinks. If `closed`, all are.
@@ -41,7 +42,7 @@ class ReducerProgress:
     closed: bool = False
     #: The time of the latest erasure that it has applied.
     erased_until: int = BEFORE_ALL
-    #: The late events that it has kept for the repairer, or booked.
+    #: The late events that it has kept for the repairer.
     taken_in: int = 0
 
     @classmethod
@@ -64,6 +65,7 @@ class ReducerProgress:
             worst_delay=tally.worst_delay,
             duplicates=merger.duplicates,
             repairable=tally.repairable,
+            booked=tally.booked,
             settled=reducer.settled,
             closed=reducer.closed,
             erased_until=reducer.intake.erased_until,
@@ -104,6 +106,7 @@ _STORED = Fields(
     worst_delay="worst_delay",
     duplicates="duplicates",
     repairable="repairable",
+    booked="booked",
     settled="settled",
     closed="closed",
     erased_until="erased_until",

@@ -1,0 +1,235 @@
+"""One repair: recompute the stretches that late events and marks point at, and correct the stores.
+
+A mark stays until its stretch has been corrected while it was *settled*: the watermark has passed
+it, and its writer has stored all of it. A stretch that was closed ahead of the watermark is
+corrected at once, and keeps its mark, as more events may yet continue it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.changes.correcting import correct
+from streamgom.changes.diff import Scope
+from streamgom.changes.history import History, HistoryFile, in_groups, joined
+from streamgom.changes.recomputed import Recomputed
+from streamgom.merge.history_entries import WAITING, marks_at, marks_of, owners_of, without
+from streamgom.merge.merge import merge
+from streamgom.merge.merger import Merger
+from streamgom.model._keys import find_keys
+from streamgom.model.arrays import as_arrow, as_numpy, plain, take
+from streamgom.model.erasures import Erasures
+from streamgom.model.events import KEY, NEVER, TIME, Int64s, Mask
+from streamgom.model.job import Job
+from streamgom.model.lists import Lists
+from streamgom.model.records import ITEM
+from streamgom.sink.corrector import Corrector
+
+#: These bound memory: the late events that are read at once, and those that are repaired at once.
+_READ_AT_ONCE, _MARKS_AT_ONCE = 1 << 20, 1 << 15
+#: So many keys are tried, to learn whether a job keeps state after its time-out.
+_SAMPLE_KEYS = 64
+
+
+@dataclass(frozen=True)
+class Repaired:
+    #: Results.
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    #: Late events whose results are still open, and those that no repair can take in.
+    waiting: int = 0
+    too_old: int = 0
+
+    def __add__(self, other: "Repaired") -> "Repaired":
+        return Repaired(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+def repair(
+    history: History,
+    correctors: Sequence[Corrector],
+    settled: int,
+    *,
+    closed: bool = False,
+    erasures: Erasures,
+    beat: Callable[[], None] = lambda: None,
+) -> Repaired:
+    """Every result whose deadline is before `settled` is stored, and if `closed` every other too.
+
+    Call it under the correctors' lock, and learn both of those before it reads the history.
+    """
+    assert history.job
+    total = Repaired()
+    for group in in_groups(history.files("late", "marks"), _READ_AT_ONCE):
+        loaded = {file: parts for file in group if (parts := history.load(file)) is not None}
+        late = joined(p for file, parts in loaded.items() if file.kind == "late" for p in parts)
+        late = late and erasures.drop_events(history.job, late)
+        marks = [p for file, parts in loaded.items() if file.kind == "marks" for p in parts]
+        marks += [marks_of(late, waiting=1)] if late else []
+        one, left = _Repair(history, correctors, settled, closed, erasures), list[Lists]()
+        for some in _by_time([marks_at(m, owners_of(m), *_columns(m)) for m in marks]):
+            repaired, kept = one.run(some)
+            total, left = total + repaired, [*left, kept] if kept else left
+            beat()
+        written = history.add(merge(left), "marks") if left else set()
+        written |= history.add(late, "repaired") if late else set()
+        history.delete(loaded, written)
+    return total
+
+
+@dataclass(frozen=True)
+class _Stretches:
+    """Those of some keys' events: stretch `i` has the events from `bounds[i]` up to the next."""
+
+    events: Lists
+    bounds: Int64s
+    owners: Int64s
+    starts: Int64s
+    ends: Int64s
+
+    @classmethod
+    def of(cls, events: Lists, pause: int) -> "_Stretches":
+        times = events.numbers(TIME)
+        begins = np.diff(times, prepend=times[:1]) > pause
+        begins[events.offsets[:-1]] = True
+        bounds = np.append(np.flatnonzero(begins), len(times))
+        owners = np.searchsorted(events.offsets, bounds[:-1], "right") - 1
+        return cls(events, bounds, owners, times[bounds[:-1]], times[bounds[1:] - 1])
+
+    def holding(self, marks: Lists) -> Int64s:
+        """The stretch of each mark, or -1."""
+        keys = find_keys(marks.keys, marks.hashes, self.events.keys, self.events.hashes)
+        times = marks.numbers(TIME)
+        return _holding(self.owners, self.starts, self.ends, keys[owners_of(marks)], times)
+
+    def events_of(self, chosen: Mask) -> Lists:
+        return self.events.filter(np.repeat(chosen, np.diff(self.bounds)))
+
+
+class _Repair:
+    def __init__(
+        self,
+        history: History,
+        correctors: Sequence[Corrector],
+        settled: int,
+        closed: bool,
+        erasures: Erasures,
+    ) -> None:
+        assert history.job and history.job.longest_pause is not None
+        self._history, self._job, self._pause = history, history.job, history.job.longest_pause
+        self._correctors, self._erasures, self._files = correctors, erasures, history.files()
+        self._settled, self._stored = settled, NEVER if closed else settled
+
+    def run(self, marks: Lists) -> tuple[Repaired, Lists | None]:
+        """Also gives the marks that stay, one for each stretch."""
+        if (stretches := self._read_around(marks)) is None:
+            return Repaired(), None
+        held_by = stretches.holding(marks)
+        found, count = held_by >= 0, len(stretches.owners)
+        marked = np.bincount(held_by[found], minlength=count) > 0
+        late = np.bincount(held_by[found], marks.numbers(WAITING)[found], count).astype(np.int64)
+
+        due = marked & (stretches.ends + self._pause < self._stored)
+        counts, unsettled, short = self._correct(stretches, due)
+        stays = marked & (unsettled | (stretches.ends + self._pause >= self._settled))
+        late[due & ~unsettled & ~short] = 0
+        counts += Repaired(waiting=int(late[stays].sum()), too_old=int(late[~stays].sum()))
+        # At the stretch's end, so that a key that never pauses is not read from its start again.
+        kept = marks_at(
+            stretches.events, stretches.owners[stays], stretches.ends[stays], late[stays]
+        )
+        return counts, kept if len(kept) else None
+
+    def _read_around(self, marks: Lists) -> _Stretches | None:
+        """Read on from each mark to a pause, and if its stretch is due then back to one too."""
+        hashes, times = marks.hashes[owners_of(marks)], marks.numbers(TIME)
+        firsts = lasts = times
+        unread, reach, stretches = self._files, self._pause, None
+
+        def near(files: list[HistoryFile], margin: int) -> list[HistoryFile]:
+            since, until = firsts - margin, lasts + margin
+            earliest, latest, found = since.min(), until.max(), []
+            for file in files:
+                if file.until >= earliest and file.since <= latest:
+                    own = file.share_of(hashes)
+                    if np.any((since[own] <= file.until) & (until[own] >= file.since)):
+                        found.append(file)
+            return found
+
+        while near(unread, self._pause):
+            wanted, reach = near(unread, reach), 2 * reach
+            unread = sorted(set(unread) - set(wanted))
+            if not (events := self._history.read(marks.hashes, wanted)):
+                continue
+            events = self._erasures.drop_events(self._job, events)
+            if not (events := joined([stretches.events, events]) if stretches else events):
+                continue
+            stretches = _Stretches.of(events, self._pause)
+            held_by = stretches.holding(marks)
+            lasts = np.where(held_by >= 0, stretches.ends[held_by], times)
+            due = (held_by >= 0) & (lasts + self._pause < self._stored)
+            firsts = np.where(due, stretches.starts[held_by], times)
+        return stretches
+
+    def _correct(self, stretches: _Stretches, due: Mask) -> tuple[Repaired, Mask, Mask]:
+        """Also says which stretches were left: as unsettled, and as the history lacks events."""
+        if not due.any():
+            return Repaired(), due, due
+        events = without(stretches.events_of(due), ITEM)
+        if _outlives_its_time_out(self._job, events):
+            return Repaired(), np.zeros_like(due), due
+        keys = plain(self._job.result_keys(stretches.events.keys).column(KEY))
+        chosen = take(keys, as_arrow(np.unique(stretches.owners[due])))
+        with Recomputed(self._job) as made:
+            made.run(events)
+            outcome = correct(self._correctors, made, Scope(settled=self._stored, keys=chosen))
+        left = [
+            due & _listed_in(listed, keys, stretches) for listed in (outcome.waiting, outcome.short)
+        ]
+        return Repaired(outcome.added, outcome.changed, outcome.removed), left[0], left[1]
+
+
+def _outlives_its_time_out(job: Job, events: Lists) -> bool:
+    """A user's job may. Its results then depend on more than their own stretch."""
+    sample = events.slice(0, min(len(events), _SAMPLE_KEYS))
+    merger = Merger(job)
+    merger.add(sample)
+    merger.advance(NEVER)
+    return merger.open_keys > 0
+
+
+def _columns(marks: Lists) -> tuple[Int64s, Int64s]:
+    return marks.numbers(TIME), marks.numbers(WAITING)
+
+
+def _by_time(parts: Sequence[Lists]) -> list[Lists]:
+    """Marks that are close in time need the same files, of the history and of results."""
+    if not parts:
+        return []
+    marks = merge(parts)
+    turns = np.empty(marks.event_count, np.int64)
+    turns[np.argsort(marks.numbers(TIME))] = np.arange(len(turns)) // _MARKS_AT_ONCE
+    return [marks.filter(turns == turn) for turn in range(turns.max() + 1)]
+
+
+def _listed_in(listed: pa.RecordBatch, keys: pa.Array, stretches: _Stretches) -> Mask:
+    """Which stretches begin within one of the listed ones. `keys` are as results spell them."""
+    if not len(listed):
+        return np.zeros(len(stretches.owners), bool)
+    listed_keys = plain(listed.column(KEY))
+    codes = as_numpy(pa.concat_arrays([listed_keys, keys]).dictionary_encode().indices)
+    listed_codes, own_codes = np.split(codes.astype(np.int64), [len(listed)])
+    starts, ends = as_numpy(listed.column("start")), as_numpy(listed.column("end"))
+    ranking = np.lexsort((ends, starts, listed_codes))
+    intervals = listed_codes[ranking], starts[ranking], ends[ranking]
+    return _holding(*intervals, own_codes[stretches.owners], stretches.starts) >= 0
+
+
+def _holding(owners: Int64s, starts: Int64s, ends: Int64s, keys: Int64s, times: Int64s) -> Int64s:
+    """For each key and time, which of some sorted intervals holds it, or -1."""
+    distinct, ranks = np.unique(np.concatenate([starts, times]), return_inverse=True)
+    places = np.concatenate([owners, keys]) * len(distinct) + ranks
+    found = np.searchsorted(places[: len(starts)], places[len(starts) :], "right") - 1
+    return np.where((found >= 0) & (owners[found] == keys) & (times <= ends[found]), found, -1)

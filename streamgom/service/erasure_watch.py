@@ -1,0 +1,28 @@
+"""Knows the stores' erasures, recently enough that nothing is written against one."""
+
+import asyncio
+from collections.abc import Sequence
+
+from streamgom.changes.erased import NOTICE_SECONDS, erasure_names, load_erasures
+from streamgom.model.erasures import Erasures
+from streamgom.sink.metadata import Metadata
+
+
+class ErasureWatch:
+    def __init__(self, stores: Sequence[Metadata]) -> None:
+        self._stores, self._erasures = stores, Erasures()
+        self._names: list[list[str]] = [[] for _ in stores]
+        self._good_until = 0.0
+        self._looking = asyncio.Lock()
+
+    async def current(self) -> Erasures:
+        async with self._looking:
+            if (now := asyncio.get_running_loop().time()) >= self._good_until and self._stores:
+                await asyncio.to_thread(self._look)
+                self._good_until = now + NOTICE_SECONDS
+        return self._erasures
+
+    def _look(self) -> None:
+        if (names := list(map(erasure_names, self._stores))) != self._names:
+            self._erasures |= load_erasures(self._stores)
+            self._names = names
