@@ -68,7 +68,8 @@ autoscale: jdk $(VENV)/.developer ## let KEDA scale the manifests, and chart lag
 	$(call need,ip,iproute2)
 	$(BIN)/python -m tests.deploy.autoscale $(ARGS)
 
-tools: $(CACHE)/tools/bin/kube-apiserver $(CACHE)/debian/usr/bin/promtool ## fetch the other servers that tests use
+TOOLS := tools/bin/kube-apiserver debian/usr/bin/promtool emulators/azurite-blob emulators/fake-gcs-server
+tools: $(addprefix $(CACHE)/,$(TOOLS)) ## fetch the other servers that tests use
 
 constraints: $(BIN)/uv ## pin the newest versions of all dependencies
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --upgrade \
@@ -104,3 +105,12 @@ $(CACHE)/debian/usr/bin/promtool:
 	$(call need,apt-get,prometheus and promtool yourself and put them on PATH)
 	mkdir -p $(CACHE)/debian
 	cd $(CACHE)/debian && apt-get download prometheus && dpkg -x prometheus_*.deb . && rm prometheus_*.deb
+
+$(CACHE)/emulators/azurite-blob:
+	$(call need,npm,Node.js and npm; they run the emulator of Azure)
+	npm install --silent --no-audit --no-fund --prefix $(@D) azurite@3.37.0
+	ln -sf node_modules/.bin/azurite-blob $@
+
+$(CACHE)/emulators/fake-gcs-server:
+	$(call need,go,Go; it builds the emulator of GCS)
+	GOBIN=$(@D) go install github.com/fsouza/fake-gcs-server@v1.56.1

@@ -32,7 +32,8 @@ class MissingProgramError(unittest.SkipTest):
 
 def find_program(name):
     """The path of a program on PATH or among those that `make tools` installs."""
-    folders = [os.environ.get("PATH", ""), CACHE / "tools/bin", CACHE / "debian/usr/bin"]
+    folders = [os.environ.get("PATH", "")]
+    folders += [CACHE / folder for folder in ("tools/bin", "debian/usr/bin", "emulators")]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         fix = f"install {WHERE_FROM[name]}" if name in WHERE_FROM else "`make tools` installs it"
