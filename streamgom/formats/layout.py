@@ -9,7 +9,9 @@ from streamgom.errors import StateError
 from streamgom.model.stored import Fields, Format, Items
 
 LAYOUT = Format(1)
-TABLE_DELIMITERS = {"csv": ",", "tsv": "\t"}
+TABLE_DELIMITERS = {"csv": ",", "tsv": "\t", "padded": " ", "aligned": " "}
+#: For tables padded with spaces, how many it takes to part two cells.
+PADDED_GAPS = {"padded": 1, "aligned": 2}
 #: The whole layout of a capture's records, each of which carries its own version.
 PACKETS = b"pcap"
 

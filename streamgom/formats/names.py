@@ -11,7 +11,8 @@ _SPELLINGS = {
         remoteIp remoteIP remote_address remoteAddress ip ip_address client_addr client_address
         c-ip ClientHost ClientIP ClientAddr request.client_ip request.remote_ip request.remote_addr
         client.ip source.ip source.address httpRequest.remoteIp httpRequest.clientIp
-        req.remoteAddress downstream_remote_address remote_host remote""",
+        req.remoteAddress downstream_remote_address remote_host remote client.address id.orig_h
+        fwd""",
     "forwarded_for": """forwarded_for http_x_forwarded_for x_forwarded_for x-forwarded-for
         X-Forwarded-For xff cs(X-Forwarded-For) request.headers.X-Forwarded-For
         request_X-Forwarded-For""",
@@ -39,10 +40,18 @@ _SPELLINGS = {
     "user": "user remote_user cs-username ClientUsername",
     "date": "date",
     "time": """time_iso8601 time_local StartUTC ts timestamp time @timestamp datetime date_time
-        event_time eventTime request_timestamp start_time EdgeStartTimestamp msec created_at""",
-    "message": "log message line msg MESSAGE textPayload body event.original",
+        event_time eventTime request_timestamp start_time EdgeStartTimestamp msec created_at
+        timeUnixNano observedTimeUnixNano""",
+    "message": "log message line msg MESSAGE textPayload body event.original body.stringValue",
 }
 ALIASES = {field: tuple(names.split()) for field, names in _SPELLINGS.items()}
+#: Members whose array holds a batch's records, even if its first does not look like one.
+BATCHES = (
+    *("records", "Records", "logEvents", "batch"),
+    *("resourceLogs", "scopeLogs", "instrumentationLibraryLogs", "logRecords"),
+)
+#: OTLP's arrays of keys and values.
+PAIR_LISTS = ("attributes", "resource.attributes", "body.kvlistValue.values")
 
 _ADDRESS_WORDS = re.compile(r"(?:^|[^a-z])(?:ip|ipv6|addr|xff)(?:$|[^a-z])|forwarded.for")
 _KEY_WORDS = re.compile(r"user|visitor|customer|account|uuid|session|device|host|key|id$")

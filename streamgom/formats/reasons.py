@@ -11,5 +11,7 @@ REASONS = {
     Outcome.TOO_DEEP: f"the JSON is nested more than {limits.DEEPEST_JSON} deep",
     Outcome.OPEN_QUOTE: "a quote is never closed",
     Outcome.EXTRA_CELLS: "the row has more cells than there are columns",
+    Outcome.MISSING_CELLS: "the row lacks a cell, and its padding does not show which",
+    Outcome.PART_OF_LINE: "a container runtime split this line; have the shipper join the parts",
     Outcome.KEY_TOO_LONG: f"the key is longer than {limits.LONGEST_KEY:,} bytes",
 }

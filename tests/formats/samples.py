@@ -46,6 +46,20 @@ _CLOUDFRONT = (
     "{t:%F}\t{t:%T}\tFRA2\t{bytes}\t{key}\tGET\td1.example\t{stem}\t{status}\t{referrer}\t"
     "{percent}\t{query}\t-\tHit"
 )
+_ENVOY = '[{t:%FT%T}.000Z] "GET {path} HTTP/1.1" {status} - '
+_ISTIO = (
+    '0 {bytes} 4 3 "-" "{user_agent}" "5f3a" "shop.example" "10.4.1.2:80" inbound|80|| '
+    "127.0.0.6:41000 10.4.1.2:80 {socket} - default"
+)
+_PROXY_MANAGER = (
+    '{status} - GET https shop.example "{path}" [Client {key}] [Length {bytes}] [Gzip -] '
+)
+_REAL_TIME = (
+    "0.004\t{status}\t{bytes}\tGET\thttps\tshop.example\t{path}\t50\tFRA2\tid==\tshop.example\t"
+    "0.004\tHTTP/2.0\tIPv4\t{percent}\t{referrer}\t-\t{query}\tHit"
+)
+_TIME = "[{t:%d/%b/%Y:%T} +0000]"
+_REQUEST = '"GET {path} HTTP/1.1"'
 #: By name: the template of a line, the fields that it holds, and a word of its description.
 LINES = {
     "common": ("{key} - - " + _CLF, COMMON, "Common"),
@@ -77,6 +91,107 @@ LINES = {
     ),
     "iis": (_IIS, tuple(name for name in ALL if name != "bytes"), "IIS"),
     "cloudfront": (_CLOUDFRONT, ALL, "CloudFront"),
+    "envoy": (
+        _ENVOY
+        + '0 {bytes} 4 3 "{key},10.0.0.2" "{user_agent}" "5f3a" "shop.example" "10.0.2.1:80"',
+        NO_REFERRER,
+        "Envoy",
+    ),
+    "istio": (_ENVOY + 'via_upstream - "-" ' + _ISTIO, NO_REFERRER, "Istio"),
+    "istio 1.8": (_ENVOY + '"-" ' + _ISTIO, NO_REFERRER, "Istio"),
+    "nlb": (
+        "tls 2.0 {t:%FT%T} net/shop/1a 2b {key}:50718 10.0.0.5:443 5 2 98 {bytes} - arn:cert - "
+        'ECDHE-RSA-AES128-SHA tlsv12 - shop.example h2 h2 "h2","http/1.1" {t:%FT%T}',
+        ("key", "time", "bytes"),
+        "Network",
+    ),
+    "cloudfront real-time": ("{t:%s}.000\t{key}\t" + _REAL_TIME, ALL, "real-time"),
+    "real-time with s-ip": ("{t:%s}.000\t{key}\t192.0.2.9\t" + _REAL_TIME, ALL, "real-time"),
+    "proxy manager": (
+        _TIME + " - 502, 200 " + _PROXY_MANAGER + '[Sent-to shop] "{user_agent}" "{referrer}"',
+        ALL,
+        "Proxy Manager",
+    ),
+    "proxy manager's own hosts": (
+        _TIME + " " + _PROXY_MANAGER + '"{user_agent}" "{referrer}"',
+        ALL,
+        "Proxy Manager",
+    ),
+    "apache tls": (
+        _TIME + " {key} TLSv1.3 TLS_AES_128_GCM_SHA256 " + _REQUEST + " {bytes}",
+        ("key", "time", "path", "bytes"),
+        "TLS",
+    ),
+    "uwsgi": (
+        "[pid: 7|app: 0|req: 8/12] {key} () {{40 vars in 760 bytes}} [{t:%a %b %e %T %Y}] GET "
+        "{path} => generated {bytes} bytes in 6 msecs via sendfile() (HTTP/1.1 {status}) 2 headers "
+        "in 65 bytes (1 switches on core 0)",
+        COMMON,
+        "uWSGI",
+    ),
+    "rails": (
+        'I, [2030-01-01T00:00:00.1 #4]  INFO -- : [5f3a] Started GET "{path}" for {key} at '
+        "{t:%F %T} +0000",
+        ALL[:3],
+        "Rails",
+    ),
+    "logfmt": (
+        'time={t:%FT%T}Z msg="a \\"b\\" c=d" ip={key} path={path} status={status} cached '
+        'bytes={bytes} referer={referrer} user_agent="{user_agent}"',
+        ALL,
+        "logfmt",
+    ),
+    "heroku router": (
+        '{t:%FT%T}.000000+00:00 heroku[router]: at=info method=GET path="{path}" host=shop.example '
+        'fwd="{key}" dyno=web.1 connect=0ms status={status} bytes={bytes} protocol=https',
+        COMMON,
+        "logfmt",
+    ),
+    "caddy console": (
+        "{t:%Y/%m/%d %T}.000\t\x1b[34mINFO\x1b[0m\thttp.log.access.log0\thandled request\t"
+        '{{"request": {{"client_ip": "{key}", "uri": "{path}"}}, "size": {bytes}, '
+        '"status": {status}}}',
+        COMMON,
+        "JSON",
+    ),
+    "one dash": ("{key} - " + _COMBINED, ALL, "added or missing"),
+    "no dash": ("{key} " + _CLF, COMMON, "added or missing"),
+    "time first": (
+        _TIME + " shop.example {key} " + _REQUEST + ' {status} {bytes} "{referrer}" "{user_agent}"',
+        ALL,
+        "added or missing",
+    ),
+    "time with no brackets": (
+        "{key} - - {t:%F %T} +0000 " + _REQUEST + " {status} {bytes}",
+        COMMON,
+        "added or missing",
+    ),
+    "host, list and peer": (
+        "shop.example {key}, 10.0.0.2 10.0.0.3 - - " + _COMBINED,
+        ALL,
+        "virtual host",
+    ),
+    **{
+        name: ("{key} - - " + _TIME + " " + tail.replace("REQUEST", _REQUEST), fields, "Combined")
+        for name, tail, fields in [
+            (
+                "host first",
+                '"shop.example" REQUEST {status} {bytes} "{referrer}" "{user_agent}"',
+                ALL,
+            ),
+            ("status first", '{status} REQUEST {bytes} "{referrer}" "{user_agent}"', ALL),
+            (
+                "duration first",
+                'REQUEST 12 {status} 0.004 {bytes} "{referrer}" "{user_agent}"',
+                ALL,
+            ),
+            ("request apart", 'GET "{path}" HTTP/2.0 "{status}" "{bytes}"', COMMON),
+            ("no size", 'REQUEST {status} "{referrer}" "{user_agent}"', (*ALL[:4], *ALL[5:])),
+            ("no referrer", 'REQUEST {status} {bytes} "{user_agent}"', NO_REFERRER),
+            ("agent first", 'REQUEST {status} {bytes} "{user_agent}" "{referrer}"', ALL),
+            ("list first", 'REQUEST {status} {bytes} "-" "{referrer}" "{user_agent}"', ALL),
+        ]
+    },
     "nginx json": (
         '{{"time_local":"{t:%d/%b/%Y:%T} +0000","remote_addr":"{key}","status":"{status}",'
         '"request":"GET {path} HTTP/1.1","body_bytes_sent":"{bytes}","http_referer":"{referrer}",'
@@ -122,6 +237,16 @@ ENVELOPES = {
     "fluentd": lambda line: f"{_SHIPPED}\tweb.access\t" + json.dumps({"message": line}),
     "compose": lambda line: f"web-1  | {line}",
     "syslog": lambda line: f"<190>Jan 15 00:00:00 node1 nginx: {line}",
+    "compose in colour": lambda line: f"\x1b[36mweb-1  | \x1b[0m{line}",
+    "compose with times": lambda line: f"web_1 | {_SHIPPED} {line}",
+    "kubectl": lambda line: f"[pod/web-5f3a/nginx] {_SHIPPED} {line}",
+    "heroku": lambda line: f"{_SHIPPED} app[web.1]: {line}",
+    "heroku drain": lambda line: f"83 <40>1 {_SHIPPED} host app web.1 - {line}",
+    "syslog file": lambda line: f"Jan  5 00:00:00 10.0.0.1 nginx[7]: {line}",
+    "syslog with no tag": lambda line: f"Jan 15 00:00:00 10.0.0.1 {line}",
+    "rsyslog": lambda line: f"{_SHIPPED} node1 nginx[7]: {line}",
+    "structured data": lambda line: f'<190>1 {_SHIPPED} node1 web 7 - [a b="c"][d e="f"] {line}',
+    "otlp": lambda line: json.dumps({"timeUnixNano": "1" * 19, "body": {"stringValue": line}}),
     "rfc 5424": lambda line: f"<190>1 {_SHIPPED} node1 nginx 7 - - {line}",
 }
 
@@ -138,6 +263,7 @@ def written(template, events):
         agent = event["user_agent"]
         return template.format(
             t=_Moment.fromtimestamp(event["time"] // 10**6, UTC),
+            socket=f"[{event['key']}]:1" if ":" in event["key"] else f"{event['key']}:1",
             stem=stem,
             query=query or "-",
             plus=agent.replace(" ", "+"),

@@ -42,6 +42,10 @@ SAVED = {
     "decimal commas": SEMICOLONS.replace("1234.5", "1.234,50"),
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
     "day first": CLEAN.replace("2026-01-15", "15/01/2026").replace("2026-01-16", "16/01/2026"),
+    "aligned": "user_id  when                  amount\n-------  -------------------  -------\n"
+    "007      2026-01-15 09:00:00  1,234.5\n7        2026-01-16 10:30:00       -2\n",
+    "padded": "Visits in January\n\nuser_id when  amount\n  007 2026-01-15T09:00  1234.5\n"
+    '    7 "2026-01-16 10:30"      -2\n',
     "month first": CLEAN.replace("2026-01-15", "1/15/26").replace("2026-01-16", "1/16/26"),
 }
 
@@ -60,6 +64,23 @@ def test_without_a_header_columns_go_by_number_or_by_given_names(save):
     assert read(save(rows), key="1", time="2").column("key") == ["007", "7"]
     assert read(save(rows), columns="user_id,when,amount", **NAMES).rows == ROWS
     assert from_topic(*CLEAN.splitlines(), columns="user_id,when,amount", **NAMES).rows == ROWS
+
+
+def test_a_padded_table_needs_no_header_and_rejects_a_row_that_lacks_a_cell(save):
+    rows = ["  007  20260115T0900  x  1234.5", "    7  20260116T1030 xy      -2"] * 3
+    amount = [Field("amount", AMOUNT[0].type, "4", required=True)]
+    for flags in ({}, {"delimiter": "space"}, {"format": "padded"}):
+        result = read(
+            save([*rows, "    8  20260116T1030   5"]), key="1", time="2", fields=amount, **flags
+        )
+        assert result.rows == ROWS * 3
+        assert "lacks a cell" in result.reasons[0]
+    assert from_topic(*rows, format="padded", key="1", time="2", fields=amount).rows == ROWS * 3
+
+
+def test_single_spaces_may_still_part_empty_cells(save):
+    path = save(["user_id note when amount", "007  20260115T0900 1234.5", "7 x 20260116T1030 -2"])
+    assert read(path, delimiter="space", **NAMES).rows == ROWS
 
 
 def test_an_unknown_column_lists_the_columns_and_the_nearest(save):

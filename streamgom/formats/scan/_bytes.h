@@ -95,13 +95,28 @@ static inline int copy_plain_key(uint8_t *to, const uint8_t *from, int64_t size)
     return 1;
 }
 
+static inline __m128i between(__m128i bytes, uint8_t low, uint8_t high) {
+    __m128i above = _mm_sub_epi8(bytes, _mm_set1_epi8(low));
+    return _mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8(high - low)), above);
+}
+
+/* Copy, and say whether all was letters, digits, dots and dashes. */
+static inline int copy_plain_name(uint8_t *to, const uint8_t *from, int64_t size) {
+    for (int64_t done = 0; done < size; done += 16) {
+        __m128i bytes = LOAD(from + done);
+        _mm_storeu_si128((__m128i *)(to + done), bytes);
+        __m128i plain = between(bytes | _mm_set1_epi8(32), 'a', 'z') | between(bytes, '-', '9');
+        uint32_t hits = BITS(~plain | EQUAL(bytes, '/'));
+        if (hits) return done + __builtin_ctz(hits) >= size;
+    }
+    return 1;
+}
+
 /* A bit for each of 48 bytes that lies between `low` and `high`. */
 static inline uint64_t between_48(const uint8_t *at, uint8_t low, uint8_t high) {
     uint64_t bits = 0;
-    for (int part = 0; part < 48; part += 16) {
-        __m128i above = _mm_sub_epi8(LOAD(at + part), _mm_set1_epi8(low));
-        bits |= (uint64_t)BITS(_mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8(high - low)), above)) << part;
-    }
+    for (int part = 0; part < 48; part += 16)
+        bits |= (uint64_t)BITS(between(LOAD(at + part), low, high)) << part;
     return bits;
 }
 
@@ -136,6 +151,14 @@ static inline int copy_plain_key(uint8_t *to, const uint8_t *from, int64_t size)
     for (int64_t i = 0; i < size; i++) {
         uint8_t byte = to[i] = from[i];
         if (byte >= 0x80 || byte == '\\' || byte == ':' || byte == ',') return 0;
+    }
+    return 1;
+}
+
+static inline int copy_plain_name(uint8_t *to, const uint8_t *from, int64_t size) {
+    for (int64_t i = 0; i < size; i++) {
+        uint8_t byte = to[i] = from[i];
+        if ((uint8_t)((byte | 32) - 'a') >= 26 && (byte < '-' || byte > '9' || byte == '/')) return 0;
     }
     return 1;
 }

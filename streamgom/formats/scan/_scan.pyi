@@ -36,6 +36,8 @@ class Outcome(IntEnum):
     UNREADABLE = 10
     TOO_PRECISE = 11
     KEY_TOO_LONG = 12
+    MISSING_CELLS = 13
+    PART_OF_LINE = 14
 
 class Escape(IntEnum):
     VERBATIM = 0
@@ -64,10 +66,32 @@ class Check(IntEnum):
     NUMERAL_OR_DASH = 2
     STAMP = 3
     ISO_DATE = 4
-    ADDRESSES = 5
-    SOCKET = 6
-    STREAM_NAME = 7
-    HOSTS = 8
+    STATUS = 5
+    REFERRER = 6
+    AGENT = 7
+    FILLED = 8
+    WHOLE_OR_DASH = 9
+    CLOCK = 10
+    VERB = 11
+    ADDRESSES = 12
+    HOSTS = 13
+    DOTTED_HOSTS = 14
+    ANY_CLIENT = 15
+    SOCKET = 16
+    STREAM_NAME = 17
+    PART_TAG = 18
+    PROGRAM_TAG = 19
+    NO_HOUR = 20
+    CAPTURES = 21
+    UNLESS_EMPTY = 22
+    BARE_STAMP = 23
+
+class Role(IntEnum):
+    LINE = 0
+    ENVELOPE = 1
+    PREFIX = 2
+    BY_LOOK = 3
+    LOGFMT = 4
 
 class Kind(IntEnum):
     KEY = 0
@@ -78,6 +102,8 @@ class Kind(IntEnum):
     FLOAT = 5
     DECIMAL = 6
     VIEW = 7
+    MARKS = 8
+    SIDE = 9
 
 class Scanner:
     def __init__(self, program: Program) -> None: ...
@@ -91,7 +117,12 @@ class Scanner:
     ) -> _Scanned: ...
     def read_cells(self, arrays: dict[int, pa.Array], count: int) -> _Scanned: ...
     def find_records(self, data: pa.Buffer, starts: Int64s, ends: Int64s) -> Mask: ...
+    def find_objects(
+        self, data: pa.Buffer, resource: bytes, depth: int, newline: int, final: bool
+    ) -> tuple[pa.Buffer, Int64s, int, bytes, int]: ...
+    def find_batched(self, data: pa.Buffer, starts: Int64s, ends: Int64s) -> Int64s: ...
 
 def split(
-    data: pa.Buffer, newline: int, delimiter: int, columns: int, objects: bool, final: bool
+    data: pa.Buffer, newline: int, delimiter: int, columns: int, final: bool
 ) -> tuple[Int64s, Int64s, int, int]: ...
+def find_parts(data: pa.Buffer, starts: Int64s, ends: Int64s) -> Mask: ...

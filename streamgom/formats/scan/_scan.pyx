@@ -25,11 +25,15 @@ include "addresses.pxi"
 include "numbers.pxi"
 include "times.pxi"
 include "last_time.pxi"
+include "checks.pxi"
 include "lines.pxi"
+include "by_look.pxi"
 include "json.pxi"
+include "logfmt.pxi"
 include "cells.pxi"
 include "framing.pxi"
 include "records.pxi"
+include "objects.pxi"
 include "columns.pxi"
 include "shapes.pxi"
 include "shaped_columns.pxi"
@@ -49,21 +53,24 @@ cdef uint8_t* hold(list memory, bytes content) except NULL:
 cdef Step load_step(list memory, step) except *:
     cdef Bytes text = hold(memory, step.literal)
     return Step(
-        step.slots, step.reach, step.check, step.escape, step.padded, step.blanks, step.blank,
-        text, len(step.literal), (<uint64_t>1 << min(len(step.literal), 16)) - 1,
+        step.slots, step.reach, step.check, step.usual, step.escape, step.padded, step.blanks,
+        step.blank, text, len(step.literal), (<uint64_t>1 << min(len(step.literal), 16)) - 1,
     )
 
 
-cdef Shape* load_shape(list memory, shape) except NULL:
+cdef Shape* load_shape(list memory, shape, Grammar* grammar) except NULL:
     cdef Shape* loaded = <Shape*>hold(memory, bytes(sizeof(Shape)))
     cdef Part* parts = <Part*>hold(memory, bytes(len(shape.parts) * sizeof(Part)))
     cdef int number
     for number, part in enumerate(shape.parts):
         parts[number] = Part(
-            load_step(memory, part.step), part.column, part.needed, part.is_request, part.may_end,
-            part.depth, <Span*>hold(memory, bytes(BUNDLE * sizeof(Span))), 0,
+            load_step(memory, part.step), part.column, part.needed, part.is_request, part.is_host,
+            part.may_end, part.depth, <Span*>hold(memory, bytes(BUNDLE * sizeof(Span))), 0,
         )
-    loaded[0] = Shape(parts, len(shape.parts), shape.is_json, shape.absolute)
+    loaded[0] = Shape(parts, len(shape.parts), shape.is_json, shape.absolute, -1, NULL)
+    if not shape.is_json:
+        loaded.pattern = grammar.main - grammar.patterns
+        loaded.envelopes = grammar if shape.may_be_enveloped else NULL
     return loaded
 
 
@@ -83,15 +90,20 @@ cdef class Scanner:
     def __init__(self, program):
         self.program, self.memory = program, []
         self.appetites = [32] * len(program.outputs)
-        self.load_patterns(program.patterns + program.prefixes)
+        self.load_patterns(program.patterns)
         self.load_members(program.members)
         self.load_columns(program.outputs)
-        self.grammar.prefixes = len(program.patterns)
+        if program.main:
+            self.grammar.main = self.grammar.patterns + <int>program.patterns.index(program.main)
+        self.grammar.is_given = program.is_given
+        self.grammar.batch_names = <char*>self.hold(b"".join(b'"%s"\0' % n for n in program.batch_names))
         self.grammar.takes_objects = program.takes_objects
         self.grammar.complete = program.complete
         self.grammar.keys = program.keys
+        self.grammar.times = program.time_slots
         self.grammar.inherited = program.inherited
         self.grammar.table.delimiter = program.delimiter
+        self.grammar.table.gap, self.grammar.table.counted = program.gap, program.counted
         self.grammar.table.columns = len(program.cells)
         self.grammar.table.slots = <uint64_t*>self.hold(np.array(program.cells, np.uint64).tobytes())
         self.grammar.table.header.start = self.hold(program.header)
@@ -99,6 +111,8 @@ cdef class Scanner:
         self.conversion.time_rule.epoch = program.times.epoch
         self.conversion.time_rule.iso = program.times.iso
         self.conversion.time_rule.patterns = <char*>self.hold("\0".join(program.times.patterns).encode())
+        zones = "".join(f"{name}\0{offset}\0" for name, offset in program.times.zones)
+        self.conversion.time_rule.zones = <char*>self.hold(zones.encode())
         self.conversion.joins_time = program.joins_time
         self.conversion.decimal_mark = ord(program.decimal_mark)
         self.conversion.trusted = Networks(len(program.trusted) // 32, self.hold(program.trusted))
@@ -107,17 +121,20 @@ cdef class Scanner:
         return hold(self.memory, content)
 
     cdef load_patterns(self, patterns):
-        cdef Step* steps
+        cdef Pattern* loaded
         cdef int number, i
         self.grammar.count = len(patterns)
         self.grammar.patterns = <Pattern*>self.hold(bytes(len(patterns) * sizeof(Pattern)))
         for number, pattern in enumerate(patterns):
-            steps = <Step*>self.hold(bytes(len(pattern.steps) * sizeof(Step)))
+            loaded = self.grammar.patterns + number
+            loaded.steps = <Step*>self.hold(bytes(len(pattern.steps) * sizeof(Step)))
+            loaded.count, loaded.needed = len(pattern.steps), pattern.needed
+            loaded.absolute, loaded.role = pattern.absolute, pattern.role
+            loaded.time_step = pattern.time_step
             for i, step in enumerate(pattern.steps):
-                steps[i] = load_step(self.memory, step)
-            self.grammar.patterns[number] = Pattern(
-                steps, len(pattern.steps), pattern.needed, pattern.absolute
-            )
+                loaded.steps[i] = load_step(self.memory, step)
+            for i, slots in enumerate(pattern.looks[:LOOKS]):
+                loaded.looks[i] = slots
 
     cdef load_members(self, members):
         cdef Members* wanted = &self.grammar.members
@@ -130,7 +147,7 @@ cdef class Scanner:
             name, i = self.hold(member.name), len(member.name)
             place_of(wanted, member.parent, name, i)[0] = Member(
                 member.parent, member.node, name, i, first_bytes(name, i), member.slots,
-                member.rank, member.first_of_array,
+                member.rank, member.first_of_array, member.has_pairs,
             )
 
     cdef load_columns(self, outputs):
@@ -147,6 +164,7 @@ cdef class Scanner:
                 column.slots[part] = output.slots[part]
             column.addresses = output.addresses
             column.required, column.nullable = output.required, output.nullable
+            column.dash_is_zero = output.dash_is_zero and column.kind == INTEGER
             column.width = 4 if column.kind in (KEY, SORTABLE, TEXT) else output.type.byte_width
             column.precision = output.type.precision if column.kind == DECIMAL else 19
             column.scale = output.type.scale if column.kind == DECIMAL else 0
@@ -160,7 +178,7 @@ cdef class Scanner:
         cdef int64_t longest = min(longest_span(starts, ends, size), LONGEST_RECORD)
         cdef Batch batch = Batch(self, count, longest, data if views and size <= INT32_MAX else None)
         cdef list memory = []
-        cdef Shape* usual = NULL if shape is None else load_shape(memory, shape)
+        cdef Shape* usual = NULL if shape is None else load_shape(memory, shape, &self.grammar)
         batch.how.base, batch.how.size = buffer.start, size
         with nogil:
             while record < count:
@@ -225,6 +243,54 @@ cdef class Scanner:
                     trim(base + starts[i], base + ends[i], self.grammar.table.delimiter),
                 )
         return found.view(bool)
+
+    def find_objects(self, data, bytes resource, int depth, int newline, bint final):
+        """The JSON records of a stream, which stands `depth` deep in batches from this `resource`.
+
+        Gives the text that the items' places refer to, which is the resource and then the data;
+        the items; the bytes of data that they use; and the resource and depth after those.
+        """
+        text = pa.py_buffer(b"".join([resource, data, bytes(PADDING)]))
+        scratch = pa.allocate_buffer(min(text.size, LONGEST_RECORD) + 2 * PADDING)
+        cdef Bytes base = address_of(text), start = base + len(resource)
+        cdef Items items = Items()
+        cdef Walk walk = Walk(
+            &self.grammar, address_of(scratch), start, start + <int64_t>data.size, newline, final,
+            depth, False, Span(base, start),
+        )
+        with nogil:
+            items.add_all(&walk, base, 0)
+        resource = walk.resource.start[: walk.resource.end - walk.resource.start]
+        return text, items.as_array(), walk.at - start, resource, walk.depth
+
+    def find_batched(self, data, const int64_t[::1] starts, const int64_t[::1] ends):
+        """The items of those records that are batches. An empty batch has one item of no size."""
+        cdef int64_t i, count, objects, longest = longest_span(starts, ends, data.size)
+        cdef int64_t room = min(longest, LONGEST_RECORD) + PADDING
+        memory = pa.allocate_buffer(2 * room)
+        cdef uint8_t* copy = address_of(memory)
+        cdef Bytes origin, base = address_of(data)
+        cdef Items items = Items()
+        cdef Span text
+        cdef Walk walk
+        with nogil:
+            for i in range(starts.shape[0]):
+                text = trim(base + starts[i], base + ends[i], 0)
+                if ends[i] - starts[i] > LONGEST_RECORD or not may_be_batch(text):
+                    continue
+                memcpy(copy, text.start, text.end - text.start)
+                memset(copy + (text.end - text.start), 0, PADDING)
+                walk = Walk(
+                    &self.grammar, copy + room, copy, copy + (text.end - text.start), c'\n', True,
+                    0, False, Span(copy, copy),
+                )
+                count, origin = items.count, copy - (text.start - base)
+                objects = items.add_all(&walk, origin, i)
+                if items.count == count:
+                    items.add(Item(starts[i], starts[i], 0, 0, i))
+                elif not (objects > 1 or walk.bracketed) or not items.any_valid(count, origin):
+                    items.count = count
+        return items.as_array()
 
 
 cdef int64_t longest_span(const int64_t[::1] starts, const int64_t[::1] ends, int64_t size) except -1:

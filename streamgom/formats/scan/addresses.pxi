@@ -103,6 +103,14 @@ cdef inline bint needs_no_respelling(Span text) noexcept nogil:
     return not gap or count_bits(colons) < 7
 
 
+cdef inline bint is_plain_ipv6(Span text) noexcept nogil:
+    """It needs no respelling, and has too many groups for a time of day."""
+    if not needs_no_respelling(text):
+        return False
+    cdef uint64_t colons = between_48(text.start, c':', c':') & (bit(text.end - text.start) - 1)
+    return colons & colons >> 1 or count_bits(colons) == 7
+
+
 cdef bint is_trusted(Networks* trusted, Address* address) noexcept nogil:
     cdef int network, i
     cdef Bytes bytes

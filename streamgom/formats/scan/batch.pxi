@@ -22,9 +22,9 @@ cdef class Batch:
         cdef int number
         self.scanner, self.records, self.count = scanner, records, scanner.count
         self.how, self.lenient = scanner.conversion, scanner.program.lenient
-        # A record may be copied once, unescaped in each layer, have its path joined, and have
-        # something joined or spelled anew for each part of each column.
-        cdef int64_t copies = 2 + MOST_LAYERS + self.count + MOST_PARTS
+        # A record may be copied once, unescaped in each layer and again by look, have its path
+        # joined, and have something joined or spelled anew for each part of each column.
+        cdef int64_t copies = 4 + MOST_LAYERS + self.count + MOST_PARTS
         self.memory = pa.allocate_buffer(self.count * sizeof(Column) + copies * (longest + PADDING))
         self.columns = <Column*>address_of(self.memory)
         self.scratch = <uint8_t*>(self.columns + self.count)
@@ -104,8 +104,7 @@ cdef class Batch:
             if part.column >= 0 and count:
                 count = write_part(&self.how, self.columns + part.column, part, first, count, self.rows)
         memset(self.outcomes + record, EVENT, count)
-        # A shape of lines is that of the first pattern.
-        memset(self.details + record, not shape.is_json, count)
+        memset(self.details + record, shape.pattern + 1, count)
         self.rows += count
         self.drop_extra_rows()
         return count

@@ -11,11 +11,16 @@ cpdef enum Kind:
     DECIMAL
     # Text as a `string_view`, left in the record where it needs no change.
     VIEW
+    # What stands around an amount, and the side that a word names. See money.pxi.
+    MARKS
+    SIDE
 
 cdef enum:
     MOST_PARTS = 8
 
 cdef int64_t LONGEST_KEY = limits.LONGEST_KEY
+# With room to read a word.
+cdef Bytes ZERO = b"00000000"
 
 cdef struct Column:
     Kind kind
@@ -24,7 +29,7 @@ cdef struct Column:
     int slots[MOST_PARTS]
     uint64_t addresses
     # An unreadable value rejects the record; so does a missing one, unless `nullable`.
-    bint required, nullable
+    bint required, nullable, dash_is_zero
     int precision, scale
     # Bytes for each row in `values`, which for text holds the offsets into `data`.
     int width
@@ -65,6 +70,8 @@ cdef inline Outcome convert(Conversion* how, Column* column, Row* row, int64_t a
         value = client_address(row, slot, &how.trusted)
     elif has_value(row, slot):
         value = row.spans[slot]
+    elif column.dash_is_zero and row.found & bit(slot):
+        value = Span(ZERO, ZERO + 1)
     else:
         value = Span(NULL, NULL)
     if column.kind == SORTABLE:
@@ -275,8 +282,21 @@ cdef Outcome write_other_number(
     cdef Number number
     cdef int128 value = 0
     cdef uint8_t* to = column.values + at * column.width
-    if not parse_amount(text, how.decimal_mark, &number):
+    cdef int64_t marks = 0
+    if column.kind == SIDE:
+        marks = read_side(text)
+    elif column.kind == MARKS or column.kind == DECIMAL:
+        if not parse_money(text, how.decimal_mark, &number, &marks):
+            return UNREADABLE
+    elif not parse_amount(text, how.decimal_mark, &number):
         return UNREADABLE
+    if column.kind == SIDE or column.kind == MARKS:
+        if not marks:
+            return UNREADABLE
+        fill_nulls(column, at)
+        (<int64_t*>to)[0] = marks
+        column.filled = at + 1
+        return EVENT
     if column.kind != FLOAT:
         if number.exponent + column.scale < 0:
             return TOO_PRECISE if column.kind == DECIMAL else UNREADABLE

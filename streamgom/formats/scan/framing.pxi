@@ -7,15 +7,13 @@ cdef struct Framing:
     # For tables, in which a quoted cell may hold line ends.
     uint8_t delimiter
     int columns
-    # For JSON that is indented, or in one array.
-    bint objects
     # The input ends here, so an unfinished record is all that there will be of it.
     bint final
 
 
-def split(data, int newline, int delimiter, int columns, bint objects, bint final):
+def split(data, int newline, int delimiter, int columns, bint final):
     """The starts and ends of the whole records in `data`, the bytes they use, and their lines."""
-    cdef Framing framing = Framing(newline, delimiter, columns, objects, final)
+    cdef Framing framing = Framing(newline, delimiter, columns, final)
     cdef Bytes base = address_of(data), at = base, end = base + <int64_t>data.size, stop
     cdef int64_t count = 0, lines = 0, capacity = data.size // 64 + 16
     cdef int64_t* starts
@@ -29,8 +27,6 @@ def split(data, int newline, int delimiter, int columns, bint objects, bint fina
         with nogil:
             while count < capacity:
                 prefetch_ahead(at)
-                if objects:
-                    at = next_object(at, end, newline, &lines)
                 stop = record_end(&framing, at, end, &lines) if at < end else NULL
                 if not stop:
                     more = False
@@ -39,7 +35,7 @@ def split(data, int newline, int delimiter, int columns, bint objects, bint fina
                 ends[count] = min(stop - base, at - base + LONGEST_RECORD + 1)
                 count += 1
                 at = stop
-                if stop < end and not objects:
+                if stop < end:
                     at += 1
                     lines += 1
         capacity *= 4
@@ -51,12 +47,6 @@ cdef inline Bytes record_end(Framing* framing, Bytes at, Bytes end, int64_t* lin
     """NULL if only more input can tell."""
     cdef Bytes stop, line_end
     cdef bint last_chance = framing.final or end - at > LONGEST_RECORD
-    if framing.objects and at[0] == c'{':
-        stop = object_end(at, min(end, at + LONGEST_RECORD + 1))
-        if stop or not last_chance:
-            return counting_lines(at, stop, framing.newline, lines)
-        # Looking again from each inner object would take quadratic time.
-        return counting_lines(at, min(end, at + LONGEST_RECORD + 1), framing.newline, lines)
     line_end = find(at, end, framing.newline)
     if line_end == end:
         return end if framing.final else NULL
@@ -102,24 +92,28 @@ cdef Bytes row_end(Framing* framing, Bytes at, Bytes first_end, Bytes end) noexc
         at, column = at + 1, column + 1
 
 
-cdef Bytes next_object(Bytes at, Bytes end, uint8_t newline, int64_t* lines) noexcept nogil:
-    while at < end and (at[0] <= c' ' or memchr(b"[],\xef\xbb\xbf", at[0], 6)):
-        lines[0] += at[0] == newline
-        at += 1
-    return at
+def find_parts(data, const int64_t[::1] starts, const int64_t[::1] ends):
+    """True for each line that Docker or a CRI runtime may have marked as continued."""
+    cdef Bytes base = address_of(data)
+    cdef int64_t i
+    longest_span(starts, ends, data.size)
+    found = np.empty(starts.shape[0], np.uint8)
+    cdef uint8_t[::1] flags = found
+    with nogil:
+        for i in range(starts.shape[0]):
+            flags[i] = is_continued(trim(base + starts[i], base + ends[i], 0))
+    return found.view(bool)
 
 
-cdef Bytes object_end(Bytes at, Bytes end) noexcept nogil:
-    cdef int64_t depth = 0
-    cdef bint in_string = False
-    while at < end:
-        if at[0] == c'\\':
-            at += 1
-        elif at[0] == c'"':
-            in_string = not in_string
-        elif not in_string:
-            depth += (at[0] == c'{') - (at[0] == c'}')
-            if depth == 0:
-                return at + 1
-        at += 1
-    return NULL
+cdef bint is_continued(Span line) noexcept nogil:
+    cdef Bytes at = line.end
+    if not starts_with(line.start, line.end, b'{"log":', 7):
+        at = find(line.start, line.end, c' ')
+        return starts_with(at, line.end, b" stdout P", 9) or starts_with(at, line.end, b" stderr P", 9)
+    while at > line.start + 9 and not starts_with(at, line.end, b'"stream"', 8):
+        at -= 1
+    at -= 1
+    while at > line.start + 7 and at[0] != c'"':
+        at -= 1
+    # A whole line ends in `\n`, unless a backslash escapes that backslash.
+    return before(at) != c'n' or before(at - 1) != c'\\' or before(at - 2) == c'\\'

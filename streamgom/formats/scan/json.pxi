@@ -15,6 +15,8 @@ cdef struct Member:
     uint8_t rank
     # An array stands for its first element, as in a map of HTTP headers.
     bint first_of_array
+    # An array of keys and values stands for members of the record, as OTLP's attributes do.
+    bint has_pairs
 
 # An open-addressed hash table.
 cdef struct Members:
@@ -115,6 +117,8 @@ cdef inline Bytes read_value(Json* json, Bytes at, int node, int depth) noexcept
     if at >= end:
         return NULL
     if is_digit(at[0]) or at[0] == c'-':
+        if at[1] == c'I' and starts_with(at, end, b"-Infinity", 9):
+            return at + 9
         return read_numeral(at + (at[0] == c'-'), end)
     if at[0] == c'"':
         return read_string(at + 1, end, &escaped)
@@ -127,7 +131,12 @@ cdef inline Bytes read_value(Json* json, Bytes at, int node, int depth) noexcept
         return read_array(json, at + 1, depth + 1)
     if starts_with(at, end, b"null", 4) or starts_with(at, end, b"true", 4):
         return at + 4
-    return at + 5 if starts_with(at, end, b"false", 5) else NULL
+    if starts_with(at, end, b"false", 5):
+        return at + 5
+    # Python writes these, though JSON has neither.
+    if starts_with(at, end, b"NaN", 3):
+        return at + 3
+    return at + 8 if starts_with(at, end, b"Infinity", 8) else NULL
 
 
 cdef inline Bytes read_string(Bytes at, Bytes end, bint* escaped) noexcept nogil:
@@ -193,10 +202,12 @@ cdef inline void keep_member(Row* row, Member* member, Span value, bint escaped)
 
 
 cdef inline void keep_other(Json* json, Member* member, Span value) noexcept nogil:
-    """Keep a value that is not a string as its JSON text."""
+    """Keep a value that is not a string as its JSON text. `NaN` is no value, like `null`."""
     cdef bint escaped = False
     cdef Bytes first
-    if value.start[0] == c'n' or (value.start[0] == c'{' and member.first_of_array):
+    if member.has_pairs and value.start[0] == c'[':
+        keep_pairs(json, member.node, value)
+    if value.start[0] | 32 == c'n' or (value.start[0] == c'{' and member.first_of_array):
         value.end = value.start
     elif value.start[0] == c'[' and member.first_of_array:
         first = skip_white(value.start + 1, value.end)
@@ -205,3 +216,47 @@ cdef inline void keep_other(Json* json, Member* member, Span value) noexcept nog
         else:
             value.end = value.start
     keep_member(json.row, member, value, escaped)
+
+
+cdef void keep_pairs(Json* json, int node, Span array) noexcept nogil:
+    """From `[{"key": "a", "value": {"stringValue": "b"}}]`, which is known to be valid."""
+    cdef Bytes at = skip_white(array.start + 1, array.end)
+    cdef Span key, value
+    while at[0] == c'{':
+        key, value = value_of(json, at, b'"key"'), value_of(json, at, b'"value"')
+        if key.start and key.start[0] == c'"' and value.start and value.start[0] == c'{':
+            # Its one member is named after its type.
+            keep_pair(json, node, Span(key.start + 1, key.end - 1), value_of(json, value.start, b'"'))
+        at = skip_white(read_value(json, at, -1, 1), array.end)
+        at = skip_white(at + (at[0] == c','), array.end)
+
+
+cdef void keep_pair(Json* json, int node, Span key, Span value) noexcept nogil:
+    """It goes by its key alone, and by its key under the array's name."""
+    cdef Member* alone = find_member(json, 0, key, False)
+    cdef Member* under = find_member(json, node, key, False) if node > 0 else NULL
+    cdef uint8_t* start = json.row.spare
+    if not (alone or under) or not value.start or value.start[0] in b"{[n":
+        return
+    if value.start[0] == c'"':
+        json.row.spare = undo_backslashes(start, value.start + 1, value.end - 1)
+        value = Span(start, json.row.spare)
+    if alone:
+        keep_member(json.row, alone, value, False)
+    if under:
+        keep_member(json.row, under, value, False)
+
+
+cdef Span value_of(Json* json, Bytes at, const char* name) noexcept nogil:
+    """In a valid object, the value of the first member that starts with this text."""
+    cdef Bytes start, member = skip_white(at + 1, json.end)
+    cdef bint escaped
+    while member[0] == c'"':
+        at = skip_white(read_string(member + 1, json.end, &escaped), json.end)
+        start = skip_white(at + 1, json.end)
+        at = read_value(json, start, -1, 1)
+        if starts_with(member, start, name, strlen(name)):
+            return Span(start, at)
+        at = skip_white(at, json.end)
+        member = skip_white(at + (at[0] == c','), json.end)
+    return Span(NULL, NULL)

@@ -24,7 +24,7 @@ cdef inline bint read_time(LastTime* last, Span text, TimeRule* rule, Instant* i
 
 
 cdef bint parse_new_time(LastTime* last, Span text, TimeRule* rule, Instant* instant) noexcept nogil:
-    if not parse_time(text, rule, instant):
+    if not parse_time(text, rule, instant) and not parse_abbreviated(text, rule, instant):
         return False
     if text.end - text.start <= LAST_TIME_BYTES:
         remember_time(last, text, rule, instant[0])

@@ -11,24 +11,25 @@ cpdef enum Reach:
     # To the literal, or to the end of the line if there is none.
     PHRASE
 
-# What a field must look like, so that a pattern matches no other format's lines.
-cpdef enum Check:
-    ANYTHING
-    NUMERAL
-    NUMERAL_OR_DASH
-    STAMP
-    ISO_DATE
-    ADDRESSES
-    # An address and a port, of which only the address is kept.
-    SOCKET
-    STREAM_NAME
-    # An address, a host name or a list of them, with nothing stuck to its front.
-    HOSTS
+# What a pattern is for.
+cpdef enum Role:
+    LINE
+    # Text around a line that nothing else looks like. What does not fit inside it is foreign.
+    ENVELOPE
+    # Text that may stand before a line, or may be the start of one.
+    PREFIX
+    # These have a reader of their own, and no steps to follow.
+    BY_LOOK
+    LOGFMT
+
+cdef enum:
+    LOOKS = 8
 
 cdef struct Step:
     uint64_t slots
     Reach reach
-    Check check
+    # A field that fails `check` ends the match. One that fails `usual` only raises doubt.
+    Check check, usual
     Escape escape
     # Spaces before the field are padding.
     bint padded
@@ -47,24 +48,48 @@ cdef struct Pattern:
     int needed
     # Requests name the scheme and host, which are no part of the path.
     bint absolute
+    Role role
+    # For Combined and its kin: the step that reads the time, from 1, and the slots of each field
+    # that can be known by its look.
+    int time_step
+    uint64_t looks[LOOKS]
+
+# What a match found out, beside the fields.
+cdef struct Match:
+    # The line differs from the pattern in a part that is not needed.
+    bint doubtful
+    Span client
+    Bytes after_time
 
 
-cdef inline bint match_line(Pattern* pattern, Row* row, Bytes at, Bytes end) noexcept nogil:
+cdef inline bint match_line(
+    Pattern* pattern, Row* row, Bytes at, Bytes end, Match* match
+) noexcept nogil:
     cdef Step* step = pattern.steps
     cdef Span value
+    cdef Bytes start
     cdef bint escaped
     cdef int done
+    match.doubtful, match.client.start = False, NULL
     for done in range(1, pattern.count + 1):
-        if step.padded:
-            at = skip_spaces(at, end)
+        start = at = skip_spaces(at, end) if step.padded else at
         escaped = False
         if step.reach == QUOTED:
             value = Span(at, closing_quote(step, at, end, &escaped))
             at = value.end
         else:
             at = read_field(step, at, end, &value, &escaped)
-        if step.check != ANYTHING and not passes(step.check, &value):
-            return done > pattern.needed
+        if step.check != ANYTHING:
+            if not passes(step.check, &value, end):
+                match.doubtful = True
+                return done > pattern.needed
+            if ADDRESSES <= step.check <= SOCKET and not match.client.start:
+                match.client = value
+            row.is_part |= step.check == PART_TAG and value.start[0] == c'P'
+        if done == pattern.time_step:
+            match.after_time = at + 1
+        elif pattern.time_step and done > pattern.time_step:
+            match.doubtful |= value.start != start or not is_usual(step, value, end)
         if step.slots:
             if step.escape == VERBATIM or (step.escape == BACKSLASHES and not escaped):
                 keep(row, step.slots, value.start, value.end)
@@ -77,11 +102,23 @@ cdef inline bint match_line(Pattern* pattern, Row* row, Bytes at, Bytes end) noe
         elif done == pattern.needed and (at == end or at[0] != step.text[0]):
             return False
         else:
+            match.doubtful |= not ends_line(step, at, end, done == pattern.count)
             at = after_extra_fields(step, at, end)
             if not at:
                 return True
         step += 1
     return True
+
+
+cdef inline bint is_usual(Step* step, Span value, Bytes end) noexcept nogil:
+    return step.usual == ANYTHING or passes(step.usual, &value, end)
+
+
+cdef inline bint ends_line(Step* step, Bytes stop, Bytes end, bint last) noexcept nogil:
+    """Whether the field ends at `stop`, and nothing that is wanted comes after it."""
+    if step.reach != QUOTED:
+        return stop == end
+    return stop < end and stop[0] == c'"' and (stop + 1 == end or (last and stop[1] == step.blank))
 
 
 cdef inline bint literal_follows(Step* step, Bytes at, Bytes end) noexcept nogil:
@@ -145,44 +182,6 @@ cdef Bytes after_extra_fields(Step* step, Bytes at, Bytes end) noexcept nogil:
     return NULL
 
 
-cdef inline bint passes(Check check, Span* value) noexcept nogil:
-    cdef Address address
-    cdef Bytes at = value.start, end = value.end
-    if check == HOSTS:
-        return find_either(at, end, c':', c'"') == end or has_no_prefix(at, end)
-    if check == NUMERAL_OR_DASH:
-        return at < end and (is_digit(at[0]) or at[0] == c'-' or at[0] == c'+')
-    if check == NUMERAL:
-        return at < end and is_digit(at[0])
-    if check == STAMP:
-        return end - at >= 8 and is_digit(at[0])
-    if check == ISO_DATE:
-        return end - at >= 10 and is_digit(at[0]) and at[4] == c'-' and at[7] == c'-'
-    if check == STREAM_NAME:
-        return end - at == 6 and starts_with(at, end, b"std", 3)
-    if check == SOCKET:
-        value.end = before_port(value[0])
-        return value.end < end
-    if (end - at == 1 and at[0] == c'-') or find_either(at, end, c',', c',') < end:
-        return True
-    # With a port it is a virtual host.
-    return parse_address(value[0], &address) and address.zone.end == end
-
-
-cdef bint has_no_prefix(Bytes at, Bytes end) noexcept nogil:
-    """Not so `{"log":"192.0.2.1`, nor `access.log:192.0.2.1` and `12:192.0.2.1` from grep."""
-    cdef Bytes colon
-    if find_either(at, end, c'"', c'"') < end:
-        return False
-    end = find_either(at, end, c',', c',')
-    colon = find_either(at, end, c':', c':')
-    if colon == end:
-        return True
-    if find_either(colon + 1, end, c':', c':') < end:
-        return find_either(at, colon, c'.', c'/') == colon
-    return find_either(colon, end, c'.', c'.') == end
-
-
 cdef inline void split_request(Row* row, bint absolute) noexcept nogil:
     """Take the method and path from `GET /a?b HTTP/1.1`, unless the record gave them apart."""
     cdef Span request = row.spans[<int>REQUEST], target = request_target(request, absolute)
@@ -198,6 +197,9 @@ cdef inline void split_request(Row* row, bint absolute) noexcept nogil:
 
 cdef inline Span request_target(Span request, bint absolute) noexcept nogil:
     cdef Bytes at = request.start, end = request.end, stop
+    # Proxies write `- - -` for a connection that carried no HTTP.
+    if at[0] == c'-' and at[1] == c' ':
+        return Span(at, at)
     if at[0] != c'/':
         at = min(find_either(at, end, c' ', c' ') + 1, end)
     if end - at >= 9 and memcmp(end - 9, b" HTTP/", 6) == 0:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from streamgom.formats.scan._scan import Check, Epoch, Escape, Kind, Reach
+from streamgom.formats.scan._scan import Check, Epoch, Escape, Kind, Reach, Role
 
 MOST_SLOTS = 64
+#: The fields that the scanner can know by their look.
+LOOKS = ("client", "time", "request", "status", "bytes", "referrer", "user_agent", "forwarded_for")
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Step:
     literal: bytes = b""
     reach: Reach = Reach.WORD
     check: Check = Check.ANYTHING
+    #: What the field looks like in a line that has no fields added or missing.
+    usual: Check = Check.ANYTHING
     escape: Escape = Escape.VERBATIM
     padded: bool = False
     blank: int = ord(" ")
@@ -32,6 +36,10 @@ class Pattern:
     absolute: bool = False
     #: How its times are written, if the format itself says so.
     time_format: str | None = None
+    role: Role = Role.LINE
+    #: For Combined and its kin: the step that reads the time, from 1, and the slots of `LOOKS`.
+    time_step: int = 0
+    looks: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Member:
     slots: int = 0
     rank: int = 0
     first_of_array: bool = False
+    #: It may be an array of keys and values, which stand for members of the record.
+    has_pairs: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,8 @@ class Part:
     needed: bool = False
     #: The value is a request line, of which the column takes the path.
     is_request: bool = False
+    #: The value must be an address or a host name.
+    is_host: bool = False
     #: A line may end after it.
     may_end: bool = False
     #: How many JSON objects it lies in.
@@ -68,6 +80,8 @@ class Shape:
     parts: tuple[Part, ...]
     is_json: bool
     absolute: bool = False
+    #: A line in an envelope could have the shape too.
+    may_be_enveloped: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,16 +120,29 @@ class Program:
     #: Every record gets a row, null where a value cannot be read.
     lenient: bool = False
 
+    #: In the order in which they are tried.
     patterns: tuple[Pattern, ...] = ()
-    prefixes: tuple[Pattern, ...] = ()
+    #: The format is the user's, so it may take in an envelope.
+    is_given: bool = False
 
     members: tuple[Member, ...] = ()
     takes_objects: bool = False
     complete: int = 0
     keys: int = 0
+    time_slots: int = 0
     inherited: int = 0
+    #: Members whose array holds records.
+    batch_names: tuple[bytes, ...] = ()
 
     delimiter: int = 0
+    #: For a table padded with spaces: how many part two cells, and whether `cells` counts them.
+    gap: int = 0
+    counted: bool = False
     #: The slots of each column.
     cells: tuple[int, ...] = ()
     header: bytes = b""
+
+    @property
+    def main(self) -> Pattern | None:
+        """The format's own first pattern."""
+        return next((each for each in self.patterns if each.role == Role.LINE), None)

@@ -7,7 +7,8 @@ cdef int write_part(
     """Write `count` values, from the bundle's `first` on."""
     cdef Span* values = part.values + first
     cdef uint64_t blanks = part.blanks >> first & first_bits(count)
-    if blanks == first_bits(count):
+    cdef uint64_t zeros = dashes_among(values, blanks) if column.dash_is_zero else 0
+    if blanks == first_bits(count) and not zeros:
         return count
     fill_nulls(column, row)
     if column.kind == VIEW:
@@ -17,15 +18,28 @@ cdef int write_part(
     elif column.kind == INSTANT:
         count = write_times(how, <int64_t*>column.values + row, how.zoned + row, values, count)
     elif column.kind == KEY:
-        count = write_keys(how, column, row, values, count)
+        count = write_keys(how, column, row, values, count, part.is_host)
     else:
         count = write_others(how, column, row, values, count, blanks)
     blanks &= first_bits(count)
     while blanks:
-        set_null(column, row + lowest_bit(blanks))
+        if zeros & bit(lowest_bit(blanks)):
+            (<int64_t*>column.values)[row + lowest_bit(blanks)] = 0
+        else:
+            set_null(column, row + lowest_bit(blanks))
         blanks &= blanks - 1
     column.filled = row + count
     return count
+
+
+cdef inline uint64_t dashes_among(Span* values, uint64_t blanks) noexcept nogil:
+    cdef uint64_t dashes = 0
+    cdef int i
+    while blanks:
+        i = lowest_bit(blanks)
+        dashes |= bit(i) if values[i].start < values[i].end else 0
+        blanks &= blanks - 1
+    return dashes
 
 
 cdef inline void write_views(uint64_t* views, Span* values, int64_t count, Bytes base) noexcept nogil:
@@ -56,7 +70,7 @@ cdef inline int write_times(
 
 
 cdef inline int write_keys(
-    Conversion* how, Column* column, int64_t row, Span* values, int64_t count
+    Conversion* how, Column* column, int64_t row, Span* values, int64_t count, bint is_host
 ) noexcept nogil:
     cdef int32_t* ends = <int32_t*>column.values + row + 1
     cdef bint is_address = column.addresses != 0
@@ -69,11 +83,21 @@ cdef inline int write_keys(
         return 0
     for i in range(count):
         size = values[i].end - values[i].start
-        if size > LONGEST_KEY or not copy_usual_key(to, values[i], is_address):
+        if size > LONGEST_KEY:
+            return i
+        if not (copy_host(to, values[i]) if is_host else copy_usual_key(to, values[i], is_address)):
             return i
         to += size
         ends[i] = to - data
     return count
+
+
+cdef inline bint copy_host(uint8_t* to, Span key) noexcept nogil:
+    """Copy a key, and say whether it is sure to be an address or a name, spelled as it should be."""
+    if copy_plain_name(to, key.start, key.end - key.start):
+        return True
+    copy_text(to, key.start, key.end - key.start)
+    return is_plain_ipv6(key)
 
 
 cdef inline int write_others(
@@ -81,6 +105,8 @@ cdef inline int write_others(
 ) noexcept nogil:
     cdef int64_t i
     for i in range(count):
+        if column.kind == DECIMAL and not blanks & bit(i) and not is_bare(values[i]):
+            return i
         if not blanks & bit(i) and write_value(how, column, values[i], row + i) != EVENT:
             return i
     fill_nulls(column, row + count)

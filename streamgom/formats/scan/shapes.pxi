@@ -21,7 +21,7 @@ cdef struct Part:
     Step step
     # The column that takes the value, or -1.
     int column
-    bint needed, is_request, may_end
+    bint needed, is_request, is_host, may_end
     int depth
     # Its value in each record of the bundle, and the records in which that is blank.
     Span* values
@@ -31,6 +31,10 @@ cdef struct Shape:
     Part* parts
     int count
     bint is_json, absolute
+    # The pattern that it is the shape of, or -1.
+    int pattern
+    # Set if a line in an envelope could have the shape too.
+    Grammar* envelopes
 
 cdef struct Bundle:
     int count
@@ -95,6 +99,9 @@ cdef inline void open_bundle(
         if text.start == text.end or text.start[0] == c'#' or (text.start[0] == c'{') != is_json:
             bundle.unfit |= bit(i)
         bundle.cursors[i], bundle.ends[i] = text.start, text.end
+    for i in range(count if shape.envelopes else 0):
+        if not bundle.unfit & bit(i) and has_envelope(shape.envelopes, bundle.cursors[i], bundle.ends[i]):
+            bundle.unfit |= bit(i)
 
 
 cdef inline uint64_t long_literal_strays(Bundle* bundle, Part* part, uint64_t strays) noexcept nogil:
@@ -138,17 +145,10 @@ cdef inline void settle_line_part(
         if values[i].start == values[i].end or before(values[i].end) == c',':
             failed |= bit(i)
     for i in range(bundle.count if step.check != ANYTHING else 0):
-        if not passes(step.check, values + i):
+        if not passes(step.check, values + i, bundle.ends[i]):
             failed |= bit(i)
     bundle.unfit |= failed & ~bundle.ended
     bundle.ended |= strays
-
-
-cdef inline bint ends_line(Step* step, Bytes stop, Bytes end, bint last) noexcept nogil:
-    """Whether the field ends at `stop`, and nothing that is wanted comes after it."""
-    if step.reach != QUOTED:
-        return stop == end
-    return stop < end and stop[0] == c'"' and (stop + 1 == end or (last and stop[1] == step.blank))
 
 
 cdef inline void settle_json_opening(Bundle* bundle, Part* part, uint64_t strays) noexcept nogil:
@@ -187,5 +187,5 @@ cdef inline void settle_json_part(Bundle* bundle, Part* part, uint64_t strays) n
             bundle.unfit |= bit(i)
         else:
             part.values[i], bundle.cursors[i] = Span(at, stop), stop + size
-            if at[0] == c'n':
+            if at[0] | 32 == c'n':
                 part.values[i].end = at

@@ -18,6 +18,7 @@ from streamgom.formats.scan.program import OutputColumn, Part, Program, Shape, S
 #: A longer record is not worth learning from.
 LONGEST_EXAMPLE = 8192
 DEEPEST_EXAMPLE = 8
+_CLIENTS = (Check.HOSTS, Check.ANY_CLIENT)
 
 
 class _Value(NamedTuple):
@@ -38,7 +39,7 @@ class Shapes:
         self._of_pieces = lru_cache(64)(self._work_out)
 
     def like(self, example: bytes) -> Shape | None:
-        """The shape of this JSON record, or for any other that of the first line pattern."""
+        """The shape of this JSON record, or for any other that of the main line pattern."""
         if not example.startswith(b"{"):
             return self._of_pieces(None)
         try:
@@ -72,7 +73,7 @@ class Shapes:
         program = self._program
         if program.lenient or program.delimiter or program.trusted or program.joins_time:
             return None
-        if program.patterns and program.patterns[0].steps[0].literal.startswith(b"{"):
+        if program.main and program.main.steps[0].literal.startswith(b"{"):
             return None
         try:
             return _of_line(program) if pieces is None else _of_json(program, pieces)
@@ -85,21 +86,25 @@ class _Shapeless(Exception):
 
 
 def _of_line(program: Program) -> Shape:
-    if not program.patterns:
+    if not (pattern := program.main):
         raise _Shapeless
-    pattern = program.patterns[0]
     for step in pattern.steps:
         is_encoded = step.slots and step.escape not in (Escape.VERBATIM, Escape.BACKSLASHES)
         has_usual_end = step.blank <= ord(" ") or step.literal.startswith(bytes([step.blank]))
         is_one_word = step.reach == Reach.QUOTED or (has_usual_end and not step.blanks)
-        if is_encoded or step.padded or not is_one_word:
+        is_padded = step.padded and step.check != Check.FILLED
+        if is_encoded or is_padded or not is_one_word:
             raise _Shapeless
     if any(len(step.literal) <= (step.reach == Reach.QUOTED) for step in pattern.steps[:-1]):
         raise _Shapeless
-    parts = _with_columns([Part(step) for step in pattern.steps], [0] * len(pattern.steps), program)
+    # An unusual field is for the general scanner to judge.
+    parts = [Part(replace(step, check=step.usual or step.check)) for step in pattern.steps]
+    parts = _with_columns(parts, [0] * len(parts), program)
     least = max((pattern.needed, *(number for number, part in enumerate(parts) if part.needed)))
     parts = [replace(part, may_end=number >= least) for number, part in enumerate(parts)]
-    return Shape(tuple(parts), is_json=False, absolute=pattern.absolute)
+    # No envelope has a dash for its second word.
+    may_be_enveloped = program.is_given and not pattern.steps[0].literal.startswith(b" - ")
+    return Shape(tuple(parts), False, pattern.absolute, may_be_enveloped)
 
 
 def _of_json(program: Program, pieces: Sequence[bytes | _Value]) -> Shape:
@@ -128,6 +133,9 @@ def _with_columns(parts: list[Part], ranks: Sequence[int], program: Program) -> 
         return [n for n, part in enumerate(parts) if any(part.step.slots >> s & 1 for s in slots)]
 
     for column, output in enumerate(program.outputs):
+        if output.kind == Kind.MARKS:
+            # The short cut takes only amounts with nothing around them.
+            continue
         given = [slot for slot in output.slots if holding(slot)]
         requests = holding(Slot.REQUEST) if {Slot.PATH, Slot.METHOD} & set(output.slots) else []
         is_needed = output.required and not output.nullable
@@ -144,12 +152,18 @@ def _with_columns(parts: list[Part], ranks: Sequence[int], program: Program) -> 
         # Where this value is missing, another could stand in.
         is_needed |= len(rivals) > 1 or bool(given and requests)
         step = parts[best].step
-        if output.kind == Kind.KEY and output.addresses and step.check == Check.HOSTS:
+        is_host = output.kind == Kind.KEY and bool(output.addresses) and step.check in _CLIENTS
+        if is_host:
             # The short cut takes only a key that is one plain address or name.
             reach = Reach.WORD if step.reach == Reach.WORDS else step.reach
             step = replace(step, check=Check.ANYTHING, reach=reach)
         parts[best] = replace(
-            parts[best], step=step, column=column, needed=is_needed, is_request=from_request
+            parts[best],
+            step=step,
+            column=column,
+            needed=is_needed,
+            is_request=from_request,
+            is_host=is_host,
         )
     return parts
 

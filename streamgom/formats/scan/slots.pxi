@@ -9,6 +9,7 @@ cdef extern from "_bytes.h" nogil:
     void copy_text(uint8_t* to, Bytes source, int64_t size)
     bint is_ascii(Bytes at, int64_t size)
     bint copy_plain_key(uint8_t* to, Bytes source, int64_t size)
+    bint copy_plain_name(uint8_t* to, Bytes source, int64_t size)
     uint64_t between_48(Bytes at, uint8_t low, uint8_t high)
     uint32_t differing_16(Bytes a, Bytes b)
     void prefetch_ahead(Bytes at)
@@ -48,6 +49,8 @@ cpdef enum Outcome:
     UNREADABLE
     TOO_PRECISE
     KEY_TOO_LONG
+    MISSING_CELLS
+    PART_OF_LINE
 
 cpdef enum Escape:
     VERBATIM
@@ -69,6 +72,8 @@ cdef struct Row:
     uint8_t* spare
     # The line pattern that matched, or -1.
     int pattern
+    # A container runtime cut the line, and this is not its last part.
+    bint is_part
 
 
 cdef inline uint64_t bit(int slot) noexcept nogil:

@@ -12,6 +12,9 @@ cpdef enum Epoch:
     NANOSECONDS
     EXCEL_DAYS
 
+cdef enum:
+    LONGEST_TIME = 64
+
 cdef const char* MONTHS = b"janfebmaraprmayjunjulaugsepoctnovdec"
 cdef const char* MONTH_DAYS = b"\x1f\x1d\x1f\x1e\x1f\x1e\x1f\x1f\x1e\x1f\x1e\x1f"
 cdef int64_t EARLIEST = events.EARLIEST
@@ -23,6 +26,8 @@ cdef struct TimeRule:
     bint iso
     # The patterns, each ended by a zero byte, and then an empty one.
     const char* patterns
+    # In the same way: a zone's abbreviation, what to read in its place, and so on.
+    const char* zones
 
 cdef struct Instant:
     int64_t micros
@@ -49,6 +54,29 @@ cdef bint parse_time(Span text, TimeRule* rule, Instant* instant) noexcept nogil
         if read_pattern(text, pattern, &stamp) and settle(&stamp, instant):
             return True
         pattern += strlen(pattern) + 1
+    return False
+
+
+cdef bint parse_abbreviated(Span text, TimeRule* rule, Instant* instant) noexcept nogil:
+    """Read a time again, with an offset in place of the abbreviation of the user's zone."""
+    cdef uint8_t room[LONGEST_TIME + 16 + PADDING]
+    cdef uint8_t* copy = room
+    cdef const char* name = rule.zones
+    cdef const char* offset
+    cdef int64_t at, size, spelled, length = text.end - text.start
+    while name[0] and length <= LONGEST_TIME:
+        size = strlen(name)
+        offset = name + size + 1
+        spelled = min(strlen(offset), 16)
+        for at in range(1, length - size + 1):
+            if memcmp(text.start + at, name, size) or is_letter(text.start[at - 1]):
+                continue
+            if at + size == length or not is_letter(text.start[at + size]):
+                memcpy(copy, text.start, at)
+                memcpy(copy + at, offset, spelled)
+                memcpy(copy + at + spelled, text.start + at + size, length - at - size)
+                return parse_time(Span(copy, copy + length - size + spelled), rule, instant)
+        name = offset + strlen(offset) + 1
     return False
 
 

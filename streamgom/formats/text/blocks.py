@@ -8,59 +8,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from streamgom.errors import InputError
-from streamgom.formats.finishing import pooled_int64s, select
 from streamgom.formats.limits import LONGEST_RECORD
-from streamgom.formats.scan._scan import split
 from streamgom.formats.text.decoder import TextDecoder
+from streamgom.formats.text.framing import Framing, LoadedBlock
 from streamgom.model.arrays import as_arrow, as_numpy
-from streamgom.model.events import Int64s
-from streamgom.model.records import Decoded, Records, nothing_to_confirm
+from streamgom.model.records import Decoded, Records
 from streamgom.sources._mapping import Mapping
 
 #: Text columns have 32-bit offsets, and escaping can make text four times as long.
 LARGEST_BLOCK = 256 << 20
 _SEARCH_BYTES = 4096
-
-
-@dataclass(frozen=True)
-class Framing:
-    """How a file's records are told apart."""
-
-    newline: int = ord("\n")
-    #: Set for a table, whose quoted cells may hold line ends.
-    delimiter: int = 0
-    columns: int = 0
-    #: JSON objects that are indented, or in one array.
-    objects: bool = False
-    #: Where the records start, after any title and header.
-    first: int = 0
-
-    @property
-    def by_line(self) -> bool:
-        return not (self.delimiter or self.objects)
-
-    def split(self, data: pa.Buffer, position: int, final: bool) -> "LoadedBlock":
-        """The whole records of `data`, which lies at `position` in its file."""
-        starts, ends, size, lines = split(
-            data, self.newline, self.delimiter, self.columns, self.objects, final
-        )
-        positions = np.add(starts, position, out=pooled_int64s(len(starts)))
-        records = Records(data, starts, ends, positions)
-        if position < self.first:
-            records = select(records, positions >= self.first)
-        return LoadedBlock(records, size, lines)
-
-
-@dataclass(frozen=True)
-class LoadedBlock:
-    records: Records
-    size: int
-    lines: int
-    confirm: Callable[[], None] = nothing_to_confirm
 
 
 @dataclass(frozen=True)
@@ -77,24 +37,20 @@ class TextBlock:
         return self.decoder.layout.to_bytes()
 
     def records(self) -> Records:
-        piece = self.load()
-        records = replace(piece.records, data=pa.py_buffer(piece.records.data.to_pybytes()))
-        piece.confirm()
+        loaded = self.load()
+        records = replace(loaded.records, data=pa.py_buffer(loaded.records.data.to_pybytes()))
+        loaded.confirm()
         return self.decoder.without_blanks(records)
 
     def decode(self) -> Decoded:
-        piece = self.load()
-        decoded = self.decoder.decode(piece.records, self.source, views=True)
+        loaded = self.load()
+        decoded = self.decoder.decode(loaded.records, self.source, views=True)
         rejects = decoded.rejects
-        if len(rejects) and (piece.lines != len(piece.records) or not self.framing.by_line):
-            starts = piece.records.starts[as_numpy(rejects["line"])]
-            rejects = rejects.set_column(1, "line", as_arrow(self._lines_before(piece, starts)))
-        piece.confirm()
-        return replace(decoded, rejects=rejects, lines=piece.lines, confirm=piece.confirm)
-
-    def _lines_before(self, piece: LoadedBlock, starts: Int64s) -> Int64s:
-        text = np.frombuffer(piece.records.data, np.uint8, piece.size)
-        return np.searchsorted(np.flatnonzero(text == self.framing.newline), starts)
+        if len(rejects) and (loaded.lines != len(loaded.records) or not self.framing.by_line):
+            lines = loaded.lines_before(as_numpy(rejects["position"]), self.framing.newline)
+            rejects = rejects.set_column(1, "line", as_arrow(lines))
+        loaded.confirm()
+        return replace(decoded, rejects=rejects, lines=loaded.lines, confirm=loaded.confirm)
 
 
 #: Where a block stops, its share of the stored file, and how to get its records.
@@ -161,14 +117,14 @@ class LineFile:
         return InputError(f"{self._path}: the file shrank or failed while it was read; run again")
 
 
-def stream_pieces(
+def stream_blocks(
     stream: Any, framing: Framing, block_bytes: int, position: int, is_whole: Callable[[], bool]
 ) -> Iterator[tuple[int, LoadedBlock]]:
-    """Pieces of a stream that stands at `position`, each with the position where it stops.
+    """Blocks of a stream that stands at `position`, each with the position where it stops.
 
     At the stream's end, `is_whole` says whether an unfinished last record counts.
     """
-    rest = b""
+    rest, split = b"", framing.splitter()
     while True:
         # Doubling keeps the time linear when one record is longer than a block.
         data = pa.allocate_buffer(len(rest) + max(block_bytes, len(rest)))
@@ -176,16 +132,16 @@ def stream_pieces(
         view[: len(rest)] = rest
         filled = len(rest) + stream.readinto(view[len(rest) :])
         ended = filled < len(view)
-        piece = framing.split(data.slice(0, filled), position, ended and is_whole())
-        used, rest = piece.size, bytes(view[piece.size : filled])
+        block = split(data.slice(0, filled), position, ended and is_whole())
+        used, rest = block.text.size, bytes(view[block.text.size : filled])
         if not used and filled > LONGEST_RECORD and not ended:
             skipped, rest, ended = _skip_line(stream, framing.newline)
             if ended and not is_whole():
                 return
-            piece, used = framing.split(data, position, final=True), filled + skipped
+            block, used = split(data, position, True), filled + skipped
         if used:
             position += used
-            yield position, piece
+            yield position, block
         if ended:
             return
 

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,19 +14,14 @@ import pyarrow as pa
 from streamgom.errors import InputError
 from streamgom.formats.decoders import text_decoder
 from streamgom.formats.description import describe
-from streamgom.formats.finishing import select
 from streamgom.formats.ranks import rank_of
+from streamgom.formats.scan._scan import Kind
 from streamgom.formats.spellings import settle_spellings
-from streamgom.formats.text.blocks import (
-    LARGEST_BLOCK,
-    Cut,
-    LineFile,
-    LoadedBlock,
-    TextBlock,
-    stream_pieces,
-)
+from streamgom.formats.text.blocks import LARGEST_BLOCK, Cut, LineFile, TextBlock, stream_blocks
 from streamgom.formats.text.decoder import TextDecoder
-from streamgom.formats.text.recognise import recognise, w3c_layout
+from streamgom.formats.text.framing import LoadedBlock
+from streamgom.formats.text.recognise import recognise
+from streamgom.formats.text.w3c import HEADER_MARKS, with_header
 from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_numpy
 from streamgom.model.records import Records
@@ -36,7 +30,6 @@ from streamgom.sources.stored import REWINDABLE_BYTES, Stored
 SAMPLE_BYTES = 256 << 10
 #: How far to look for the first event, and for a value that settles how dates are written.
 _FURTHEST_LOOK = REWINDABLE_BYTES // 2
-_W3C_FIELDS = re.compile(rb"#Fields:")
 
 
 class TextFile:
@@ -47,8 +40,8 @@ class TextFile:
             self._is_plain = not (stream.raw.compressed or wanted.settings.encoding)
             sample = self._as_utf8(stream).read(SAMPLE_BYTES)
         try:
-            layout, self._framing = recognise(sample, len(sample) < SAMPLE_BYTES, wanted)
-            self._layout = settle_spellings(layout, wanted, self._first_records)
+            self._layout, self._framing = recognise(sample, len(sample) < SAMPLE_BYTES, wanted)
+            self._layout = settle_spellings(self._layout, wanted, self._first_records)
             self._decoder = text_decoder(self._layout, wanted)
             self.rank, records = self._find_first_event()
             self.description, notes = describe(self._decoder, wanted, records)
@@ -62,12 +55,13 @@ class TextFile:
         self, block_bytes: int, start: int = 0, growing: bool = False
     ) -> Iterator[TextBlock]:
         block_bytes = min(block_bytes, LARGEST_BLOCK)
-        if self._layout.format == "w3c" and self._layout.columns:
-            # Only reading from the top tells which columns are in force at `start`.
-            yield from self._following_fields(self._cuts(block_bytes, 0, growing), start)
-        else:
-            for cut in self._cuts(block_bytes, start, growing):
-                yield TextBlock(*cut, self._decoder, self._framing, self.rank)
+        # Only reading from the top tells which columns, or which resource, are in force at `start`.
+        if self._layout.format in HEADER_MARKS and self._layout.columns:
+            yield from self._following_headers(self._cuts(block_bytes, 0, growing), start)
+            return
+        cuts = self._cuts_from_the_top if self._framing.has_resources else self._cuts
+        for cut in cuts(block_bytes, start, growing):
+            yield TextBlock(*cut, self._decoder, self._framing, self.rank)
 
     def _cuts(self, block_bytes: int, start: int, growing: bool) -> Generator[Cut, None, None]:
         framing = self._framing
@@ -82,29 +76,35 @@ class TextFile:
             def is_whole() -> bool:
                 return not (growing or stream.raw.cut_off)
 
-            for stop, piece in stream_pieces(text, framing, block_bytes, start, is_whole):
+            for stop, loaded in stream_blocks(text, framing, block_bytes, start, is_whole):
                 stored_bytes, counted = stream.raw.consumed - counted, stream.raw.consumed
-                yield stop, stored_bytes, partial(_loaded, piece)
+                yield stop, stored_bytes, partial(_loaded, loaded)
 
-    def _following_fields(self, cuts: Iterator[Cut], start: int) -> Iterator[TextBlock]:
-        """A server writes a new `#Fields` line when its settings change, so blocks end there."""
-        decoder, position = self._decoder, 0
+    def _following_headers(self, cuts: Iterator[Cut], start: int) -> Iterator[TextBlock]:
+        """A server writes a new header when its settings change, so blocks end there."""
+        decoder, newline = self._decoder, self._framing.newline
+        mark = re.compile(re.escape(HEADER_MARKS[self._layout.format]))
         for stop, stored_bytes, load in cuts:
-            piece = load()
-            records, first = piece.records, 0
-            marks = [m.start() for m in _W3C_FIELDS.finditer(memoryview(records.data).cast("B"))]
-            for line in [*np.flatnonzero(np.isin(records.starts, marks)).tolist(), len(records)]:
-                position = int(records.positions[line]) if line < len(records) else stop
-                lines = first + np.flatnonzero(records.positions[first:line] >= start)
-                if position > start and (len(lines) or line == len(records)):
-                    kept = replace(piece, records=select(records, lines), lines=len(lines))
-                    part = partial(_loaded, kept)
-                    yield TextBlock(position, stored_bytes, part, decoder, self._framing, self.rank)
-                    stored_bytes = 0
-                if line < len(records):
+            loaded = load()
+            records, since = loaded.records, max(start, loaded.position)
+            marks = [match.start() for match in mark.finditer(memoryview(records.data).cast("B"))]
+            for line in [*np.flatnonzero(np.isin(records.starts, marks)).tolist(), None]:
+                until = stop if line is None else int(records.positions[line])
+                if until > since:
+                    part = partial(_loaded, loaded.between(since, until, newline))
+                    yield TextBlock(until, stored_bytes, part, decoder, self._framing, self.rank)
+                    since, stored_bytes = until, 0
+                if line is not None:
                     header = records.data[records.starts[line] : records.ends[line]].to_pybytes()
-                    layout = w3c_layout(header, self._layout, self._layout.delimiter)
-                    decoder, first = text_decoder(layout, self._wanted), line
+                    decoder = text_decoder(with_header(self._layout, header), self._wanted)
+
+    def _cuts_from_the_top(self, block_bytes: int, start: int, growing: bool) -> Iterator[Cut]:
+        for stop, stored_bytes, load in self._cuts(block_bytes, 0, growing):
+            if stop > start:
+                loaded = load()
+                if loaded.position < start:
+                    loaded = loaded.between(start, stop, self._framing.newline)
+                yield stop, stored_bytes, partial(_loaded, loaded)
 
     def _first_records(self) -> Iterator[Records]:
         with closing(self._cuts(SAMPLE_BYTES, 0, growing=False)) as cuts:
@@ -134,11 +134,15 @@ def first_rank(decoder: TextDecoder, records: Records) -> int | None:
     if not len(events):
         return None
     record = records.data[records.starts[events[0]] : records.ends[events[0]]].to_pybytes()
-    return rank_of(int(as_numpy(arrays[1])[0]), record.removeprefix(codecs.BOM_UTF8).strip())
+    # A derived time is none of the scanner's columns.
+    kinds = [output.kind for output in decoder.program.outputs]
+    times = arrays[kinds.index(Kind.INSTANT)] if Kind.INSTANT in kinds else None
+    time = 0 if times is None else int(as_numpy(times)[0])
+    return rank_of(time, record.removeprefix(codecs.BOM_UTF8).strip())
 
 
-def _loaded(piece: LoadedBlock) -> LoadedBlock:
-    return piece
+def _loaded(block: LoadedBlock) -> LoadedBlock:
+    return block
 
 
 class _Recoded(io.RawIOBase):

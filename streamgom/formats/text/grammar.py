@@ -4,10 +4,11 @@ from dataclasses import replace
 from itertools import combinations
 
 from streamgom.formats import names
-from streamgom.formats.layout import TABLE_DELIMITERS, Layout
-from streamgom.formats.scan._scan import Slot
-from streamgom.formats.scan.program import Member, Pattern, Program, Step
-from streamgom.formats.text.patterns import patterns_of, prefix_patterns
+from streamgom.formats.layout import PADDED_GAPS, TABLE_DELIMITERS, Layout
+from streamgom.formats.scan._scan import Role, Slot
+from streamgom.formats.scan.program import LOOKS, Member, Pattern, Program, Step
+from streamgom.formats.text.patterns import is_given, patterns_of
+from streamgom.formats.text.templates import through
 from streamgom.formats.times import time_rule
 from streamgom.formats.wanted import Wanted
 from streamgom.model.names import plain
@@ -19,35 +20,36 @@ _NOT_INHERITED = (
     *("client", "peer", "forwarded_for", "request", "method", "path", "query"),
     *("status", "bytes", "referrer", "user_agent"),
 )
+#: In a Combined line, the later field that shows whether a field is where it should be.
+_WITNESSES = {"request": "status", "status": "bytes", "referrer": "user_agent"}
 
 
 def compile_program(layout: Layout, wanted: Wanted) -> Program:
     program = wanted.program(layout)
     if layout.is_table:
         return _for_table(program, layout, wanted)
-    patterns = patterns_of(layout.format, layout.columns, layout.delimiter)
-    if patterns and patterns[0].time_format and not layout.time_format:
-        program = replace(program, times=time_rule(patterns[0].time_format))
-    # ingress-nginx lines are also Combined lines, so they come first only for their own fields.
-    own = set(wanted.slots) - set(names.ALIASES) - {"peer"}
-    if any(
-        "ingress" in each.title and own & _names(each) - _names(patterns[0]) for each in patterns
-    ):
-        patterns = tuple(sorted(patterns, key=lambda each: "ingress" not in each.title))
+    patterns = patterns_of(layout, set(wanted.slots))
     settings = wanted.settings
     is_custom = settings.key and settings.time and not settings.envelope
-    return replace(
+    keys = wanted.mask(wanted.key[0]) if wanted.default_key is None else 0
+    program = replace(
         program,
-        patterns=tuple(_bind(pattern, wanted, {}) for pattern in patterns),
-        prefixes=tuple(
-            _bind(each, wanted, {"message": Slot.MESSAGE}) for each in prefix_patterns()
-        ),
+        patterns=tuple(_bind(pattern, wanted) for pattern in patterns),
+        is_given=is_given(layout),
         members=_members(wanted),
-        takes_objects=layout.format in ("auto", "json"),
+        takes_objects=layout.format in ("auto", "json", "logfmt"),
         complete=wanted.mask(*wanted.key, *wanted.time) if is_custom else 0,
-        keys=wanted.mask(wanted.key[0]),
+        keys=keys,
+        # Where both are derived, any wanted field marks an event.
+        time_slots=wanted.mask(*wanted.time) or (0 if keys else wanted.mask(*wanted.slots)),
         inherited=wanted.mask(*(set(wanted.slots) - set(_NOT_INHERITED))),
+        batch_names=tuple(name.encode() for name in names.BATCHES),
     )
+    if (main := program.main) and main.time_format and not layout.time_format:
+        program = replace(program, times=time_rule(main.time_format, settings.timezone))
+    # A pasted format that writes JSON reads only its own lines.
+    is_braced = main and main.steps[0].literal.startswith(b"{")
+    return replace(program, batch_names=()) if is_braced else program
 
 
 def reads(step: Step, source: str) -> bool:
@@ -62,10 +64,6 @@ def message_names(wanted: Wanted) -> tuple[str, ...]:
     return (envelope,) if envelope else names.ALIASES["message"]
 
 
-def _names(pattern: Pattern) -> set[str]:
-    return {name for step in pattern.steps for name in step.names}
-
-
 def _for_table(program: Program, layout: Layout, wanted: Wanted) -> Program:
     columns = layout.columns or tuple(str(n + 1) for n in range(MOST_UNNAMED_COLUMNS))
     found = wanted.find_columns(columns)
@@ -75,23 +73,36 @@ def _for_table(program: Program, layout: Layout, wanted: Wanted) -> Program:
     cells = [0] * len(columns)
     for source, column in found.items():
         cells[column] |= wanted.mask(source)
-    delimiter = layout.delimiter or TABLE_DELIMITERS[layout.format]
+    given = None if layout.format in PADDED_GAPS else layout.delimiter
+    delimiter = given or TABLE_DELIMITERS[layout.format]
     header = "" if all(name.isdecimal() for name in columns) else "".join(columns)
     for ignored in (" ", '"', delimiter):
         header = header.replace(ignored, "")
-    return replace(program, delimiter=ord(delimiter), cells=tuple(cells), header=header.encode())
+    return replace(
+        program,
+        delimiter=ord(delimiter),
+        gap=PADDED_GAPS.get(layout.format, 0),
+        counted=bool(layout.columns),
+        cells=tuple(cells),
+        header=header.encode(),
+    )
 
 
-def _bind(pattern: Pattern, wanted: Wanted, own_slots: dict[str, int]) -> Pattern:
+def _bind(pattern: Pattern, wanted: Wanted) -> Pattern:
     """Give the steps their slots, and drop those after the last that matters."""
-    slots = wanted.slots | own_slots
+    is_around = pattern.role in (Role.ENVELOPE, Role.PREFIX)
+    slots = wanted.slots | ({"message": Slot.MESSAGE} if is_around else {})
     steps = [
         replace(step, slots=sum({1 << slots[source] for source in slots if reads(step, source)}))
         for step in pattern.steps
     ]
-    while len(steps) > pattern.needed and not steps[-1].slots:
+    looks = {name: step.slots for step in steps for name in step.names if name in LOOKS}
+    least = pattern.needed
+    for field, witness in _WITNESSES.items() if pattern.time_step else ():
+        least = max(least, through(steps, witness)) if looks.get(field) else least
+    while len(steps) > least and not steps[-1].slots:
         steps.pop()
-    return replace(pattern, steps=tuple(steps))
+    return replace(pattern, steps=tuple(steps), looks=tuple(looks.get(name, 0) for name in LOOKS))
 
 
 def _members(wanted: Wanted) -> tuple[Member, ...]:
@@ -108,6 +119,8 @@ def _members(wanted: Wanted) -> tuple[Member, ...]:
                 max(rank, known_rank),
                 is_standard or len(spellings) > 1,
             )
+    pair_lists = [tuple(name.split(".")) for name in names.PAIR_LISTS]
+    leaves = dict.fromkeys(pair_lists, (0, 0, False)) | leaves
     nodes: dict[tuple[str, ...], int] = {(): 0}
     for path in leaves:
         for length in range(1, len(path)):
@@ -117,5 +130,6 @@ def _members(wanted: Wanted) -> tuple[Member, ...]:
         for start, stop in combinations(range(len(path) + 1), 2):
             parent, name = nodes[path[:start]], ".".join(path[start:stop]).encode()
             leaf = leaves.get(path[:stop], (0, 0, False))
-            members[parent, name] = Member(parent, name, nodes.get(path[:stop], -1), *leaf)
+            node, has_pairs = nodes.get(path[:stop], -1), path[:stop] in pair_lists
+            members[parent, name] = Member(parent, name, node, *leaf, has_pairs)
     return tuple(members.values())

@@ -1,180 +1,114 @@
-"""Line formats. Each is a string in the style of nginx's `log_format`, compiled into steps."""
+"""The patterns that a format tries on a line, in order."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
-from streamgom.errors import ConfigError
-from streamgom.formats.names import ALIASES, find_column
-from streamgom.formats.scan._scan import Check, Escape, Reach
-from streamgom.formats.scan.program import Pattern, Step
+from streamgom.formats.layout import Layout
+from streamgom.formats.scan._scan import Check, Role
+from streamgom.formats.scan.program import Pattern
+from streamgom.formats.text import line_formats as known
 from streamgom.formats.text.pasted import as_template
+from streamgom.formats.text.templates import steps_of, through, with_blanks
+from streamgom.formats.text.w3c import column_patterns, headerless_patterns
 
-_AFTER_USER = (
-    '[$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent" '
-)
-_COMBINED = _AFTER_USER + '"$http_x_forwarded_for"'
-_BALANCER = (
-    "$time_iso8601 $elb $client_socket $target $request_processing_time $target_processing_time "
-    "$response_processing_time $status $target_status_code $received_bytes $bytes_sent "
-    '"$request" "$http_user_agent" $ssl_cipher $ssl_protocol'
-)
-#: By name: its title, and its template. Fields after the time and the client may be missing.
-_TEMPLATES = {
-    "combined": ("Common or Combined log", "$remote_addr - $remote_user " + _COMBINED),
-    "ident": ("Common or Combined log", "$remote_addr $ident $user " + _COMBINED),
-    "forwarded": (
-        "Combined log with a forwarded-for list",
-        "$client_list $peer - $remote_user " + _COMBINED,
-    ),
-    "vhost": ("Combined log with a virtual host", "$host $remote_addr - $remote_user " + _COMBINED),
-    "ingress-nginx": (
-        "ingress-nginx log",
-        "$remote_addr - $remote_user " + _AFTER_USER + "$request_length $request_time "
-        "[$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr "
-        "$upstream_response_length $upstream_response_time $upstream_status $req_id",
-    ),
-    "alb": (
-        "AWS Application Load Balancer log",
-        "$type " + _BALANCER + ' $target_group_arn "$trace_id" "$host"',
-    ),
-    "elb": ("AWS Classic Load Balancer log", _BALANCER),
-    "s3": (
-        "S3 server access log",
-        "$bucket_owner $bucket [$time_local] $client_list $requester $request_id $operation "
-        '$object "$request" $status $error_code $bytes_sent $object_size $total_time '
-        '$turn_around_time "$http_referer" "$http_user_agent"',
-    ),
-    "haproxy": (
-        "HAProxy log",
-        "$client_socket [$accept_date] $frontend $backend/$server $_/$_/$_/$_/$total_time "
-        '$status $bytes_sent "$request"',
-    ),
-    "squid": (
-        "Squid log",
-        "$msec $elapsed $remote_addr $result/$result_status $bytes_sent $method $url $user "
-        "$hierarchy/$upstream $content_type",
-    ),
-}
-#: What container runtimes, syslog, Compose, Fluentd and grep put before a line.
-_PREFIXES = (
-    "$time_iso8601 $stream $_ $message",
-    "<$_>1 $_ $_ $_ $_ $_ - $message",
-    "$_ $padding| $message",
-    "$time_iso8601\t$_\t$message",
-    "$prefix: $message",
-    "$_:$message",
-)
+GIVEN_TITLE = "the given format"
 
-_IIS_START = "date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip "
-_IIS_END = " sc-status sc-substatus sc-win32-status time-taken x-forwarded-for"
-IIS_TITLE = "IIS log with no #Fields line"
-#: W3C logs as they come when the header is lost: title, columns, delimiter, last needed column.
-_HEADERLESS = {
-    "iis7": (IIS_TITLE, _IIS_START + "cs(User-Agent)" + _IIS_END, " ", "sc-status"),
-    "iis": (IIS_TITLE, _IIS_START + "cs(User-Agent) cs(Referer)" + _IIS_END, " ", "c-ip"),
-    "cloudfront": (
-        "CloudFront log",
-        "date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status "
-        "cs(Referer) cs(User-Agent) cs-uri-query cs(Cookie) x-edge-result-type x-edge-request-id "
-        "x-host-header cs-protocol cs-bytes time-taken x-forwarded-for",
-        "\t",
-        "c-ip",
-    ),
-}
-
-_ACCESS = ("combined", "forwarded", "vhost", "ident")
-#: The patterns that each format tries, in order.
+_COMBINED = ("combined", "forwarded", "vhost", "vhost-forwarded", "ident")
+#: The formats of Combined's kind that each name tries.
 _FAMILIES = {
-    "auto": (*_ACCESS, "ingress-nginx", "alb", "elb", "s3", "haproxy", "squid", *_HEADERLESS),
-    "combined": _ACCESS,
-    "common": _ACCESS,
-    "vhost": ("vhost", "combined", "ident"),
-    "w3c": tuple(_HEADERLESS),
-    "json": (),
+    "auto": (*_COMBINED, "ingress-nginx"),
+    "combined": _COMBINED,
+    "common": _COMBINED,
+    "vhost": ("vhost", "combined", "vhost-forwarded", "ident"),
+    "ingress-nginx": ("ingress-nginx",),
 }
-
-_TEXT = {"reach": Reach.PHRASE, "escape": Escape.BACKSLASHES}
-#: How a variable is read, where that is not as one word.
-_VARIABLES: dict[str, dict[str, Any]] = {
-    "remote_addr": {"reach": Reach.WORDS, "check": Check.HOSTS},
-    "peer": {"check": Check.HOSTS},
-    "client_list": {"reach": Reach.WORDS, "check": Check.ADDRESSES},
-    "client_socket": {"check": Check.SOCKET},
-    "http_x_forwarded_for": {"reach": Reach.WORDS},
-    "proxy_add_x_forwarded_for": {"reach": Reach.WORDS},
-    "time_local": {"check": Check.STAMP, "blanks": 1},
-    "time_iso8601": {"check": Check.ISO_DATE},
-    "accept_date": {"check": Check.STAMP},
-    "msec": {"check": Check.STAMP},
-    "elapsed": {"check": Check.NUMERAL, "padded": True},
-    "padding": {"padded": True},
-    "status": {"check": Check.NUMERAL_OR_DASH},
-    "request_processing_time": {"check": Check.NUMERAL_OR_DASH},
-    "result_status": {"check": Check.NUMERAL},
-    "stream": {"check": Check.STREAM_NAME},
-    "request": {**_TEXT, "blanks": 2},
-    "remote_user": _TEXT,
-    "http_referer": _TEXT,
-    "http_user_agent": _TEXT,
-    "message": {"reach": Reach.PHRASE},
-    "prefix": {"reach": Reach.PHRASE},
+_USUAL = {
+    "status": Check.STATUS,
+    "referrer": Check.REFERRER,
+    "user_agent": Check.AGENT,
+    "forwarded_for": Check.ADDRESSES,
 }
-#: Variables of the templates above that stand for a standard field.
-_OWN_ALIASES = {
-    "client": ("client_list", "client_socket"),
-    "forwarded_for": ("proxy_add_x_forwarded_for", "http_x_real_ip", "http_cf_connecting_ip"),
-    "time": ("accept_date",),
-    "status": ("result_status",),
-}
-_HIDDEN = ("_", "padding", "prefix", "client_list", "client_socket", "result_status")
-_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_LOGFMT = Pattern("logfmt", (), 0, role=Role.LOGFMT)
 
 
-def patterns_of(form: str, columns: Sequence[str], delimiter: str | None) -> tuple[Pattern, ...]:
-    """The patterns to try for a format's name or a pasted format string."""
-    if form == "w3c" and columns:
-        return (_w3c_pattern("W3C extended log", columns, delimiter or " "),)
+def is_given(layout: Layout) -> bool:
+    """Whether the user or a header says where the fields are, so that any line might fit."""
+    return "$" in layout.format or "%" in layout.format or bool(layout.columns)
+
+
+def patterns_of(layout: Layout, wanted: set[str]) -> tuple[Pattern, ...]:
+    """Envelopes come before the line formats, and what might be a prefix after them."""
+    lines, form = _line_patterns(layout, wanted), layout.format
+    envelopes, prefixes = _around(Role.ENVELOPE), _around(Role.PREFIX)
+    first: list[Pattern] = []
+    if is_given(layout) and lines and lines[0].steps[0].literal.lstrip().startswith(b"|"):
+        # Such a line starts just as Compose's prefix does.
+        bars = [each for each in envelopes if each.title == "Compose"]
+        prefixes = [*(replace(each, role=Role.PREFIX) for each in bars), *prefixes]
+        envelopes = [each for each in envelopes if each not in bars]
+    elif lines and not is_given(layout) and lines[0].steps[0].check != Check.ANYTHING:
+        # No line in an envelope fits it, and most lines do.
+        first = [lines.pop(0)]
+    lines += [_LOGFMT] if form in ("auto", "logfmt") else []
+    last = [replace(_combined(known.REARRANGED), role=Role.BY_LOOK)] if form in _FAMILIES else []
+    return (*first, *envelopes, *lines, *prefixes, *last, _before_line("grep", known.GREP))
+
+
+def _line_patterns(layout: Layout, wanted: set[str]) -> list[Pattern]:
+    form = layout.format
     if "$" in form or "%" in form:
-        return (_pasted_pattern(form),)
-    return tuple(_built_in(name) for name in _FAMILIES.get(form, (form,)))
+        return [_pasted(form)]
+    if form in ("w3c", "zeek") and layout.columns:
+        return list(column_patterns(layout))
+    patterns = [_combined(known.COMBINED_FORMATS[name]) for name in _FAMILIES.get(form, ())]
+    for name, formats in known.OTHER_FORMATS.items():
+        used = [each for each in formats if not each.only_for or each.only_for in wanted]
+        patterns += map(_compiled, used) if form in ("auto", name) else ()
+    patterns += headerless_patterns() if form in ("auto", "w3c") else ()
+    # ingress-nginx lines are also Combined lines, so they come first only for their own fields.
+    ingress = _combined(known.COMBINED_FORMATS["ingress-nginx"])
+    if ingress in patterns and wanted & _names(ingress) - _names(patterns[0]):
+        patterns.sort(key=lambda each: each is not ingress)
+    return patterns
+
+
+def _names(pattern: Pattern) -> set[str]:
+    return {name for step in pattern.steps for name in step.names}
 
 
 @cache
-def prefix_patterns() -> tuple[Pattern, ...]:
-    steps = [_steps(template) for template in _PREFIXES]
-    return tuple(Pattern("prefix", each, len(each)) for each in steps)
+def _compiled(form: known.LineFormat) -> Pattern:
+    steps = steps_of(form.template)
+    return Pattern(form.title, steps, through(steps, "time", "client", form.through), form.absolute)
 
 
 @cache
-def _built_in(name: str) -> Pattern:
-    if name in _HEADERLESS:
-        title, columns, delimiter, last_needed = _HEADERLESS[name]
-        pattern = _w3c_pattern(title, columns.split(), delimiter)
-        checks = {"date": Check.ISO_DATE, "s-ip": Check.ADDRESSES, "c-ip": Check.ADDRESSES}
-        checks["sc-status"] = Check.NUMERAL
-        steps = tuple(
-            replace(step, check=checks.get(column, step.check))
-            for step, column in zip(pattern.steps, columns.split(), strict=True)
-        )
-        # Or a prefix that starts with a time would pass for the date of a line with tabs.
-        steps = (replace(steps[0], blank=ord(" ")), *steps[1:])
-        return Pattern(title, steps, columns.split().index(last_needed) + 1)
-    title, template = _TEMPLATES[name]
-    steps = _steps(template)
-    # A time and two more words could begin many a line.
-    needed = _through(steps, "status" if name in ("squid", "elb") else "time", "client")
-    return Pattern(title, steps, needed, absolute=name in ("alb", "elb", "haproxy"))
+def _combined(form: known.LineFormat) -> Pattern:
+    pattern = _compiled(form)
+    steps = [
+        replace(step, usual=next((_USUAL[n] for n in step.names if n in _USUAL), Check.ANYTHING))
+        for step in pattern.steps
+    ]
+    return replace(pattern, steps=tuple(steps), time_step=through(steps, "time"))
 
 
-def _pasted_pattern(form: str) -> Pattern:
+def _around(role: Role) -> list[Pattern]:
+    table = known.ENVELOPES if role == Role.ENVELOPE else known.PREFIXES
+    return [_before_line(title, each, role) for title in table for each in table[title]]
+
+
+@cache
+def _before_line(title: str, template: str, role: Role = Role.PREFIX) -> Pattern:
+    steps = steps_of(template)
+    return Pattern(title, steps, len(steps), role=role)
+
+
+def _pasted(form: str) -> Pattern:
     template, time_format = as_template(form)
-    steps = list(_steps(template))
+    steps = list(steps_of(template))
     if time_format:
         steps = [
-            _with_blanks(step, time_format.count(" ")) if "time" in step.names else step
+            with_blanks(step, time_format.count(" ")) if "time" in step.names else step
             for step in steps
         ]
     if not any("client" in step.names for step in steps):
@@ -182,66 +116,5 @@ def _pasted_pattern(form: str) -> Pattern:
             replace(step, names=(*step.names, "client")) if "forwarded_for" in step.names else step
             for step in steps
         ]
-    needed = _through(steps, "time", "client") or len(steps)
-    return Pattern("the given format", tuple(steps), needed, time_format=time_format)
-
-
-def _w3c_pattern(title: str, columns: Sequence[str], delimiter: str) -> Pattern:
-    steps = []
-    for number, names in enumerate(_with_standard_names(columns), 1):
-        escape = Escape.VERBATIM
-        if "user_agent" in names:
-            escape = Escape.PLUS_FOR_SPACE if delimiter == " " else Escape.PERCENT_ENCODED
-        literal = delimiter.encode() if number < len(columns) else b""
-        steps.append(Step(names, literal, escape=escape, blank=ord(delimiter)))
-    return Pattern(title, tuple(steps), _through(steps, "date", "time", "client") or 1)
-
-
-def _steps(template: str) -> tuple[Step, ...]:
-    pieces = _VARIABLE.split(template)
-    literals = pieces[::3]
-    variables = [braced or bare for braced, bare in zip(pieces[1::3], pieces[2::3], strict=True)]
-    between = "".join(literals)
-    blank = "\t" if "\t" in between else " " if " " in between else "\n"
-    steps = [Step((), literals[0].encode())] if literals[0] else []
-    all_names = _with_standard_names(variables)
-    for number, (variable, names) in enumerate(zip(variables, all_names, strict=True)):
-        before, after = literals[number], literals[number + 1]
-        step = Step(names, after.encode(), blank=ord(blank), **_VARIABLES.get(variable, {}))
-        if before.endswith('"') and after.startswith('"'):
-            step = replace(step, reach=Reach.QUOTED, escape=Escape.BACKSLASHES)
-        elif before.endswith("[") and after.startswith("]"):
-            step = replace(step, reach=Reach.WORD, blank=ord("]"))
-        elif not after and number + 1 < len(variables):
-            if "path" not in all_names[number + 1]:
-                raise ConfigError(
-                    f"the format has nothing between ${variable} and ${variables[number + 1]}, "
-                    "so they cannot be told apart; write one name for both"
-                )
-            step = replace(step, blank=ord("/"))
-        elif variable.startswith("upstream_") or (step.reach == Reach.PHRASE and after == " "):
-            step = replace(step, reach=Reach.WORDS)
-        elif step.reach == Reach.WORD and variable.startswith(("http_", "cookie_")):
-            step = replace(step, escape=Escape.BACKSLASHES)
-        steps.append(_with_blanks(step, step.blanks))
-    return tuple(steps)
-
-
-def _with_blanks(step: Step, spaces: int) -> Step:
-    """Spaces inside a field need counting only where a space would end it."""
-    return replace(step, blanks=spaces if step.blank == ord(" ") else 0)
-
-
-def _with_standard_names(variables: Sequence[str]) -> list[tuple[str, ...]]:
-    """Each variable's own name, then the standard name if it is the best variable for one."""
-    names: list[tuple[str, ...]] = [() if name in _HIDDEN else (name,) for name in variables]
-    for field, aliases in ALIASES.items():
-        found = find_column(aliases + _OWN_ALIASES.get(field, ()), variables)
-        if found is not None and field != "message" and field not in names[found]:
-            names[found] = (*names[found], field)
-    return names
-
-
-def _through(steps: Sequence[Step], *fields: str) -> int:
-    """How many steps it takes to read these fields."""
-    return max((n for n, step in enumerate(steps, 1) if set(fields) & set(step.names)), default=0)
+    needed = through(steps, "time", "client") or len(steps)
+    return Pattern(GIVEN_TITLE, tuple(steps), needed, time_format=time_format)
