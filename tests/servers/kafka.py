@@ -1,5 +1,6 @@
-"""Apache Kafka as one local JVM that is both broker and controller."""
+"""Apache Kafka as local JVMs, each both broker and controller."""
 
+import re
 import subprocess
 from dataclasses import dataclass
 
@@ -75,6 +76,40 @@ class Kafka(Process):
         return "Kafka Server started" in self.log
 
 
+def kafka_cluster(folder, count):
+    """Brokers to start side by side. Every topic has a copy on each, and any may be controller."""
+    ports = {node: (free_port(), free_port()) for node in range(1, count + 1)}
+    voters = ",".join(f"{node}@{LOOPBACK}:{port}" for node, (_, port) in ports.items())
+    shared = {
+        "controller.quorum.voters": voters,
+        "default.replication.factor": count,
+        "offsets.topic.replication.factor": count,
+        "offsets.topic.num.partitions": 4,
+        "auto.create.topics.enable": "true",  # Kafka's default
+        "broker.heartbeat.interval.ms": 500,
+        "broker.session.timeout.ms": 3000,
+        "leader.imbalance.check.interval.seconds": 15,
+    }
+    brokers = []
+    for node, (port, quorum_port) in ports.items():
+        listeners = f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{quorum_port}"
+        own = {"node.id": node, "listeners": listeners}
+        brokers.append(Kafka(folder / f"kafka-{node}", shared | own, port=port))
+    return brokers
+
+
+def active_controller(brokers):
+    """Brokers tell their clients of a random one, so only the logs know."""
+
+    def latest_epoch(broker):
+        epochs = re.findall(r"Becoming the active controller at epoch (\d+)", broker.log)
+        return max(map(int, epochs), default=-1)
+
+    controller = max(brokers, key=latest_epoch)
+    assert latest_epoch(controller) >= 0, "no broker's log says that it is the controller"
+    return controller
+
+
 class SecureKafka(Kafka):
     """Beside the plain `brokers`, two listeners that speak TLS with a certificate for 127.0.0.1.
 
@@ -115,3 +150,31 @@ class SecureKafka(Kafka):
     def _format_options(self):
         user = f"[name={self.username},password={self.password}]"
         return ["--add-scram", f"SCRAM-SHA-512={user}", "--add-scram", f"SCRAM-SHA-256={user}"]
+
+
+class ManagedKafka(Kafka):
+    """Beside the plain `brokers`, where all is allowed, a listener that wants a token and ACLs.
+
+    It takes the unsigned tokens of `TokenServer`, checks their scope and expiry, and closes a
+    connection when its token expires.
+    """
+
+    def __init__(self, folder):
+        self.oauth_brokers = f"{LOOPBACK}:{free_port()}"
+        module = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
+        options = 'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka"'
+        login = f"{module} required {options};"
+        protocols = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+        settings = {
+            "sasl.enabled.mechanisms": "OAUTHBEARER",
+            "listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config": login,
+            "listener.security.protocol.map": protocols,
+            "connections.max.reauth.ms": 3_600_000,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+            "auto.create.topics.enable": "true",
+        }
+        super().__init__(folder, settings)
+
+    def _more_listeners(self):
+        return [f"SASL_PLAINTEXT://{self.oauth_brokers}"]

@@ -1,7 +1,4 @@
-"""Real processes on real servers under random faults, compared with a run on the same file.
-
-python -m tests.service.chaos [--events 5000000] [--faults 50] [--seed N]
-"""
+"""Real processes on real servers under random faults, compared with a run on the same file."""
 
 import argparse
 import random
@@ -10,64 +7,68 @@ import signal
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from examples import traffic, visits
+from streamgom.kafka.topics import MIN_INSYNC, topic_configs
 from tests.servers.cassandra import DURABLE, Cassandra
-from tests.servers.kafka import Kafka
+from tests.servers.kafka import kafka_cluster
 from tests.servers.process import side_by_side
 from tests.service.deployment import Deployment, Differences, parquet_rows, stored_rows
+from tests.service.faults import ALONE, FAULTS, ON_SERVERS, POISON, SESSION_SECONDS, Chaos
 
-SESSION_SECONDS = 6
-#: Each fault, and how many of fifty it makes.
-FAULTS = {
-    "kill a worker": 14,
-    "stop a worker": 7,
-    "freeze a worker": 8,
-    "add a worker": 6,
-    "remove a worker": 5,
-    "kill Kafka": 3,
-    "freeze Kafka": 2,
-    "kill Cassandra": 2,
-    "freeze Cassandra": 3,
-}
-ROLES = ("consumer", "reducer", "all")
+HOUR_MS = 3_600_000
+MOST_AT_ONCE = 4
 
 
-def run(folder, events, faults, dice):
-    """Each fault strikes while a slice of the events is at work. Gives each sink's differences."""
-    file = traffic.write(
-        folder / "events.jsonl", visits.generate(events, seed=dice.randrange(1000))
-    )
-    servers = Kafka(folder / "kafka"), Cassandra(folder / "cassandra", DURABLE)
-    with side_by_side(*servers) as (kafka, cassandra), _deploy(folder, *servers) as deployment:
-        chaos = Chaos(deployment, kafka, cassandra, dice)
-        with file.open("rb") as lines:
-            for number, fault in enumerate(faults):
-                count = events * (number + 1) // len(faults) - events * number // len(faults)
-                say(f"{number + 1}/{len(faults)} {fault}")
-                chaos.strike(fault, [next(lines).rstrip() for _ in range(count)])
-        status = deployment.finish(timeout=1800)
-        assert status.account["read"] == status.account["events"] == events, status.account
-        for worker in list(deployment.workers):
-            deployment.stop(worker)
+def run(folder, events, volleys, dice, *, brokers=3, late=False):
+    """Each volley of faults strikes while a slice of the events is at work.
+
+    Gives each sink's differences. With `late`, events come out of order and repair is on.
+    """
+    batches = list(visits.generate(events, seed=dice.randrange(1000)))
+    file = traffic.write(folder / "events.jsonl", batches)
+    lines = pa.concat_arrays([traffic.json_lines(b, "").cast(pa.large_binary()) for b in batches])
+    order = arrival_order(batches, dice) if late else np.arange(events)
+    kafka, cassandra = kafka_cluster(folder, brokers), Cassandra(folder / "cassandra", DURABLE)
+    with side_by_side(*kafka, cassandra), _deploy(folder, kafka, cassandra, late) as deployment:
+        chaos, done = Chaos(deployment, kafka, cassandra, dice), 0
+        for volley, rows in zip(volleys, np.array_split(order, len(volleys)), strict=True):
+            done += len(volley)
+            say(f"{done}/{sum(map(len, volleys))} {', '.join(volley)}")
+            chaos.strike(volley, lines.take(rows).to_pylist())
+        _finish(deployment, chaos, events, late)
         expected = deployment.embedded_rows(file)
         say(f"{events:,} events make {len(expected):,} sessions")
         found = {
             "Parquet": parquet_rows(deployment.out),
             "Cassandra": stored_rows(cassandra.url("chaos")),
         }
-        return {sink: Differences.between(expected, rows) for sink, rows in found.items()}
+        return {sink: _compare(expected, rows, chaos.poisoned) for sink, rows in found.items()}
 
 
-def _deploy(folder, kafka, cassandra):
+def arrival_order(batches, dice):
+    """Of three shippers one is an hour behind, and 5% of all events are up to a day late."""
+    times = np.concatenate([batch["time"].cast(pa.int64()).to_numpy() for batch in batches])
+    luck = np.random.default_rng(dice.randrange(1000))
+    behind = luck.integers(0, 3, len(times)) == 0
+    delays = luck.integers(0, 24 * HOUR_MS, len(times)) * (luck.random(len(times)) < 0.05)
+    return np.argsort(times + behind * HOUR_MS + delays, kind="stable")
+
+
+def _deploy(folder, kafka, cassandra, late):
     return Deployment(
         folder,
         "chaos",
-        kafka.brokers,
-        kafka={"partitions": 8, "session_timeout": SESSION_SECONDS, "timeout": "10s"},
+        ",".join(broker.brokers for broker in kafka),
+        kafka={"partitions": 8, "session_timeout": SESSION_SECONDS, "timeout": "5s"},
         # The input pauses while a server is down, and a run on a file knows no idle close.
-        input={"idle": "1h"},
+        input={"idle": "1h", "where": "client != robot"},
         service={"reducers": 4, "checkpoint": "3s", "batch_size": "256KB"},
         sink={
             "to": [folder / "out", cassandra.url("chaos")],
@@ -75,53 +76,51 @@ def _deploy(folder, kafka, cassandra):
             "file_rows": 2000,
             "open_results": True,
         },
+        repair={"within": "3d", "every": "20s"} if late else {},
     )
 
 
-class Chaos:
-    def __init__(self, deployment, kafka, cassandra, dice):
-        self.deployment, self.dice = deployment, dice
-        self.servers = {"Kafka": kafka, "Cassandra": cassandra}
-        self.roles = {deployment.serve("--role", role): role for role in ROLES}
+def _finish(deployment, chaos, events, late):
+    chaos.wait_for_servers()
+    status, kafka = deployment.finish(timeout=1800), deployment.config.kafka
+    if late:
+        say("waiting for the last repairs")
+        status = deployment.until(lambda s: not s.repair.waiting, "repairs", timeout=1800, every=1)
+        assert not status.repair.too_old, status.repair
+    say(f"account {status.account}")
+    if not chaos.rebuilds:  # which begin a new account
+        account = Counter(chaos.extra, events=events + chaos.poisoned)
+        assert status.account["read"] == account.total(), status.account
+        assert status.account["rejected"] == account["rejected"], status.account
+        assert status.account["filtered"] == account["filtered"], status.account
+        assert late or not status.account["late"], status.account
+    configs = deployment.admin(lambda a: topic_configs(a, kafka, deployment.topics.shuffle))
+    assert int(configs[MIN_INSYNC]) == min(2, len(kafka.brokers))
+    for worker in list(deployment.workers):
+        deployment.stop(worker)
 
-    def strike(self, fault, records):
-        deployment, (action, *_, target) = self.deployment, fault.split()
-        before = deployment.until(self._all_have_joined, "the workers to join").account["read"]
-        deployment.ship(records)
-        deployment.until(lambda status: status.account["read"] > before, "progress", every=0.05)
-        time.sleep(self.dice.uniform(0, 0.3))
-        victim = self.servers.get(target) or self.dice.choice(deployment.workers)
-        if action == "freeze":
-            victim.freeze()
-            time.sleep(SESSION_SECONDS + self.dice.uniform(1, 6))
-            victim.thaw()
-        elif target in self.servers:
-            victim.kill()
-            # A worker starts while the server is down, and then still loading.
-            self._replace(self.dice.choice(deployment.workers), deployment.kill)
-            victim.start()
-        elif action == "add":
-            self._start(self.dice.choice(ROLES))
-        elif action == "remove" and min(self._workers().values()) > 1:
-            deployment.stop(victim)
-            del self.roles[victim]
-        else:
-            self._replace(victim, deployment.kill if action == "kill" else deployment.stop)
 
-    def _replace(self, worker, end):
-        end(worker)
-        self._start(self.roles.pop(worker))
+def _compare(expected, found, poisoned):
+    """A store may cut a poison record's result, but has to hold it once."""
+    is_poison = pc.starts_with(found["key"], POISON)
+    keys = found.filter(is_poison)["key"].to_pylist()
+    rest = Differences.between(expected, found.filter(pc.invert(is_poison)))
+    lost, doubled = poisoned - len(set(keys)), len(keys) - len(set(keys))
+    return Differences(rest.lost + lost, rest.doubled + doubled, rest.different)
 
-    def _start(self, role):
-        self.roles[self.deployment.serve("--role", role)] = role
 
-    def _workers(self):
-        roles = list(self.roles.values())
-        return {role: roles.count(role) + roles.count("all") for role in ROLES[:2]}
-
-    def _all_have_joined(self, status):
-        # A killed worker stays in its group for a while, so the count alone can mislead.
-        return status.workers == self._workers() and all('"assigned"' in w.log for w in self.roles)
+def in_volleys(faults, dice):
+    """Several faults strike at once, but only one of them a server, so that a quorum is left."""
+    volleys, volley, size = [], [], 0
+    for fault in faults:
+        if fault in ALONE:
+            volleys.append([fault])
+            continue
+        if len(volley) >= size or (fault in ON_SERVERS and ON_SERVERS.intersection(volley)):
+            volleys.append(volley := [])
+            size = dice.randint(2, MOST_AT_ONCE)
+        volley.append(fault)
+    return volleys
 
 
 def say(progress):
@@ -130,17 +129,20 @@ def say(progress):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.service.chaos", description=__doc__)
-    parser.add_argument("--events", type=int, default=5_000_000)
-    parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--events", type=int, default=2_000_000)
+    parser.add_argument("--faults", type=int, default=sum(FAULTS.values()))
+    parser.add_argument("--only", nargs="+", choices=FAULTS, metavar="FAULT", help="each once")
+    parser.add_argument("--late", action="store_true", help="send late events, and repair them")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     given = parser.parse_args()
-    dice, deck = random.Random(given.seed), [f for f, count in FAULTS.items() for _ in range(count)]
+    dice, deck = random.Random(given.seed), list(Counter(FAULTS).elements())
     faults = dice.sample(deck * (1 + (given.faults - 1) // len(deck)), given.faults)
     # Leave through the `with` blocks, which stop the servers and workers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="streamgom-chaos-"))
     say(f"seed {given.seed}; logs are in {folder}, which is removed if all goes well")
-    differences = run(folder, given.events, faults, dice)
+    volleys = in_volleys(given.only or faults, dice)
+    differences = run(folder, given.events, volleys, dice, late=given.late)
     for sink, found in differences.items():
         print(
             f"{sink}: {found.lost} rows lost, {found.doubled} doubled, {found.different} different"

@@ -56,10 +56,11 @@ class Deployment(ExitStack):
         self.config = load_config(self.path)
         self.topics = Topics.of(self.config)
 
-    def serve(self, *arguments):
+    def serve(self, *arguments, config=None):
         self._started += 1
         log = self.folder / f"serve-{self._started}.log"
-        worker = self.enter_context(streamgom_process("serve", self.path, *arguments, log_path=log))
+        worker = streamgom_process("serve", config or self.path, *arguments, log_path=log)
+        self.enter_context(worker)
         self.workers.append(worker)
         return worker
 
@@ -104,8 +105,10 @@ class Deployment(ExitStack):
 
         asyncio.run(run())
 
-    def ship(self, values, partition=None, compression="lz4"):
-        partitions = self.create_input()
+    def ship(self, values, partition=None, compression="lz4", among=None):
+        """To one partition, or in turn to those that it is `among`, or to all."""
+        count = self.create_input()
+        targets = among or range(count) if partition is None else [partition]
 
         async def write(producer):
             receipts = []
@@ -113,7 +116,7 @@ class Deployment(ExitStack):
                 batch, self._batches = producer.create_batch(), self._batches + 1
                 for value in values[first : first + BATCH_RECORDS]:
                     assert batch.append(timestamp=None, key=None, value=value)
-                target = self._batches % partitions if partition is None else partition
+                target = targets[self._batches % len(targets)]
                 receipts.append(
                     await producer.send_batch(batch, self.topics.input, partition=target)
                 )
@@ -184,11 +187,17 @@ class Deployment(ExitStack):
         rows = parquet_rows(self.out).to_pylist() if any(self.out.rglob("*.parquet")) else []
         return sorted((row["key"], row["events"], row["closed_by"]) for row in rows)
 
+    def variant(self, label, name=None, **changes):
+        """The path of another config, with these changes to the sections."""
+        sections = {key: self._sections.get(key, {}) | more for key, more in changes.items()}
+        sections["name"] = name or self.config.name
+        return write_config(self.folder / f"{label}.toml", **self._sections | sections)
+
     def embedded_rows(self, file):
         """What the same config makes of a file, with no server."""
         folder = self.folder / "embedded"
         path = write_config(
-            self.folder / "embedded.toml", **self._sections | {"sink": {"to": folder}}
+            self.folder / "embedded.toml", **self._sections | {"sink": {"to": folder}, "repair": {}}
         )
         run_streamgom("run", path, file, timeout=1800)
         return parquet_rows(folder)

@@ -16,7 +16,9 @@ from tests.service.test_diagnosis import firing, logged
 def test_each_server_is_killed_under_load_and_no_row_differs(tmp_path):
     """Each time a worker is replaced too, so one starts while the broker loads its groups."""
     faults = ["kill Kafka", "kill Cassandra"]
-    differences = chaos.run(tmp_path, 60_000, faults, random.Random(1))
+    differences = chaos.run(
+        tmp_path, 60_000, [[fault] for fault in faults], random.Random(1), brokers=1
+    )
     assert differences == {"Parquet": Differences(), "Cassandra": Differences()}
 
 
