@@ -42,11 +42,18 @@ class Backoff:
         on_retry: OnRetry | None = None,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> T:
-        # Tenacity would not await what a lambda returns.
-        async def awaited() -> T:
+        # Nearly every call works at once, and setting tenacity up would cost more than most do.
+        try:
+            return await attempt()
+        except self.on as error:
+            first = [error]
+
+        async def again() -> T:
+            if first:
+                raise first.pop()
             return await attempt()
 
-        return await tenacity.AsyncRetrying(sleep, **self._rules(on_retry))(awaited)
+        return await tenacity.AsyncRetrying(sleep, **self._rules(on_retry))(again)
 
     def _rules(self, on_retry: OnRetry | None) -> dict[str, Any]:
         def tell(state: tenacity.RetryCallState) -> None:

@@ -6,13 +6,19 @@ from dataclasses import dataclass
 from streamgom.config import Config
 from streamgom.config.base import format_duration
 from streamgom.consumers.progress import Progress
-from streamgom.kafka.topics import MIN_INSYNC
+from streamgom.kafka.topics import MIN_INSYNC, Topics
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.events import EARLIEST
+from streamgom.model.times import show_time
 from streamgom.problems import Kind, Problem
 
 #: Between two of its commits, a reducer that keeps up is sent a few records a partition.
 _USUAL_SEGMENTS = 16
+#: And a consumer is sent this many records, unless traffic is heavy.
+_USUAL_RECORDS = 1000
+_LATEST_STAMPS = 8
+_SECOND = 1_000_000
+_MOMENT, _USUAL_PAUSE, _MINUTE = 10 * _SECOND, 30 * _SECOND, 60 * _SECOND
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,9 @@ def holdback(snapshot: Snapshot) -> Holdback | None:
         return None
     progress, lag = snapshot.partitions[number], snapshot.input_lags[number]
     idle = format_duration(snapshot.config.input.idle)
-    if lag:
+    if still := _clock_stands_still(progress):
+        reason = f"its producer's clock has stood still for {still} s"
+    elif lag and not _keeps_up(progress, lag, snapshot.now):
         reason = f"it has {lag:,} records that are not read yet, or an open transaction"
     elif last.activity == "replay":
         reason = "a replay has more to write to it; if that replay was stopped, run it again"
@@ -75,7 +83,32 @@ def holdback(snapshot: Snapshot) -> Holdback | None:
         reason = f"it has fewer than 8 events, and so no clock; it is idle after {idle} of silence"
     else:
         reason = f"it has the earliest clock; it is caught up, and is idle after {idle} of silence"
+        return Holdback(number, reason, usual=_had_event(progress, snapshot.now, _USUAL_PAUSE))
     return Holdback(number, reason)
+
+
+def _keeps_up(progress: Progress, lag: int, now: int | None) -> bool:
+    """Under steady traffic, a few records are always newer than the commit."""
+    if now is None or not (progress.eventless or _had_event(progress, now, _MOMENT)):
+        return False
+    return lag <= _USUAL_RECORDS or now - progress.time <= _MOMENT
+
+
+def _had_event(progress: Progress, now: int | None, within: int) -> bool:
+    return now is not None and progress.event_at is not None and now - progress.event_at <= within
+
+
+def _clock_stands_still(progress: Progress) -> int:
+    """For how many seconds events have come that did not move the clock, if that is too long."""
+    if progress.eventless or progress.event_at is None or progress.clock_moved_at is None:
+        return 0
+    # In a thin partition the clock trails, but the stamps differ.
+    newest = progress.clock.recent[-_LATEST_STAMPS:]
+    if len(newest) < _LATEST_STAMPS or max(newest) > progress.clock.time:
+        return 0
+    still = progress.event_at - progress.clock_moved_at
+    to_the_minute = progress.clock.time % _MINUTE == 0
+    return still // _SECOND if still > _USUAL_PAUSE + _MINUTE * to_the_minute else 0
 
 
 def diagnose(snapshot: Snapshot) -> Iterator[Problem]:
@@ -85,6 +118,14 @@ def diagnose(snapshot: Snapshot) -> Iterator[Problem]:
             Kind.NO_WORKERS,
             f"no {' and no '.join(missing)} is running. Start `streamgom serve{roles}`; if it has "
             "exited, the last line of its log says why",
+        )
+    number, config = snapshot.slowest, snapshot.config
+    if number is not None and (still := _clock_stands_still(snapshot.partitions[number])):
+        yield Problem(
+            Kind.CLOCK_STOPPED,
+            f"{Topics.of(config).input} partition {number}: events keep coming, but for {still} s "
+            f"none has been stamped after {show_time(snapshot.partitions[number].clock.time)}, so "
+            "no result can close. Set their producer's clock going, or check `input.time`",
         )
 
 

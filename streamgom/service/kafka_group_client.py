@@ -133,9 +133,6 @@ class KafkaGroupClient(RebalanceListener):  # type: ignore[misc]
         async with self._keeping_topics():
             return await self._writer.write(topic, messages)
 
-    async def read(self, topic: str, partition: int, offsets: range) -> list[bytes]:
-        return list((await self.records(topic, partition, offsets)).values())
-
     async def records(self, topic: str, partition: int, offsets: range) -> dict[int, bytes]:
         named = TopicPartition(topic, partition)
         async with self._keeping_topics():

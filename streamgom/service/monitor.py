@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from streamgom.config import Config
-from streamgom.errors import StreamgomError, UnavailableError
+from streamgom.errors import ConfigError, StreamgomError, UnavailableError
 from streamgom.kafka.clients import CLOSE_SECONDS, open_admin
 from streamgom.kafka.topics import TopicLostError
 from streamgom.kafka.types import Admin
@@ -102,13 +102,23 @@ class Monitor:
                 async with open_admin(self._config.kafka) as admin:
                     while True:
                         await asyncio.sleep(seconds)
-                        await duty(admin)
+                        await self._do(duty, admin)
+            except ConfigError as refusal:
+                # The roles' clients only see that no broker lets them in any more.
+                PROBLEMS.report(Kind.UNAVAILABLE, str(refusal), self, _FOUND_SECONDS)
             except UnavailableError:
                 pass  # the roles say so
-            except Exception as error:
-                if repr(error) not in self._failures:
-                    self._failures.add(repr(error))
-                    log.warning(f"status and streamgom_problem may miss a problem: {error}")
+            await asyncio.sleep(LOOK_SECONDS)
+
+    async def _do(self, duty: Callable[[Admin], Awaitable[None]], admin: Admin) -> None:
+        try:
+            await duty(admin)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            if repr(error) not in self._failures:
+                self._failures.add(repr(error))
+                log.warning(f"status and streamgom_problem may miss a problem: {error}")
             await asyncio.sleep(LOOK_SECONDS)
 
     def _has(self, kind: Kind) -> bool:

@@ -5,6 +5,7 @@ Its topic is a log of such records. The highest generation counts, and of equals
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -13,7 +14,7 @@ import orjson
 
 from streamgom.config import Config
 from streamgom.consumers.progress import Progress
-from streamgom.errors import StateError, UnavailableError
+from streamgom.errors import ConfigError, StateError, UnavailableError
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.fetch import read_values
 from streamgom.kafka.groups import Commit, read_commits
@@ -43,7 +44,6 @@ from streamgom.shuffle.frames import Bytes, frame, unframe
 
 #: Earlier releases read only the first record. Those after it are of the kind "revision".
 PIPELINE_RECORD = Format(1)
-NEW_NAME = start_afresh()
 
 
 @dataclass(frozen=True)
@@ -144,8 +144,10 @@ async def start_pipeline(config: Config, job: Job) -> Pipeline:
         await ensure_internal_topics(admin, config)
         if pipeline.topic_ids:
             return pipeline
-        topic_ids = await vital_topic_ids(admin, config)
-        return await _propose(admin, config, _revised(pipeline, topic_ids=topic_ids))
+        pipeline = _revised(pipeline, topic_ids=await vital_topic_ids(admin, config))
+        with suppress(ConfigError):  # under ACLs that were enough for an earlier release
+            pipeline = await _propose(admin, config, pipeline)
+        return pipeline
 
 
 async def check_topics(admin: Admin, config: Config, pipeline: Pipeline) -> None:
@@ -153,8 +155,11 @@ async def check_topics(admin: Admin, config: Config, pipeline: Pipeline) -> None
     topics, settings = Topics.of(config), config.kafka
     await require_topic(admin, config, topics.input, pipeline.topic_ids.get(topics.input, ""))
     # With no ids, it is new or an earlier release began it. Only the latter has commits.
-    first = [TopicPartition(topics.input, 0)]
-    if pipeline.topic_ids or await read_commits(admin, settings, topics.consumer_group, first):
+    has_run = bool(pipeline.topic_ids)
+    with suppress(ConfigError):  # a reducer may have no right to see them
+        first = [TopicPartition(topics.input, 0)]
+        has_run = has_run or bool(await read_commits(admin, settings, topics.consumer_group, first))
+    if has_run:
         shuffle_id = pipeline.topic_ids.get(topics.shuffle, "")
         await require_topic(admin, config, topics.shuffle, shuffle_id)
 

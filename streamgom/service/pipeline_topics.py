@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from streamgom.config import Config
-from streamgom.errors import StateError
+from streamgom.errors import ConfigError, StateError
 from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import (
     Topic,
@@ -17,7 +17,6 @@ from streamgom.kafka.topics import (
 from streamgom.kafka.types import Admin
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.advice import start_afresh
-from streamgom.model.events import BEFORE_ALL
 from streamgom.problems import PROBLEMS, Kind
 from streamgom.retries import Backoff
 
@@ -84,17 +83,13 @@ async def keep_topics(admin: Admin, config: Config, topic_ids: Mapping[str, str]
 async def rebuild_since(admin: Admin, config: Config) -> int | None:
     """The latest `--since` from which a rebuild leaves no gap, if the reducers' commits tell."""
     topics = Topics.of(config)
-    partitions = await partitions_of(admin, config.kafka, topics.shuffle)
-    commits = await read_commits(admin, config.kafka, topics.reducer_group, partitions)
-    with suppress(StateError):  # another tool's commit
+    # This role may have no right to see the commits, or another tool may have made them.
+    with suppress(ConfigError, StateError):
+        partitions = await partitions_of(admin, config.kafka, topics.shuffle)
+        commits = await read_commits(admin, config.kafka, topics.reducer_group, partitions)
         if commits and len(commits) == len(partitions):
-            reducers = [ReducerProgress.from_metadata(each.metadata) for each in commits.values()]
-            return min(map(_stored_until, reducers))
+            return min(ReducerProgress.from_metadata(c.metadata).settled for c in commits.values())
     return None
-
-
-def _stored_until(reducer: ReducerProgress) -> int:
-    return BEFORE_ALL
 
 
 async def _find(admin: Admin, config: Config, name: str, topic_id: str = "") -> Topic:

@@ -124,7 +124,7 @@ def summarize(
         open_keys=sum(shard.open_keys for shard in shards),
         results=sum(shard.results for shard in shards),
         account={"read": account.read, **asdict(account)},
-        lateness_needed=_lateness_needed(snapshot) if account.late else None,
+        lateness_needed=_lateness_needed(snapshot, problems) if account.late else None,
         hot_keys=_hot_keys(inputs),
         dead_letters=Topics.of(config).dead_letters,
         partitions=partitions,
@@ -143,19 +143,25 @@ def _problems(derived: list[Problem], found: Sequence[Problem]) -> list[Problem]
 
 def _account(snapshot: Snapshot) -> Account:
     late = sum(each.late for each in snapshot.reducers.values())
-    return sum((each.account for each in snapshot.partitions), Account(-late, 0, late))
+    duplicates = sum(each.duplicates for each in snapshot.reducers.values())
+    found_by_reducers = Account(-late - duplicates, duplicates, late)
+    return sum((each.account for each in snapshot.partitions), found_by_reducers)
 
 
-def _lateness_needed(snapshot: Snapshot) -> str | None:
+def _lateness_needed(snapshot: Snapshot, problems: list[Problem]) -> str | None:
+    """`None` where a wrong clock made them late: more lateness is no cure for that."""
     lateness = micros(snapshot.config.input.lateness)
+    stranded = any(each.stranded(lateness) for each in snapshot.partitions)
+    if stranded or any(problem.kind == Kind.CLOCK_JUMPED for problem in problems):
+        return None
     delays = [each.clock.worst_delay for each in snapshot.partitions]
     delays += [each.worst_delay + lateness for each in snapshot.reducers.values() if each.late]
     return format_duration(timedelta(seconds=math.ceil(max(delays, default=0) / 1e6)))
 
 
 def _partition(number: int, progress: Progress, end: int, lateness: int) -> PartitionStatus:
-    clock, lag = progress.clock, max(0, end - progress.offset)
-    times = _time(clock.time), _time(clock.watermark(lateness))
+    lag = max(0, end - progress.offset)
+    times = _time(progress.time), _time(progress.watermark(lateness))
     return PartitionStatus(
         number, progress.offset, lag, *times, progress.idle, progress.account.read
     )
