@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,6 +12,9 @@ from streamgom.config.base import Duration, Names, Settings
 
 USERNAME_VARIABLE = "STREAMGOM_KAFKA_USERNAME"
 PASSWORD_VARIABLE = "STREAMGOM_KAFKA_PASSWORD"
+
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+Codec = Literal["lz4", "zstd", "gzip", "none"]
 
 _BROKER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?")
 
@@ -58,16 +62,37 @@ class KafkaSettings(Settings):
     )
     tls_cert: Path | None = Field(None, description="A PEM client certificate, for mutual TLS.")
     tls_key: Path | None = Field(None, description="Its private key, unless in the same file.")
-    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = Field(
-        None, description="The SASL mechanism. `PLAIN` without TLS sends the password in the clear."
+    sasl: Mechanism | None = Field(
+        None,
+        description="The SASL mechanism. `PLAIN` and `OAUTHBEARER` without TLS send a secret in "
+        "the clear. `AWS_MSK_IAM` implies TLS, and needs the extra `msk`.",
     )
     username: str | None = Field(
-        None, description=f"The SASL user. The default is `${USERNAME_VARIABLE}`."
+        None,
+        description="The SASL user, or the OAuth client's id. "
+        f"The default is `${USERNAME_VARIABLE}`.",
     )
     password_file: Path | None = Field(
         None,
-        description="A file that holds the SASL password. "
+        description="A file that holds the SASL password, or the OAuth client's secret. "
         f"Without it, the password is `${PASSWORD_VARIABLE}`.",
+    )
+    oauth_url: str | None = Field(
+        None, description="The token endpoint that `OAUTHBEARER` asks, with client credentials."
+    )
+    oauth_scope: str | None = Field(None, description="The scope to ask it for.")
+    oauth_extensions: Names = Field(
+        (),
+        description="SASL extensions, each as `name=value`. "
+        "Confluent Cloud wants `logicalCluster` and `identityPoolId`.",
+    )
+    aws_region: str | None = Field(
+        None, description="The region of an MSK cluster. The default is `$AWS_REGION`."
+    )
+    compression: Codec = Field(
+        "lz4",
+        description="The codec of replayed records, and of a topic of results. "
+        "Azure Event Hubs refuses `lz4`.",
     )
 
     @model_validator(mode="before")
@@ -94,14 +119,44 @@ class KafkaSettings(Settings):
     def _ignore_case(cls, mechanism: Any) -> Any:
         return mechanism.upper() if isinstance(mechanism, str) else mechanism
 
+    @field_validator("compression", mode="before")
+    @classmethod
+    def _ignore_codec_case(cls, codec: Any) -> Any:
+        return codec.lower() if isinstance(codec, str) else codec
+
+    @field_validator("oauth_url")
+    @classmethod
+    def _check_oauth_url(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "")
+        local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+        if url and (parts.username or not (local or (parts.scheme == "https" and parts.hostname))):
+            raise ValueError("write it as https://host/path, with no user or password in it")
+        return url
+
+    @field_validator("oauth_extensions")
+    @classmethod
+    def _check_extensions(cls, extensions: tuple[str, ...]) -> tuple[str, ...]:
+        for extension in extensions:
+            if not re.fullmatch(r"[A-Za-z]+=[ -~]+", extension):
+                raise ValueError(f"{extension!r} is not name=value")
+        return extensions
+
     @model_validator(mode="after")
     def _check_companions(self) -> Self:
         if self.tls_key and not self.tls_cert:
             raise ValueError("tls_key needs tls_cert")
         if (self.username or self.password_file) and not self.sasl:
             raise ValueError('a username or password needs a mechanism, as sasl = "SCRAM-SHA-512"')
+        if self.sasl == "OAUTHBEARER" and not self.oauth_url:
+            raise ValueError("OAUTHBEARER needs oauth_url, the server's token endpoint")
+        if (
+            self.oauth_url or self.oauth_scope or self.oauth_extensions
+        ) and self.sasl != "OAUTHBEARER":
+            raise ValueError('the oauth settings need sasl = "OAUTHBEARER"')
+        if self.aws_region and self.sasl != "AWS_MSK_IAM":
+            raise ValueError('aws_region needs sasl = "AWS_MSK_IAM"')
         return self
 
     @property
     def encrypted(self) -> bool:
-        return bool(self.tls or self.tls_ca or self.tls_cert)
+        return bool(self.tls or self.tls_ca or self.tls_cert or self.sasl == "AWS_MSK_IAM")

@@ -4,14 +4,14 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import lz4.frame
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from streamgom.config.kafka import Codec
 from streamgom.errors import StateError
 from streamgom.kafka import _batches
-from streamgom.kafka.codecs import LZ4, decompress
+from streamgom.kafka.codecs import compress, decompress
 from streamgom.kafka.types import TopicPartition
 from streamgom.model.arrays import offsets_of
 from streamgom.model.events import Int64s, Mask
@@ -127,9 +127,8 @@ def _columns(batches: npt.NDArray[np.void], *names: str) -> list[Int64s]:
 class PackedBatch:
     """Finished records, which lack only their producer's id and sequence number."""
 
-    def __init__(self, records: memoryview, count: int, timestamp_ms: int) -> None:
-        # Brokers' LZ4 reader refuses blocks that depend on each other.
-        self._body: bytes = lz4.frame.compress(records, block_linked=False, store_size=False)
+    def __init__(self, records: memoryview, count: int, timestamp_ms: int, codec: Codec) -> None:
+        self._codec, self._body = compress(records, codec)
         self._count = count
         self._timestamp_ms = timestamp_ms
 
@@ -142,7 +141,7 @@ class PackedBatch:
     def to_bytes(self, producer: int = -1, epoch: int = -1, sequence: int = -1) -> bytes:
         times = (self._timestamp_ms, self._timestamp_ms)
         details = _DETAILS.pack(
-            LZ4, self._count - 1, *times, producer, epoch, sequence, self._count
+            self._codec, self._count - 1, *times, producer, epoch, sequence, self._count
         )
         checked = details + self._body
         # The length leaves out the base offset and itself.
@@ -156,6 +155,7 @@ def pack(
     layouts: Sequence[bytes],
     batch_bytes: int,
     timestamp_ms: int,
+    codec: Codec = "lz4",
 ) -> list[PackedBatch]:
     """Binary `values` as keyless records, each stamped with its row of `stamps` and its layout.
 
@@ -169,6 +169,6 @@ def pack(
         records, count = _batches.join(
             values, stamps, layout_codes, layout_array, HEADER.encode(), done, batch_bytes
         )
-        packed.append(PackedBatch(records.data, count, timestamp_ms))
+        packed.append(PackedBatch(records.data, count, timestamp_ms, codec))
         done += count
     return packed

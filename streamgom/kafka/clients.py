@@ -9,18 +9,24 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer, errors
 from aiokafka.conn import create_conn, get_ip_port_afi
+from aiokafka.protocol.metadata import MetadataRequest
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import ConfigError, StreamgomError, UnavailableError
 from streamgom.kafka import internals
-from streamgom.kafka.failures import persist as persist
 from streamgom.kafka.failures import reaching
 from streamgom.kafka.security import security_options as security_options
+from streamgom.kafka.tokens import TokenError
 from streamgom.kafka.types import Admin, Consumer
 
 REBALANCE_TIMEOUT_MS = 60_000
 #: aiokafka's `stop` waits for ever on a dead broker.
 CLOSE_SECONDS = 5
+_PASSWORD = "the user name or password"
+_SECRETS: dict[str | None, str] = {
+    "OAUTHBEARER": "the token; check kafka.oauth_scope, oauth_extensions and the broker's log",
+    "AWS_MSK_IAM": "the AWS identity; allow it kafka-cluster:Connect, and check kafka.aws_region",
+}
 
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -49,21 +55,34 @@ async def _diagnose(settings: KafkaSettings) -> StreamgomError:
     place = f"Kafka at {', '.join(settings.brokers)}"
     host, port, _ = get_ip_port_afi(settings.brokers[0])
     try:
-        (await create_conn(host, port, **security_options(settings))).close()
+        await _sign_in(host, port, settings)
+    except TokenError as error:
+        cause: StreamgomError = error.args[0]
+        return cause
     except ssl.SSLCertVerificationError as error:
         return ConfigError(f"{place} is not trusted: {error.verify_message}; check kafka.tls_ca")
     except (errors.SaslAuthenticationFailed, errors.AuthenticationFailedError):
-        return ConfigError(f"{place} refused the user name or password")
+        return ConfigError(f"{place} refused {_SECRETS.get(settings.sasl, _PASSWORD)}")
     except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
         return ConfigError(f"{place} does not offer {settings.sasl} there; check kafka.sasl")
     except (ssl.SSLError, ConnectionResetError, errors.KafkaError):
         pass
     except OSError as error:
-        cause = os.strerror(code) if (code := error.errno or 0) > 0 else error.strerror or error
-        return UnavailableError(f"cannot reach {place}: {cause}; start it, or check kafka.brokers")
+        reason = os.strerror(code) if (code := error.errno or 0) > 0 else error.strerror or error
+        return UnavailableError(f"cannot reach {place}: {reason}; start it, or check kafka.brokers")
     return UnavailableError(
         f"{place} hung up; check that kafka.tls and kafka.sasl match its listener"
     )
+
+
+async def _sign_in(host: str, port: int, settings: KafkaSettings) -> None:
+    connection = await create_conn(host, port, **security_options(settings))
+    try:
+        # A broker refuses a token with a challenge, which aiokafka takes for a welcome.
+        if settings.sasl in _SECRETS and not (await connection.send(MetadataRequest([]))).brokers:
+            raise errors.AuthenticationFailedError
+    finally:
+        connection.close()
 
 
 async def disconnect(

@@ -1,9 +1,11 @@
-"""Decompressing record batches into one buffer, a bounded piece at a time."""
+"""The codecs of record batches. A fetch is decompressed into one buffer, a piece at a time."""
 
+import lz4.frame
 import numpy as np
 import pyarrow as pa
 from aiokafka.codec import snappy_decode
 
+from streamgom.config.kafka import Codec
 from streamgom.model.events import Int64s
 
 #: A fetch may be a hundred times its size once decompressed. Only one large batch exceeds this.
@@ -13,6 +15,17 @@ LZ4 = 3
 _USUAL_RATIO = 32
 _NONE, _SNAPPY = 0, 2
 _ARROW_NAMES = {1: "gzip", LZ4: "lz4", 4: "zstd"}
+
+
+def compress(records: memoryview, codec: Codec) -> tuple[int, bytes]:
+    """The codec's number, and the body of a batch."""
+    if codec == "none":
+        return _NONE, bytes(records)
+    if codec == "lz4":
+        # Brokers' LZ4 reader refuses blocks that depend on each other.
+        return LZ4, lz4.frame.compress(records, block_linked=False, store_size=False)
+    [number] = (number for number, name in _ARROW_NAMES.items() if name == codec)
+    return number, pa.Codec(codec, compression_level=1).compress(records, asbytes=True)
 
 
 def decompress(

@@ -41,7 +41,7 @@ _LASTING = {
         "message.timestamp.after.max.ms and message.timestamp.before.max.ms",
     ),
     35: ("UNSUPPORTED_VERSION", _TOO_OLD),
-    43: ("UNSUPPORTED_FOR_MESSAGE_FORMAT", f"{_TOO_OLD}; Event Hubs needs kafka.compression"),
+    43: ("UNSUPPORTED_FOR_MESSAGE_FORMAT", f"try another kafka.compression; {_TOO_OLD}"),
     44: ("POLICY_VIOLATION", "a policy of the cluster forbids it; ask its administrator which"),
     76: ("UNSUPPORTED_COMPRESSION_TYPE", "set kafka.compression to a codec that the brokers take"),
     81: ("GROUP_MAX_SIZE_REACHED", "run fewer workers, or raise the brokers' group.max.size"),

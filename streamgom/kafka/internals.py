@@ -4,6 +4,7 @@ Only the clients that we make are changed, never aiokafka's modules or classes, 
 uses both streamgom and aiokafka finds aiokafka as it was.
 """
 
+import asyncio
 import logging
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,8 @@ from streamgom.kafka.types import Admin, Consumer, TopicPartition
 
 #: The release whose private names this module was checked against.
 AIOKAFKA_VERSION = "0.14.0"
+#: Then another broker is asked. One that hangs must not hide that it has been replaced.
+_METADATA_SECONDS = 5
 
 
 class Client(AIOKafkaClient):  # type: ignore[misc]
@@ -34,6 +37,11 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
     #: Why the brokers will not serve a fetch. aiokafka only logs that, and asks again for ever.
     fetch_error: errors.KafkaError | None = None
     silencer: logging.Handler
+
+    async def bootstrap(self) -> None:
+        await super().bootstrap()
+        if not self.cluster.brokers():  # the answer to a client that is not signed in
+            raise errors.KafkaConnectionError("no broker is listed")
 
     async def send(self, node_id: Any, request: Any, **options: Any) -> Any:
         response = await super().send(node_id, request, **options)
@@ -53,11 +61,12 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         would come back with the broker's defaults, and hide the loss.
         """
         request = MetadataRequest(list(topics), allow_auto_topic_creation=False)
-        # While no broker is known, aiokafka keeps its first connection under this name.
-        nodes = [broker.nodeId for broker in cluster.brokers()] or ["bootstrap"]
+        nodes = [broker.nodeId for broker in cluster.brokers()]
         for node in random.sample(nodes, len(nodes)):
-            with suppress(errors.KafkaError):
-                if (answer := await self.send(node, request)).brokers:
+            with suppress(errors.KafkaError, TimeoutError):
+                async with asyncio.timeout(_METADATA_SECONDS):
+                    answer = await self.send(node, request)
+                if answer.brokers:
                     cluster.update_metadata(answer)
                     return True
         return False

@@ -231,9 +231,8 @@ async def _describe(admin: Admin, name: str) -> Topic | None:
 
 
 async def _ask_any(admin: Admin, request: Any) -> Any:
-    if (node := client_of(admin).get_random_node()) is None:
-        raise errors.NodeNotReadyError
-    return await client_of(admin).send(node, request)
+    client = client_of(admin)
+    return await client.send(client.get_random_node(), request)
 
 
 def _timeout_ms(settings: KafkaSettings) -> int:

@@ -36,7 +36,7 @@ class Writer:
 
     def __init__(self, settings: KafkaSettings, compression: str | None = None) -> None:
         self._settings = settings
-        self._compression = compression
+        self._compression = None if compression == "none" else compression
         self._producer: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
         self._records = 0

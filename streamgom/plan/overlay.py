@@ -22,6 +22,8 @@ _KEDA_MECHANISMS = {
     "PLAIN": "plaintext",
     "SCRAM-SHA-256": "scram_sha256",
     "SCRAM-SHA-512": "scram_sha512",
+    "OAUTHBEARER": "oauthbearer",
+    "AWS_MSK_IAM": "oauthbearer",
 }
 _HEAD = """\
 # Written by `streamgom plan`, and yours to edit.
@@ -118,6 +120,8 @@ def _scaling(config: Config, role: Role) -> dict[str, object]:
         "lagThreshold": str(role.lag),
         "tls": "enable" if kafka.encrypted else None,
         "sasl": kafka.sasl and _KEDA_MECHANISMS[kafka.sasl],
+        "saslTokenProvider": "aws_msk_iam" if kafka.sasl == "AWS_MSK_IAM" else None,
+        "awsRegion": kafka.aws_region,
     }
     return {
         "/spec/minReplicaCount": role.min_replicas,

@@ -33,7 +33,7 @@ def _rows_of(records, stamps):
     return list(zip(records.positions.tolist(), values, stamps, strict=True))
 
 
-def packed(values, batch_bytes):
+def packed(values, batch_bytes, codec="lz4"):
     """The values as batches, and the stamps that they should carry."""
     layouts = [b"", b"columns " * 20]
     rows = np.arange(len(values))
@@ -44,6 +44,7 @@ def packed(values, batch_bytes):
         layouts,
         batch_bytes,
         int(time.time() * 1000),
+        codec,
     )
     return batches, [stamp(Kind.DATA, 9, 100 + i, i * 2, i * 3, layouts[i % 2]) for i in rows]
 

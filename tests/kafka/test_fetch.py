@@ -120,10 +120,12 @@ async def test_a_compacted_partition_keeps_its_offsets(settings, unique):
     assert [offset for offset, _, _ in rows] == list(range(0, 100, 7))
 
 
-async def test_the_broker_takes_packed_batches_and_getmany_reads_them(settings, unique):
+@pytest.mark.parametrize("codec", ["lz4", "zstd", "gzip", "none"])
+async def test_the_broker_takes_packed_batches_and_getmany_reads_them(settings, unique, codec):
     partition = await new_partition(settings, unique)
     values = [b"v" * size for size in [*range(300), 8191, 8192, 200_000]]
-    batches, stamps = packed(values, batch_bytes=20_000)
+    batches, stamps = packed(values, batch_bytes=20_000, codec=codec)
+    assert ["none", "gzip", "snappy", "lz4", "zstd"][batches[0].to_bytes()[22]] == codec
     async with Writer(settings) as writer:
         for batch in batches:
             await writer.write_packed(unique, 0, batch)
