@@ -133,6 +133,9 @@ class Leader:
         if self._next_tick is None:
             # A tick since the last epoch was planned may have found no leader.
             self._next_tick = self._tick_after(ledger.epoch.id / 1000) if ledger.epoch else now
+        # A clock that was wrong for a moment must not put the next look off.
+        self._next_tick = min(self._next_tick, self._tick_after(now))
+        self._retry_at = min(self._retry_at, now + self._pause)
         if tick := now >= self._next_tick:
             self._owed, self._next_tick = True, self._tick_after(now)
         planned = False

@@ -5,11 +5,13 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Protocol
 
 from streamgom.config import Config
 from streamgom.config.base import micros
 from streamgom.consumers.clock import Clock
+from streamgom.consumers.horizon import future_from
 from streamgom.consumers.progress import Progress
 from streamgom.errors import InputError, StateError, StreamgomError, UnavailableError
 from streamgom.jobs import build_job
@@ -19,7 +21,7 @@ from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions
 from streamgom.kafka.types import Admin, TopicPartition
 from streamgom.kafka.writer import Writer
 from streamgom.model.events import BEFORE_ALL
-from streamgom.replay.epochs import Epoch, Task, assign_tasks, period_of
+from streamgom.replay.epochs import Epoch, Task, assign_tasks, believed, period_of
 from streamgom.replay.ledger import Ledger, TaskResult
 from streamgom.replay.ledger_topic import CONFIGS, LedgerTopic
 from streamgom.replay.ordering import TimeOrder
@@ -64,12 +66,14 @@ class Dispatch:
     admin: Admin
     writer: Writer
     log: LedgerTopic
+    #: `repair.within`, if the job's results can be repaired.
+    repairs_within: timedelta | None
 
     async def partitions(self) -> list[TopicPartition]:
         return await partitions_of(self.admin, self.config.kafka, self.topics.input)
 
-    async def _floor(self, ledger: Ledger) -> int:
-        """The earliest time that no partition's clock, and so no watermark, has left behind."""
+    async def _floor(self, ledger: Ledger, future: int) -> int:
+        """The earliest time that every partition takes, on time or through repair."""
         settings, partitions = self.config.kafka, await self.partitions()
         if ledger.epoch and not any((await end_offsets(self.admin, settings, partitions)).values()):
             raise StateError(
@@ -78,10 +82,13 @@ class Dispatch:
                 "files are sent again"
             )
         commits = await read_commits(self.admin, settings, self.topics.consumer_group, partitions)
-        clocks = [Progress.from_commit(c.offset, c.metadata).clock for c in commits.values()]
-        clocks += ledger.epoch.clocks if ledger.epoch else []
-        lateness = micros(self.config.input.lateness)
-        return max((clock.watermark(lateness) for clock in clocks), default=BEFORE_ALL)
+        times = [Progress.from_commit(c.offset, c.metadata).time for c in commits.values()]
+        # What the consumers have yet to read. An earlier release let a wrong clock move these.
+        coming = [clock.time for clock in ledger.epoch.clocks] if ledger.epoch else []
+        until = believed([*times, *coming], future)
+        times += [each for each in coming if each < until]
+        grace = max(self.config.input.lateness, self.repairs_within or timedelta(0))
+        return max(BEFORE_ALL, max(times, default=BEFORE_ALL) - micros(grace))
 
     async def plan(
         self,
@@ -100,7 +107,9 @@ class Dispatch:
         if ledger.unfinished():
             return None
         after, entries, epoch = ledger.epoch, dict(ledger.files), None
-        survey = Survey(self.config, await self._floor(ledger), watching, beat)
+        future = future_from(time.time_ns() // 1000, micros(self.config.input.lateness))
+        floor = await self._floor(ledger, future)
+        survey = Survey(self.config, floor, watching, beat, future=future)
         try:
             await asyncio.to_thread(watch.look, survey, entries, end)
         finally:
@@ -124,7 +133,7 @@ class Dispatch:
         clocks = list(after.clocks if after else ())
         clocks += [Clock()] * (len(await self.partitions()) - len(clocks))
         tasks, clocks_after = assign_tasks(
-            survey.additions, clocks, self.config.ingest.task_max_size
+            survey.additions, clocks, self.config.ingest.task_max_size, survey.future
         )
         return Epoch(
             # Consumers drop what does not rise, also if it comes from a ledger that was made anew.
@@ -134,7 +143,7 @@ class Dispatch:
             tuple(map(absolute, patterns)),
             survey.block_bytes,
             sum(block.records for addition in survey.additions for block in addition.blocks),
-            period_of(survey.additions),
+            period_of(survey.additions, survey.future),
             end,
             paced,
         )
@@ -185,7 +194,9 @@ class Dispatch:
 @asynccontextmanager
 async def open_dispatch(config: Config) -> AsyncIterator[Dispatch]:
     settings, topics = config.kafka, Topics.of(config)
-    opener = Opener(config.input, build_job(config).fields)
+    job = build_job(config)
+    opener = Opener(config.input, job.fields)
+    within = config.repair.within if job.longest_pause is not None or job.books_late else None
     async with open_admin(settings) as admin:
         await ensure_topic(admin, settings, topics.input, settings.partitions)
         await ensure_topic(admin, settings, topics.ledger, 1, CONFIGS)
@@ -194,7 +205,7 @@ async def open_dispatch(config: Config) -> AsyncIterator[Dispatch]:
             Writer(settings, "zstd") as writer,
         ):
             log = LedgerTopic(settings, topics.ledger, admin, consumer, writer)
-            yield Dispatch(config, topics, opener, admin, writer, log)
+            yield Dispatch(config, topics, opener, admin, writer, log, within)
 
 
 def all_of(errors: Sequence[StreamgomError]) -> StreamgomError:

@@ -5,8 +5,9 @@ time in any way, and the partition is still in order.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -104,8 +105,9 @@ class Scanned:
     span: Span
     nbytes: int
     records: int
-    #: Times at even steps through its sorted events, and the last `WINDOW` of those events.
+    #: Times at even steps through its sorted events.
     samples: Int64s
+    #: The last `WINDOW` times that are not from the future, and the last that are.
     highest: Int64s
 
 
@@ -123,19 +125,28 @@ class Addition:
 
 
 def assign_tasks(
-    additions: Sequence[Addition], clocks: Sequence[Clock], task_bytes: int
+    additions: Sequence[Addition], clocks: Sequence[Clock], task_bytes: int, future: int = NEVER
 ) -> tuple[tuple[tuple[Task, ...], ...], tuple[Clock, ...]]:
-    """The tasks of each partition, and its clock after them."""
+    """The tasks of each partition, and its clock after them. `future` is as in `believed`."""
     shares = _share_out(additions, len(clocks))
     tasks = tuple(_cut(partition, share, task_bytes) for partition, share in enumerate(shares))
-    return tasks, tuple(map(_clock_after, clocks, shares))
+    earliest = [b.span.earliest for each in additions for b in each.blocks if len(b.samples)]
+    until = believed([*earliest, *(clock.time for clock in clocks)], future)
+    return tasks, tuple(map(partial(_clock_after, until=until), clocks, shares))
 
 
-def period_of(additions: Sequence[Addition]) -> tuple[int, int]:
+def believed(times: Iterable[int], future: int) -> int:
+    """Stamps move a clock up to this time: the `future`, unless all the input is ahead of it."""
+    return future if any(BEFORE_ALL < time < future for time in times) else NEVER
+
+
+def period_of(additions: Sequence[Addition], future: int) -> tuple[int, int]:
     samples = [block.samples for each in additions for block in each.blocks if len(block.samples)]
     if not samples:
         return BEFORE_ALL, BEFORE_ALL
-    return int(min(times[0] for times in samples)), int(max(times[-1] for times in samples))
+    times = np.concatenate(samples)
+    first = int(times.min())
+    return first, int(times[times < believed([first], future)].max())
 
 
 def _share_out(additions: Sequence[Addition], partitions: int) -> list[list[Addition]]:
@@ -182,8 +193,9 @@ def _even_times(blocks: Sequence[Scanned], task_bytes: int) -> list[int]:
     return [int(time) for time in times[1:][np.diff(part_of_time) > 0]]
 
 
-def _clock_after(clock: Clock, share: Sequence[Addition]) -> Clock:
+def _clock_after(clock: Clock, share: Sequence[Addition], until: int) -> Clock:
     """The events come sorted, so only the last of them bear on the clock."""
     highest = [block.highest for addition in share for block in addition.blocks]
-    times = np.sort(np.concatenate([np.empty(0, np.int64), *highest]))[-WINDOW:]
+    times = np.sort(np.concatenate([np.empty(0, np.int64), *highest]))
+    times = times[times < until][-WINDOW:]
     return replace(clock.after(times, 0)[0], worst_delay=0) if len(times) else clock

@@ -13,7 +13,7 @@ from streamgom.consumers.clock import WINDOW
 from streamgom.errors import InputError, StateError, StreamgomError
 from streamgom.model.advice import rebuild_command
 from streamgom.model.arrays import as_numpy
-from streamgom.model.events import BEFORE_ALL, TIME, Int64s
+from streamgom.model.events import BEFORE_ALL, NEVER, TIME, Int64s
 from streamgom.model.records import Block
 from streamgom.model.times import show_time
 from streamgom.replay.catalog import Catalog, Known, Unread, digest
@@ -31,7 +31,7 @@ _NO_TIMES = np.empty(0, np.int64)
 @dataclass
 class Survey:
     config: Config
-    #: The earliest time that is sure not to be late.
+    #: The earliest time that is sure to be taken in.
     floor: int
     #: Whether files are being watched. Lines added to a known one are then live traffic, whose
     #: lateness is for the pipeline to judge: refusing one would block the rest of the file.
@@ -40,6 +40,8 @@ class Survey:
     beat: Callable[[], None]
     #: Set from another thread to make `run` give up.
     cancelled: bool = False
+    #: The first time that the pipeline takes for a wrong clock's.
+    future: int = NEVER
 
     additions: list[Addition] = field(default_factory=list)
     #: The catalog's entries that have changed.
@@ -63,7 +65,7 @@ class Survey:
             waiting = catalog.read_new(
                 sources,
                 read,
-                lambda: period_of(self.additions)[1] - lateness,
+                lambda: period_of(self.additions, self.future)[1] - lateness,
                 self.refuse,
             )
         self.waiting = [unread.source.stored.name for unread in waiting]
@@ -93,7 +95,8 @@ class Survey:
 
     def _scan(self, unread: Unread) -> list[Scanned]:
         blocks: list[Scanned] = []
-        name, readable, reason, old = unread.source.stored.name, False, None, None
+        name, readable, reason = unread.source.stored.name, False, None
+        first, last, ahead = NEVER, BEFORE_ALL, 0
         for block in unread.blocks(self.block_bytes):
             if self.cancelled:
                 raise CancelledError
@@ -102,33 +105,46 @@ class Survey:
             readable |= bool(len(decoded.events) or decoded.filtered)
             reason = reason or next(iter(decoded.rejects["reason"][:1].to_pylist()), None)
             times = np.sort(as_numpy(decoded.events[TIME])) if len(decoded.events) else _NO_TIMES
-            if len(times) and times[0] < self.floor and old is None:
-                old = int(times[0])
-                if not (self.watching and unread.known):
-                    raise self._too_old(name, old)
-            if scanned := _describe(block, times, blocks[-1].span.latest if blocks else BEFORE_ALL):
+            if len(times):
+                first, last = min(first, int(times[0])), max(last, int(times[-1]))
+                ahead += int(np.count_nonzero(times >= self.future))
+            before = blocks[-1].span.latest if blocks else BEFORE_ALL
+            if scanned := _describe(block, times, before, self.future):
                 blocks.append(scanned)
         if reason and not readable and not unread.known:
             raise InputError(
                 f"{name}: no record could be read as {unread.source.file.description}; the first "
                 f"failed with: {reason}. Check `format`, `key` and `time` in [input]"
             )
-        if old is not None:
-            self.warnings.append(f"{name}: new lines from {show_time(old)} may be counted as late")
+        if first < self.floor:
+            if not (self.watching and unread.known):
+                raise self._too_old(name, first, last)
+            self.warnings.append(
+                f"{name}: new lines from {show_time(first)} may be counted as late"
+            )
+        if ahead:
+            self.warnings.append(
+                f"{name}: {ahead:,} of its events are from the future, up to {show_time(last)}. "
+                "They go to the dead letters, unless all the input is ahead; check that host's "
+                "clock, and input.timezone"
+            )
         return blocks
 
-    def _too_old(self, name: str, time: int) -> StateError:
-        rebuild = rebuild_command(self.config, time, self.floor, [name])
-        setting = "repair.within" if self.config.repair.within else "input.lateness"
+    def _too_old(self, name: str, first: int, last: int) -> StateError:
+        config = self.config
+        if last < self.floor:
+            cure = f"run {rebuild_command(config, first, last + 1, [name])}"
+        else:  # it bears on results that are still open
+            cure = f"stop the service, and run {rebuild_command(config, first, None, [name])}"
         return StateError(
-            f"{name} has an event at {show_time(time)}, but the pipeline takes nothing before "
-            f"{show_time(self.floor)}. Take it in with {rebuild}; where the sink has no results "
-            f"for those times, `streamgom run` does too. If files come this much out of step, "
-            f"raise {setting}"
+            f"{name} has an event at {show_time(first)}, but the pipeline takes nothing before "
+            f"{show_time(self.floor)}. To take it in, {cure}; for times that have no results "
+            "yet, `streamgom run` serves too. If files come this much out of step, "
+            f"{'raise' if config.repair.within else 'set'} repair.within"
         )
 
 
-def _describe(block: Block, times: Int64s, time_before: int) -> Scanned | None:
+def _describe(block: Block, times: Int64s, time_before: int, future: int) -> Scanned | None:
     records = block.records()
     if not len(records):
         return None
@@ -137,6 +153,6 @@ def _describe(block: Block, times: Int64s, time_before: int) -> Scanned | None:
     strays = min(WINDOW // 2, len(times) // 100)
     steps = np.linspace(strays, len(times) - 1 - strays, min(len(times), SAMPLES_PER_BLOCK))
     nbytes = int((records.ends - records.starts).sum()) + len(records)
-    return Scanned(
-        span, nbytes, len(records), times[steps.astype(np.int64)], times[-WINDOW:].copy()
-    )
+    past, ahead = np.split(times, [times.searchsorted(future)])
+    highest = np.concatenate([past[-WINDOW:], ahead[-WINDOW:]])
+    return Scanned(span, nbytes, len(records), times[steps.astype(np.int64)], highest)
