@@ -1,9 +1,11 @@
 """`[job]` with `kind = "sessions"`."""
 
+import re
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from streamgom.config.base import Duration, Expression, Expressions, Names, Settings, find_zone
 
@@ -50,6 +52,20 @@ class SessionSettings(Settings):
         description="`count(distinct)` stops at this number, and `list` keeps so many first "
         "values. An open session holds them in memory.",
     )
+
+    _gap_has_no_unit: bool = PrivateAttr(False)
+
+    @property
+    def gap_has_no_unit(self) -> bool:
+        return self._gap_has_no_unit
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_bare_gap(cls, given: Any, check: Callable[[Any], Self]) -> Self:
+        settings = check(given)
+        if isinstance(given, dict) and re.fullmatch(r"\s*[\d.]+\s*", str(given.get("gap"))):
+            settings._gap_has_no_unit = True
+        return settings
 
     @field_validator("split_daily")
     @classmethod

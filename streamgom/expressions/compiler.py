@@ -71,6 +71,8 @@ class Call:
     arguments: list[Term]
     distinct: bool
     condition: Term | None
+    #: The text of each argument.
+    written: list[str]
 
 
 class Compiler:
@@ -111,7 +113,8 @@ class Compiler:
             arguments = [*arguments[0].expressions, *arguments[1:]]
         elif name == "count" and len(arguments) == 1 and isinstance(arguments[0], exp.Star):
             arguments = []
-        return Call(name, list(map(self._term, arguments)), distinct, condition)
+        terms = list(map(self._term, arguments))
+        return Call(name, terms, distinct, condition, self._source.arguments())
 
     def _parse(self) -> exp.Expr:
         with self.at():

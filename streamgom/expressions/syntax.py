@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
@@ -50,6 +50,18 @@ class Source:
             raise self.error("write one expression")
         return trees[0]
 
+    def arguments(self) -> list[str]:
+        """As they are written, the arguments of the call that the expression begins with."""
+        depth, marks = 0, []
+        for token in dropwhile(_opens, DuckDB().tokenize(self.text)):
+            depth += _opens(token) - (token.token_type == TokenType.R_PAREN)
+            if depth == 1 and (_opens(token) or token.token_type == TokenType.COMMA):
+                marks.append(token.start)
+            elif marks and not depth:
+                marks.append(token.start)
+                break
+        return [self.text[start + 1 : stop].strip() for start, stop in pairwise(marks)]
+
     def _parse_error(self, error: ParseError) -> ConfigError:
         found = error.errors[0] if error.errors else {}
         near, said = found.get("highlight") or "", found.get("description") or ""
@@ -69,7 +81,7 @@ def function_name(call: exp.Anonymous) -> str:
 def _with_plain_names(tokens: list[Token], functions: Collection[str]) -> list[Token]:
     for token, after in pairwise([*tokens, None]):
         assert token is not None
-        word, opens = token.text.lower(), after and after.token_type == TokenType.L_PAREN
+        word, opens = token.text.lower(), after and _opens(after)
         is_name = token.token_type == TokenType.VAR and word not in ("cast", "try_cast")
         if opens and token.token_type != TokenType.STRING and (is_name or word in functions):
             token.token_type, token.text = TokenType.VAR, _CALL + token.text
@@ -81,6 +93,10 @@ def _with_plain_names(tokens: list[Token], functions: Collection[str]) -> list[T
             after.token_type, after.text = TokenType.VAR, token.text + after.text
             after.start, token.token_type = token.start, TokenType.SPACE
     return [token for token in tokens if token.token_type != TokenType.SPACE]
+
+
+def _opens(token: Token) -> bool:
+    return token.token_type == TokenType.L_PAREN
 
 
 def _is_prefix(sign: Token, word: Token) -> bool:

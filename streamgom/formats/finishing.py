@@ -89,7 +89,7 @@ class Finisher:
         elif stays is not None:
             events = events.filter(as_arrow(stays))
         if self._secret:
-            events = events.set_column(0, KEY, _hashed(events.column(0), self._secret))
+            events = events.set_column(0, KEY, hashed(events.column(0), self._secret))
         return Finished(events, readable - len(events), counts, failures)
 
     def _assemble(
@@ -175,7 +175,7 @@ def select(records: Records, rows: Int64s | Mask) -> Records:
     return Records(records.data, records.starts[rows], records.ends[rows], records.positions[rows])
 
 
-def _hashed(keys: pa.Array, secret: bytes) -> pa.Array:
+def hashed(keys: pa.Array, secret: bytes) -> pa.Array:
     """HMAC-SHA256, once for each distinct key."""
     encoded = keys.dictionary_encode()
     distinct = encoded.dictionary.view(pa.binary()).to_pylist()

@@ -71,10 +71,13 @@ class Step:
 
 
 class Review:
-    """Looks at the whole input of a run on files, before any of it is merged."""
+    """Looks at the whole input of a run on files before it is merged, and at its results."""
 
     def see(self, segment: Lists) -> None:
         """Called from several threads."""
+
+    def see_results(self, rows: pa.RecordBatch) -> None:
+        """Called with each batch of results, on one thread."""
 
     def warnings(self) -> list[str]:
         return []

@@ -11,7 +11,8 @@ def split(
     open_ends: Int64s,
     gap: int,
     max_duration: int,
-) -> tuple[Int64s, Int64s]: ...
+    cuts: Int64s | None = None,
+) -> tuple[Int64s, Int64s, Mask]: ...
 def last_rows(
     bounds: Int64s, indices: Int64s, ends: Int64s, sources: Int64s, positions: Int64s
 ) -> Int64s: ...

@@ -16,31 +16,35 @@ def split(
     const int64_t[::1] open_ends,
     int64_t gap,
     int64_t max_duration,
+    const int64_t[::1] cuts=None,
 ):
-    """Cut each list into sessions. Returns their bounds in `indices`, and each list's first one.
+    """Cut each list into sessions, carrying on from its key's open one, or one that ended long ago.
 
-    A list carries on from its key's open session, or from one that ended long ago.
+    Returns their bounds in `indices`, each list's first one, and whether each began at one of the
+    `cuts`, which rules.py explains.
     """
     cdef int64_t[::1] bounds = np.empty(indices.shape[0] + 1, np.int64)
     cdef int64_t[::1] firsts = np.empty(offsets.shape[0], np.int64)
-    cdef int64_t key, at, time, start, end, count = 0
-    cdef bint is_new
+    cdef uint8_t[::1] were_cut = np.empty(indices.shape[0], np.uint8)
+    cdef int64_t key, at, time, start, end, began, count = 0
+    cdef bint is_new, is_cut, has_cuts = cuts is not None
     with nogil:
         for key in range(offsets.shape[0] - 1):
             firsts[key] = count
-            start, end = open_starts[key], open_ends[key]
+            start, end, began = open_starts[key], open_ends[key], offsets[key] - 1
             for at in range(offsets[key], offsets[key + 1]):
                 time = starts[indices[at]]
-                is_new = time - end > gap or time - start > max_duration
+                is_cut = has_cuts and cuts[at] >= began
+                is_new = time - end > gap or time - start > max_duration or is_cut
                 if is_new:
-                    start = end = time
+                    start, end, began = time, time, at
                 if is_new or at == offsets[key]:
-                    bounds[count] = at
+                    bounds[count], were_cut[count] = at, is_cut
                     count += 1
                 end = max(end, ends[indices[at]])
         firsts[offsets.shape[0] - 1] = count
         bounds[count] = indices.shape[0]
-    return np.asarray(bounds)[: count + 1], np.asarray(firsts)
+    return np.asarray(bounds)[: count + 1], np.asarray(firsts), np.asarray(were_cut)[:count].view(bool)
 
 
 def last_rows(

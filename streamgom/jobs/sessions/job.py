@@ -1,6 +1,8 @@
 """The sessions job: where sessions begin and end, and what their rows hold."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +10,7 @@ import pyarrow as pa
 from streamgom.config.base import micros
 from streamgom.config.sessions import SessionSettings
 from streamgom.jobs.sessions._split import split
+from streamgom.jobs.sessions.review import SessionReview
 from streamgom.jobs.sessions.spans import (
     COLLECTED,
     PAUSES,
@@ -17,15 +20,28 @@ from streamgom.jobs.sessions.spans import (
     span_schema,
     sum_up,
 )
-from streamgom.model.arrays import as_arrow, as_numpy, concat, offsets_of, strings, take, valid_mask
-from streamgom.model.events import BEFORE_ALL, NEVER, ORDER, TIME, Field, Int64s
-from streamgom.model.job import FORGET, RESULT_COLUMNS, TIMESTAMP, Cause, Job, Step
+from streamgom.model.arrays import (
+    as_arrow,
+    as_numpy,
+    concat,
+    conform,
+    offsets_of,
+    spread,
+    strings,
+    take,
+    valid_mask,
+)
+from streamgom.model.events import BEFORE_ALL, NEVER, ORDER, TIME, Field, Int64s, Mask
+from streamgom.model.job import FORGET, RESULT_COLUMNS, TIMESTAMP, Cause, Job, Labels, Review, Step
 from streamgom.model.lists import Lists
+
+if TYPE_CHECKING:
+    from streamgom.jobs.sessions.definition import Definition
 
 WEB_FIELDS = (
     Field("path", pa.string(), "path"),
     Field("status", pa.int64(), "status"),
-    Field("bytes", pa.int64(), "bytes"),
+    Field("bytes", pa.int64(), "bytes", dash_is_zero=True),
     Field("referrer", pa.string(), "referrer"),
     Field("user_agent", pa.string(), "user_agent"),
 )
@@ -40,15 +56,29 @@ COLUMNS = {
     "referrer": pa.string(),
     "user_agent": pa.string(),
 }
-REASONS = ("gap", "max_duration", "idle", "open")
-REASON_FOR: dict[Cause, str] = {"timeout": "gap", "end": "gap", "idle": "idle", "open": "open"}
+REASONS = ("gap", "max_duration", "idle", "open", "split")
+GAP, MAX_DURATION, IDLE, OPEN, SPLIT = range(len(REASONS))
+REASON_FOR: dict[Cause, int] = {"timeout": GAP, "end": GAP, "idle": IDLE, "open": OPEN}
+#: Settings that decide no session's events, and came after those that ids were first made from.
+_NOT_IN_IDS = ("aggregates", "aggregate_limit", "events_with")
+#: Counts a key's earlier sessions with the same start.
+_ORDINAL = "ordinal"
+
+
+class _Split(NamedTuple):
+    stretches: Stretches
+    #: Each key's first stretch, and the number of all.
+    firsts: Int64s
+    #: Whether a split rule began each stretch.
+    were_cut: Mask
 
 
 class Sessions(Job):
     name = "sessions"
 
-    def __init__(self, settings: SessionSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: SessionSettings, definition: "Definition | None" = None) -> None:
+        self._settings, self._definition = settings, definition
+        self._rules = definition.rules if definition and definition.rules else None
         self._gap = self.idle_timeout = micros(settings.gap)
         longest = settings.max_duration
         self._max_duration = NEVER if longest is None else micros(longest)
@@ -68,47 +98,94 @@ class Sessions(Job):
             self.fields += (Field(collected_name(number), pa.string(), source, required=True),)
         self.schema = pa.schema([*RESULT_COLUMNS, *columns.items()])
         self.state_schema = span_schema(settings)
+        if definition:
+            self.identity |= definition.identity
+            self.fields += definition.fields
+            self.schema = pa.schema([*self.schema, *definition.columns(self.schema.names)])
+            ordinal = [(_ORDINAL, pa.int64())] if definition.rules.read_events else []
+            self.state_schema = pa.schema([*self.state_schema, *definition.span_columns, *ordinal])
+            self.event_schema = definition.event_schema
+
+    @property
+    def id_settings(self) -> Mapping[str, object]:
+        own = {name: value for name, value in self.identity.items() if name not in _NOT_IN_IDS}
+        return own | self._definition.id_settings if self._definition else own
+
+    def review(self) -> Review:
+        limited = self._definition.limited_columns if self._definition else []
+        return SessionReview(self._settings, limited)
 
     def fold(self, lists: Lists) -> Lists:
         """Sum a chunk's events into spans, unless an event from elsewhere could change their parts.
 
         Such an event can join two spans or fall inside one. It could also move a cut made for the
-        maximum duration, or come between two collected values or two ends of a pause.
+        maximum duration or by a rule, or come between two collected values or two ends of a pause.
         """
         settings = self._settings
         needs_events = settings.max_duration is not None or settings.collect or settings.pauses
-        return lists if needs_events or ORDER in lists.rows.schema.names else self._spans(lists)
+        if needs_events or ORDER in lists.rows.schema.names:
+            return lists
+        if self._definition and not self._definition.folds:
+            return lists
+        return self._spans(lists, self._split(lists, self._cuts(lists)))
 
     def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
         folded = is_spans(lists.rows)
-        spans = _after_open(state, lists if folded else self._spans(lists, state))
-        sessions, firsts = self._split(spans)
+        if folded:
+            spans = _after_open(state, lists)
+            cuts = self._cuts(spans)
+        else:
+            of_events = self._split(lists, self._cuts(lists, state), state)
+            spans = _after_open(state, self._spans(lists, of_events))
+            cuts = _same_cuts(of_events, state) if self._rules else None
+        sessions, firsts, were_cut = self._split(spans, cuts)
+        times = as_numpy(spans.rows.column(TIME))
+        starts = times[spans.indices[sessions.bounds[:-1]]]
+        ordinals = _ordinals(starts, firsts, state) if _ORDINAL in state.schema.names else None
 
         # A key's last session stays open. Each of the others was ended by the one after it.
+        lasts = firsts[1:] - 1
         is_open = np.zeros(firsts[-1], bool)
-        is_open[firsts[1:] - 1] = True
+        is_open[lasts] = True
         closed = np.flatnonzero(~is_open)
         finished = self._sum_up(sessions.take(closed), folded)
-        still_open = self._sum_up(sessions.take(firsts[1:] - 1), folded)
+        still_open = self._sum_up(sessions.take(lasts), folded)
+        if self._definition:
+            # A span that is still to come starts no earlier than any that has come.
+            latest = times[spans.indices[spans.offsets[1:] - 1]]
+            horizons = latest if folded else np.full(len(lists), NEVER)
+            still_open = self._definition.settle(still_open, horizons)
+        if ordinals is not None:
+            last = still_open.num_columns - 1
+            still_open = still_open.set_column(last, _ORDINAL, as_arrow(ordinals[lasts]))
 
-        next_starts = as_numpy(spans.rows.column(TIME))[spans.indices[sessions.bounds[closed + 1]]]
-        too_long = next_starts - as_numpy(finished.column("end")) <= self._gap
-        reasons = np.where(too_long, REASONS.index("max_duration"), REASONS.index("gap"))
-        owners = np.repeat(np.arange(len(lists)), np.diff(firsts) - 1)
-        results = self._results(take(lists.keys, as_arrow(owners)), finished, reasons)
-        return Step(results, owners, still_open, as_numpy(still_open.column("end")) + self._gap)
+        paused = starts[closed + 1] - as_numpy(finished.column("end")) > self._gap
+        reasons = np.select([paused, were_cut[closed + 1]], [GAP, SPLIT], MAX_DURATION)
+        owners = np.repeat(np.arange(len(lists)), np.diff(firsts))
+        results = self._results(take(lists.keys, as_arrow(owners[closed])), finished, reasons)
+        labels = None
+        if self._definition and self.event_schema:
+            events = self._definition.labelled(lists)
+            labels = Labels(owners, starts, ordinals, events, *_places(of_events, firsts, state))
+        finished_ordinals = None if ordinals is None else ordinals[closed]
+        deadlines = self._deadlines(still_open)
+        return Step(results, owners[closed], still_open, deadlines, finished_ordinals, labels)
 
     def close(self, keys: pa.Array, state: pa.RecordBatch, cause: Cause) -> Step:
-        reasons = np.full(len(keys), REASONS.index(REASON_FOR[cause]))
-        results = self._results(keys, state, reasons)
-        return Step(results, np.arange(len(keys)), state, np.full(len(keys), FORGET))
+        results = self._results(keys, state, np.full(len(keys), REASON_FOR[cause]))
+        ordinals = as_numpy(state.column(_ORDINAL)) if _ORDINAL in state.schema.names else None
+        return Step(results, np.arange(len(keys)), state, np.full(len(keys), FORGET), ordinals)
 
-    def _spans(self, events: Lists, state: pa.RecordBatch | None = None) -> Lists:
-        stretches, firsts = self._split(events, state)
-        spans = self._sum_up(stretches)
-        return replace(events, offsets=firsts, indices=np.arange(len(spans)), rows=spans)
+    def _cuts(self, lists: Lists, state: pa.RecordBatch | None = None) -> Int64s | None:
+        return self._rules.cuts(lists, state) if self._rules else None
 
-    def _split(self, lists: Lists, state: pa.RecordBatch | None = None) -> tuple[Stretches, Int64s]:
+    def _spans(self, events: Lists, split: _Split) -> Lists:
+        spans = self._sum_up(split.stretches)
+        return replace(events, offsets=split.firsts, indices=np.arange(len(spans)), rows=spans)
+
+    def _split(
+        self, lists: Lists, cuts: Int64s | None, state: pa.RecordBatch | None = None
+    ) -> _Split:
         starts = as_numpy(lists.rows.column(TIME))
         ends = as_numpy(lists.rows.column("end")) if is_spans(lists.rows) else starts
         open_starts = open_ends = np.full(len(lists), BEFORE_ALL)
@@ -118,13 +195,23 @@ class Sessions(Job):
             open_ends = np.where(is_open, as_numpy(state.column("end")), BEFORE_ALL)
         limits = self._gap, self._max_duration
         times = starts, ends, open_starts, open_ends
-        bounds, firsts = split(lists.offsets, lists.indices, *times, *limits)
-        return Stretches(lists.rows, lists.indices, bounds), firsts
+        bounds, firsts, were_cut = split(lists.offsets, lists.indices, *times, *limits, cuts)
+        return _Split(Stretches(lists.rows, lists.indices, bounds), firsts, were_cut)
 
     def _sum_up(self, stretches: Stretches, overlapping: bool = False) -> pa.RecordBatch:
-        return sum_up(stretches, self._settings, self.state_schema, overlapping)
+        columns = sum_up(stretches, self._settings, overlapping)
+        if self._definition:
+            columns |= self._definition.sum_up(stretches, overlapping)
+        return conform(pa.record_batch(columns), self.state_schema)
+
+    def _deadlines(self, spans: pa.RecordBatch) -> Int64s:
+        """A session that a rule has ended waits only for others that begin at the same moment."""
+        waits = np.where(self._rules.has_ended(spans), 0, self._gap) if self._rules else self._gap
+        return np.asarray(as_numpy(spans.column("end")) + waits)
 
     def _results(self, keys: pa.Array, spans: pa.RecordBatch, reasons: Int64s) -> pa.RecordBatch:
+        if self._rules:
+            reasons = np.where(self._rules.has_ended(spans), SPLIT, reasons)
         start, end = spans.column(TIME), spans.column("end")
         derived = {
             "duration": as_arrow((as_numpy(end) - as_numpy(start)) / 1e6),
@@ -134,6 +221,8 @@ class Sessions(Job):
             derived[name] if name in derived else spans.column(origin)
             for name, origin in self._span_column.items()
         ]
+        if self._definition:
+            own += [aggregate.result(spans) for aggregate in self._definition.aggregates]
         columns = [keys, start.view(TIMESTAMP), end.view(TIMESTAMP), *own]
         return pa.record_batch(columns, schema=self.schema.remove(0))
 
@@ -151,3 +240,30 @@ def _after_open(state: pa.RecordBatch, spans: Lists) -> Lists:
         indices=np.insert(spans.indices, spans.offsets[:-1][is_open], open_rows),
         rows=concat([spans.rows, state]),
     )
+
+
+def _same_cuts(of_events: _Split, state: pa.RecordBatch) -> Int64s:
+    """The cuts that were made among events, for their spans and the open sessions before them."""
+    heads = of_events.firsts[:-1][valid_mask(state.column(TIME))]
+    return np.where(np.insert(of_events.were_cut, heads, False), NEVER, BEFORE_ALL)
+
+
+def _ordinals(starts: Int64s, firsts: Int64s, state: pa.RecordBatch) -> Int64s:
+    """For each session, how many of its key's earlier ones have the same start."""
+    numbers, carried = np.arange(len(starts)), np.zeros(len(starts), np.int64)
+    is_new = np.diff(starts, prepend=BEFORE_ALL) != 0
+    is_new[firsts[:-1]] = True
+    carried[firsts[:-1]] = as_numpy(state.column(_ORDINAL)) * valid_mask(state.column(_ORDINAL))
+    first_alike = np.maximum.accumulate(numbers * is_new)
+    return np.asarray(numbers - first_alike + carried[first_alike])
+
+
+def _places(of_events: _Split, firsts: Int64s, state: pa.RecordBatch) -> tuple[Int64s, Int64s]:
+    """Each event's session, and its position there."""
+    bounds, counts = of_events.stretches.bounds, np.diff(of_events.firsts)
+    # Each stretch is a session's. A key has one session more if its open one got no event.
+    sessions = spread(firsts[1:] - counts, counts)
+    goes_on = valid_mask(state.column(TIME)) & (np.diff(firsts) == counts)
+    before = np.zeros(len(sessions), np.int64)
+    before[of_events.firsts[:-1]] = as_numpy(state.column("events")) * goes_on
+    return np.repeat(sessions, np.diff(bounds)), spread(before + 1, np.diff(bounds))

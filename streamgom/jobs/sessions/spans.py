@@ -47,6 +47,19 @@ class Stretches:
         bounds, indices = take_lists(self.bounds, self.indices, chosen)
         return Stretches(self.rows, indices, bounds)
 
+    def filter(self, kept: Mask) -> "Stretches":
+        return Stretches(self.rows, self.indices[kept], offsets_of(kept)[self.bounds])
+
+    def head(self, limit: int) -> "Stretches":
+        """Each stretch's first rows."""
+        lengths = np.diff(self.bounds)
+        if lengths.max(initial=0) <= limit:
+            return self
+        lengths = lengths.clip(max=limit)
+        return Stretches(
+            self.rows, self.indices[spread(self.bounds[:-1], lengths)], offsets_of(lengths)
+        )
+
     def sum(self, name: str, at_least: int | None = None) -> tuple[Int64s, Mask]:
         """Each stretch's sum, or its count of large values, and whether it has any value."""
         if name in self.rows.schema.names:
@@ -71,9 +84,9 @@ def span_schema(settings: SessionSettings) -> pa.Schema:
 
 
 def sum_up(
-    stretches: Stretches, settings: SessionSettings, schema: pa.Schema, overlapping: bool = False
-) -> pa.RecordBatch:
-    """A span for each stretch of events or of spans."""
+    stretches: Stretches, settings: SessionSettings, overlapping: bool = False
+) -> dict[str, pa.Array]:
+    """The columns of a span for each stretch of events or of spans, but for those that are null."""
     rows, indices, bounds = stretches.rows, stretches.indices, stretches.bounds
     of_spans = is_spans(rows)
     firsts, lasts = indices[bounds[:-1]], indices[bounds[1:] - 1]
@@ -91,17 +104,11 @@ def sum_up(
         columns[name] = _collect(stretches, rows.column(name), settings.collect_limit)
     if settings.pauses:
         columns["pauses"] = _count_pauses(stretches)
-    return pa.record_batch(
-        [
-            columns[name] if name in columns else pa.nulls(len(firsts), type)
-            for name, type in zip(schema.names, schema.types, strict=True)
-        ],
-        schema=schema,
-    )
+    return columns
 
 
 def _sums_of_events(events: Stretches) -> dict[str, pa.Array]:
-    """`bytes` and `errors` are null for a session that is not from a web log."""
+    """`bytes` and `errors` are null for a session whose events have no size, or no status."""
     errors, has_status = events.sum("status", at_least=FIRST_ERROR_STATUS)
     sizes, has_size = events.sum("bytes")
     return {
@@ -117,15 +124,18 @@ def _sums_of_spans(spans: Stretches) -> dict[str, pa.Array]:
 
 def _collect(stretches: Stretches, column: pa.Array, limit: int) -> pa.Array:
     """Each stretch's first values. Its rows hold a value each, or a list of them."""
-    places, bounds = stretches.indices, stretches.bounds
     if pa.types.is_list(column.type):
-        offsets = as_numpy(column.offsets).astype(np.int64)
-        lengths = np.diff(offsets)[places]
-        places, bounds = spread(offsets[places], lengths), offsets_of(lengths)[bounds]
+        stretches = Stretches(stretches.rows, *members(column, stretches.indices, stretches.bounds))
         column = column.values
-    lengths = np.diff(bounds).clip(max=limit)
-    values = take(column, as_arrow(places[spread(bounds[:-1], lengths)]))
-    return _lists(offsets_of(lengths), values)
+    kept = stretches.head(limit)
+    return as_lists(kept.bounds, take(column, as_arrow(kept.indices)))
+
+
+def members(lists: pa.Array, indices: Int64s, bounds: Int64s) -> tuple[Int64s, Int64s]:
+    """Stretches of rows that hold a list each, as stretches of the lists' values."""
+    offsets = as_numpy(lists.offsets).astype(np.int64)
+    lengths = np.diff(offsets)[indices]
+    return spread(offsets[indices], lengths), offsets_of(lengths)[bounds]
 
 
 def _count_pauses(stretches: Stretches) -> pa.Array:
@@ -140,8 +150,8 @@ def _count_pauses(stretches: Stretches) -> pa.Array:
     if is_spans(rows) and count:
         inside = as_numpy(rows.column("pauses").take(as_arrow(indices)).flatten())
         counts += np.add.reduceat(inside.reshape(-1, PAUSE_BUCKETS), bounds[:-1]).ravel()
-    return _lists(np.arange(count + 1) * PAUSE_BUCKETS, as_arrow(counts))
+    return as_lists(np.arange(count + 1) * PAUSE_BUCKETS, as_arrow(counts))
 
 
-def _lists(offsets: Int64s, values: pa.Array) -> pa.Array:
+def as_lists(offsets: Int64s, values: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(as_arrow(offsets.astype(np.int32)), values)
