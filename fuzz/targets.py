@@ -11,23 +11,31 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 from aiokafka import TopicPartition
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
+from streamgom.config.flows import PROTOCOLS, FlowSettings
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError, StateError
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.files import open_files
+from streamgom.formats.packets._dissect import scan
+from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
+from streamgom.formats.packets.framing import LINK_TYPES, LONGEST_RECORD
+from streamgom.formats.packets.packet import allocate
+from streamgom.formats.packets.selection import Selection
+from streamgom.jobs.flows import Flows
 from streamgom.kafka._batches import crc32c
 from streamgom.kafka.batches import Fetched
 from streamgom.model.events import EARLIEST, LATEST, Field
 from streamgom.model.records import Records
 from streamgom.model.stamps import HEADER
 from streamgom.sources.stored import Stored
-from tests import captures
+from tests import captures, wrappings
 from tests.formats import samples
 from tests.formats.reading import WEB, as_records
 
@@ -84,10 +92,18 @@ def records(data):
     """A record's outcome does not depend on its neighbours."""
     decoder, record = _decoder(data[0] % len(SETTINGS)), data[1:]
     events, reasons, filtered = check(decoder.decode(as_records([record]), 0))
-    assert len(events) + len(reasons) + filtered <= 1
+    assert len(events) + len(reasons) + filtered <= 1 or record.count(b"{") > 1 or b"]" in record
     twice = check(decoder.decode(as_records([record, record]), 0))
     assert twice == (events * 2, reasons * 2, filtered * 2)
     assert check(decoder.decode(_with_room(record), 0)) == twice
+
+
+def _batches():
+    first, second = samples.lines("caddy", _EVENTS)
+    inner = samples.ENVELOPES["otlp"](samples.lines("combined", _EVENTS)[0])
+    resource = '"resource":{"attributes":[{"key":"host","value":{"stringValue":"a"}}]}'
+    otlp = f'{{"resourceLogs":[{{{resource},"scopeLogs":[{{"logRecords":[{inner}]}}]}}]}}'
+    return [f'{{"records":[{first},{second}]}}', first + second, otlp]
 
 
 def record_seeds():
@@ -95,6 +111,7 @@ def record_seeds():
     lines += [wrap(lines[1]) for wrap in samples.ENVELOPES.values()]
     seeds = [bytes([number]) + line.encode() for line in lines for number in range(3)]
     seeds += [bytes([number]) + row.encode() for row in _ROWS for number in range(3, 7)]
+    seeds += [b"\0" + batch.encode() for batch in _batches()]
     [capture] = _open(capture_seeds()[0], _PCAP)
     packets = next(capture.blocks(1 << 20)).records()
     return [*seeds, b"\7" + _WORLD_CUP, b"\10" + packets.data[: packets.ends[0]].to_pybytes()]
@@ -150,6 +167,8 @@ def file_seeds():
         f'A title\n\n{header}\n{_ROWS[0]}\n192.0.2.1,2026-01-15,"a\nb",200,5,A\n',
         f"{header.replace(',', ';')}\n{_ROWS[1]}\n",
     ]
+    line, prefix = samples.lines("combined", _EVENTS)[0], "2026-01-15T00:00:00Z stdout"
+    texts += [*_batches(), f"{prefix} P {line[:40]}\n{prefix} F {line[40:]}\n"]
     seeds = [*map(str.encode, texts), orjson.dumps(objects, option=orjson.OPT_INDENT_2)]
     packed = [pa.compress(seeds[0], codec, asbytes=True) for codec in ("gzip", "zstd")]
     return [*seeds, *packed, _WORLD_CUP * 3]
@@ -170,7 +189,73 @@ def capture_seeds():
     packets = captures.exchange()
     frames = captures.frames_of(packets)
     pieces = [(0, captures.ethernet(ip, [7])) for ip in captures.fragments(packets[3], 48)]
-    return [captures.pcap(frames), captures.pcapng(frames), captures.pcap(pieces, order=">")]
+    inside = [(0, captures.ethernet(wrappings.vxlan(frame[18:]))) for _, frame in pieces]
+    fragmented = captures.pcap(pieces + inside, order=">")
+    return [captures.pcap(frames), captures.pcapng(frames), fragmented]
+
+
+_LINKS = sorted(LINK_TYPES)
+_SELECTIONS = Selection(), Selection(True, True, PROTOCOLS, tunnel_depth=16)
+
+
+def frame(data):
+    """One frame, whose link type and settings the first two bytes choose. Gives its events."""
+    link, choice = _LINKS[data[0] % len(_LINKS)], sum(data[1:2])
+    selection, order = _SELECTIONS[choice & 1], "<>"[choice >> 1 & 1]
+    # The frame ends where the buffer does, so that the sanitizer sees a read past it.
+    record = captures.pcap([(0, data[2:] + bytes(choice >> 2))], link, order, snap=len(data[2:]))[
+        24:
+    ]
+    packets, positions = allocate(1), np.zeros(1, np.int64)
+    container = False, order == ">", LONGEST_RECORD, np.array([[link, 10**6, 0]])
+    exact = memoryview(np.frombuffer(record, np.uint8).copy())
+    reading = selection.wanted, selection.tunnel_depth
+    assert scan(exact, len(record), *container, *reading, packets, positions)[0] == 1
+
+    block = PacketBlock(packets, positions, 0, 0, PacketDecoder(selection), 0)
+    decoded = block.decode()
+    assert len(decoded.events) + len(decoded.rejects) + sum(decoded.filtered_by.values()) == 1
+    assert check(block.decoder.decode(block.records(), 0)) == check(decoded)
+    if len(decoded.events):
+        _flows().result_keys(decoded.events["key"]).validate(full=True)
+    return len(decoded.events)
+
+
+@cache
+def _flows():
+    return Flows(FlowSettings(protocols=PROTOCOLS, by_tunnel=True))
+
+
+def frame_seeds():
+    packet = captures.exchange()[0]
+    inner = captures.ip_bytes(packet), wrappings.over_udp(b"", 53, wrappings.OUTER_6)
+    return [
+        bytes([_LINKS.index(link), number]) + wrap(ip)
+        for link, wrap in wrappings.WRAPPINGS.values()
+        for number, ip in enumerate(inner)
+    ]
+
+
+def amount(data):
+    """Whatever stands around a number, its digits are read as they are or not at all."""
+    text = b'a;2026-01-15;"%b";"%b"' % (data.replace(b'"', b""), data[:8].replace(b'"', b""))
+    events, _, _ = check(_amount_decoder().decode(as_records([text]), 0))
+    if events and not set(b"eE") & set(data):
+        digits = bytes(filter(b"0123456789".__contains__, data)).decode().strip("0")
+        assert f"{events[0]['amount']:f}".replace(".", "").strip("-0") == digits
+
+
+@cache
+def _amount_decoder():
+    settings = InputSettings(columns=("k", "t", "a", "s"), delimiter=";", key=("k",), time="t")
+    fields = [Field("amount", pa.decimal128(30, 4), "a", required=True, nullable=False)]
+    fields += [Field("marks", pa.int64(), "a", reads="marks")]
+    return decoder_for(None, settings, [*fields, Field("side", pa.int64(), "s", reads="side")])
+
+
+def amount_seeds():
+    texts = "-$1,200.50", "(12.00 \u20ac)", "Rs.5 Cr.", "USD\u00a012.-", "\u22125 z\u0142", "Haben"
+    return list(map(str.encode, texts))
 
 
 def kafka_batch(data):
@@ -198,7 +283,7 @@ def kafka_seeds():
 @dataclass(frozen=True)
 class Target:
     #: Takes one byte or more.
-    run: Callable[[bytes], None]
+    run: Callable[[bytes], object]
     seeds: Callable[[], list[bytes]]
 
 
@@ -208,5 +293,7 @@ TARGETS = {
     "files": Target(partial(_whole_and_in_pieces, SETTINGS[0]), file_seeds),
     "tables": Target(partial(_whole_and_in_pieces, SETTINGS[0]), table_seeds),
     "captures": Target(partial(_whole_and_in_pieces, _PCAP), capture_seeds),
+    "frames": Target(frame, frame_seeds),
+    "amounts": Target(amount, amount_seeds),
     "kafka": Target(kafka_batch, kafka_seeds),
 }

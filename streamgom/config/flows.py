@@ -42,7 +42,7 @@ class FlowSettings(Settings):
     )
     datagram_timeout: Duration = Field(
         timedelta(minutes=1),
-        description="Takes the place of `timeout` for UDP and ICMP. DNS waits 10 seconds at most.",
+        description="Takes the place of `timeout` for UDP and ICMP. DNS waits 9 to 19 seconds.",
     )
     close_wait: Duration = Field(
         timedelta(seconds=5),

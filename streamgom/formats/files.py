@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
+from streamgom.formats.decoders import decoder_for
+from streamgom.formats.ledgers.fields import rules_of
 from streamgom.formats.text.file import TextFile
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Field
@@ -30,6 +32,10 @@ def open_files(
     sources: Sequence[Any], settings: InputSettings, fields: Sequence[Field]
 ) -> list[InputFile]:
     """Paths, globs, folders, `-`, `s3://`, listed files and Arrow tables, sorted by rank."""
+    if rules_of(fields):
+        from streamgom.formats.ledgers.file import open_ledgers
+
+        return open_ledgers(sources, settings, fields, open_files, decoder_for)
     paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     stored = list_files(paths) + [source for source in sources if isinstance(source, Stored)]
     tables = [source for source in sources if not isinstance(source, str | os.PathLike | Stored)]
@@ -38,8 +44,8 @@ def open_files(
         from streamgom.formats.packets.captures import open_captures
         from streamgom.formats.packets.tables import PacketTable
 
-        files = [*open_captures(stored, settings)]
-        files += [PacketTable(reader, name, settings) for name, reader in readers.items()]
+        files = [*open_captures(stored, settings, fields)]
+        files += [PacketTable(reader, name, settings, fields) for name, reader in readers.items()]
     else:
         wanted = Wanted(settings, fields)
         files = [_open(file, wanted) for file in stored]

@@ -105,7 +105,7 @@ def test_every_container_gives_the_same_events_in_blocks_of_any_size(order, bloc
 
 def test_a_block_of_packets_takes_no_more_memory_than_its_size():
     (capture,) = opened(pcap([(0, bytes(14))] * 1000))
-    assert max(part.packets.nbytes for part in capture.blocks(8000)) == 8000
+    assert max(part.packets.nbytes for part in capture.blocks(9600)) == 9600
 
 
 def pppoe(ip):
@@ -190,14 +190,14 @@ def test_pcapng_interfaces_and_sections_each_have_their_own_link_clock_and_byte_
     blocks = [
         section() + interface(resolution=9) + interface(RAW, resolution=0x81, offset=1000),
         packet_block(packet.time * 1000 + 999, ethernet(ip)) + block(5, bytes(20)),
-        packet_block(1, ip, 1) + interface(127) + packet_block(1, ip, 2),
+        packet_block(1, ip, 1) + interface(147) + packet_block(1, ip, 2),
         block(3, struct.pack("<I", len(ip)) + ip) + packet_block(2**64 - 1, ip, 1),
         section(">") + interface(RAW, ">", resolution=1) + old_block,
     ]
     read = Read(b"".join(blocks))
     assert (read.events, read.filtered) == (expected([packet] * 3), 1)
     assert ["has no time" in reason for reason in read.reasons] == [True, True]
-    assert read.warnings == ["file0: link type 127 is not supported; its packets count as filtered"]
+    assert read.warnings == ["file0: link type 147 is not supported; its packets count as filtered"]
 
 
 @pytest.mark.parametrize("container", [pcap, pcapng])
@@ -225,7 +225,7 @@ def test_a_growing_capture_is_taken_up_where_it_stopped(container):
     ("data", "message"),
     [
         (b"203.0.113.7 - - [01/Jan/2026", "not a pcap or pcapng capture"),
-        (pcap([], link=127), "link type 127 is not supported"),
+        (pcap([], link=147), "link type 147 is not supported"),
         (pcap([(0, bytes(4))]) + b"\xff" * 16, "damaged at byte 44"),
         (section() + packet_block(0, bytes(4)), "damaged at byte 28"),
         (section() + interface(resolution=99), "impossible clock"),
@@ -284,7 +284,7 @@ def test_damaged_captures_are_read_or_refused_and_every_packet_is_accounted_for(
         except InputError:
             outcomes.add("refused")
         else:
-            assert len(read.events) + read.filtered + len(read.reasons) == len(read.sent) // 80
+            assert len(read.events) + read.filtered + len(read.reasons) == len(read.sent) // 96
             outcomes.add("read")
     assert outcomes == {"refused", "read"}
 

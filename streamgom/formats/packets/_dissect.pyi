@@ -12,18 +12,23 @@ def scan(
     swapped: bool,
     longest_record: int,
     interfaces: Int64s,
+    wanted: int,
+    tunnel_depth: int,
     packets: Packets,
     positions: Int64s,
 ) -> tuple[int, int, int]:
     """Read whole records. Returns their count, their bytes, and why it stopped.
 
-    `interfaces` has a row each: link type, ticks a second, and seconds to add.
+    `interfaces` has a row each: link type, ticks a second, and seconds to add. `wanted` has a bit
+    for each `Content` that makes events.
     """
 
 def fill_events(
     packets: Packets,
     positions: Int64s,
     by_vlan: bool,
+    by_tunnel: bool,
+    wanted: int,
     outcomes: npt.NDArray[np.uint8],
     key_offsets: pa.Buffer,
     keys: pa.Buffer,

@@ -1,13 +1,12 @@
-"""Capture records to packets, and packets to events. The headers are read in _packet.pxd."""
+"""Capture records to packets, and packets to events. The headers are read in _network.pxd."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy, memset
 
-from streamgom.formats.packets._packet cimport (
-    BAD_TCP, BAD_TIME, FOREIGN, LONGEST_SEGMENT, PACKET_VERSION, TCP,
-    Outcome, Packet, be16, be32, read_frame,
-)
-from streamgom.formats.packets._segment cimport FROM_HIGHER, ZERO_WINDOW, Segment
+from streamgom.formats.packets._events cimport Selection, judge, key_length, write_event
+from streamgom.formats.packets._network cimport read_frame
+from streamgom.formats.packets._packet cimport BAD_TIME, EVENT, FIRST_VERSION, Cursor, Packet
+from streamgom.formats.packets._segment cimport Segment
 from streamgom.model._buffers cimport address_of
 
 from streamgom.model.events import EARLIEST, LATEST
@@ -42,6 +41,8 @@ cdef struct Scan:
     int64_t size
     int64_t longest_record
     bint swapped
+    uint32_t wanted
+    int tunnel_depth
     const Interface* interfaces
     int64_t interface_count
     Packet* packets
@@ -55,11 +56,12 @@ cdef int64_t FIRST_TIME = EARLIEST, LAST_TIME = LATEST
 
 def scan(
     data, int64_t size, bint pcapng, bint swapped, int64_t longest_record, interfaces,
-    packets, positions,
+    uint32_t wanted, int tunnel_depth, packets, positions,
 ):
     cdef Scan s
     s.data, s.at, s.size = <const uint8_t*>address_of(data, size), 0, size
     s.swapped, s.longest_record = swapped, longest_record
+    s.wanted, s.tunnel_depth = wanted, tunnel_depth
     s.interface_count, s.count, s.capacity = len(interfaces), 0, len(positions)
     s.interfaces = <const Interface*>address_of(
         interfaces, max(s.interface_count, not pcapng) * sizeof(Interface)
@@ -132,7 +134,7 @@ cdef Stop scan_pcapng(Scan* s) noexcept nogil:
 cdef inline Packet* next_packet(Scan* s) noexcept nogil:
     cdef Packet* packet = s.packets + s.count
     memset(packet, 0, sizeof(Packet))
-    packet.version = PACKET_VERSION
+    packet.version = FIRST_VERSION
     s.positions[s.count] = s.at
     s.count += 1
     return packet
@@ -156,11 +158,16 @@ cdef inline void add_frame(
         packet.outcome = BAD_TIME
         return
     packet.time = time
-    packet.outcome = read_frame(s.data + s.at + header, captured, wire_size, interface.link, packet)
+    cdef Cursor cursor = Cursor(
+        s.data + s.at + header, captured, max(captured, wire_size), 0, s.wanted, s.tunnel_depth,
+        packet,
+    )
+    packet.outcome = read_frame(&cursor, interface.link, s.swapped)
 
 
 def fill_events(
-    packets, positions, bint by_vlan, outcomes, key_offsets, keys, times, places, segments
+    packets, positions, bint by_vlan, bint by_tunnel, uint32_t wanted, outcomes, key_offsets, keys,
+    times, places, segments,
 ):
     cdef int64_t total = len(positions), count = 0, row
     cdef const uint8_t* source = <const uint8_t*>address_of(packets, total * sizeof(Packet))
@@ -172,70 +179,25 @@ def fill_events(
     cdef int64_t* time = <int64_t*>address_of(times, total * 8)
     cdef int64_t* place = <int64_t*>address_of(places, total * 8)
     cdef Segment* segment = <Segment*>address_of(segments, total * sizeof(Segment))
-    cdef Packet packet
-    cdef int64_t key_length, key_end = 0
+    cdef Selection selection = Selection(by_vlan, by_tunnel, wanted, FIRST_TIME, LAST_TIME)
+    cdef const Packet* packet
+    cdef int64_t length, key_end = 0
+    if <size_t>source % 8:
+        raise ValueError("the packets are not aligned")
     with nogil:
         offset[0] = 0
         for row in range(total):
-            memcpy(&packet, source + row * sizeof(Packet), sizeof(Packet))
-            outcome[row] = judge(&packet)
-            if outcome[row] != TCP:
+            packet = <const Packet*>source + row
+            outcome[row] = judge(packet, &selection)
+            if outcome[row] != EVENT:
                 continue
-            key_length = 2 * packet.address_length + (8 if by_vlan else 4)
-            if key_end + key_length > key_room:
+            length = key_length(packet, &selection)
+            if key_end + length > key_room:
                 with gil:
                     raise ValueError("the buffer for keys is too small")
-            write_event(&packet, by_vlan, key + key_end, segment + count)
-            key_end += key_length
+            write_event(packet, &selection, key + key_end, segment + count)
+            key_end += length
             time[count], place[count] = packet.time, position[row]
             count += 1
             offset[count] = key_end
     return count
-
-
-cdef inline Outcome judge(const Packet* packet) noexcept nogil:
-    """A packet may come from a topic, so nothing in it is taken on trust."""
-    if packet.version != PACKET_VERSION or packet.outcome > FOREIGN:
-        return FOREIGN
-    if packet.outcome != TCP:
-        return <Outcome>packet.outcome
-    if packet.address_length not in (4, 16):
-        return FOREIGN
-    if max(packet.tcp_length, packet.ip_length) > LONGEST_SEGMENT:
-        return FOREIGN
-    if not FIRST_TIME <= packet.time <= LAST_TIME:
-        return BAD_TIME
-    return TCP if 20 <= header_length(packet) <= packet.tcp_length else BAD_TCP
-
-
-cdef inline uint32_t header_length(const Packet* packet) noexcept nogil:
-    return (packet.tcp[12] >> 4) * 4
-
-
-cdef inline void write_event(
-    const Packet* packet, bint by_vlan, uint8_t* key, Segment* segment
-) noexcept nogil:
-    cdef int64_t order, tag, width = packet.address_length
-    if width == 4:
-        order = <int64_t>be32(packet.source) - <int64_t>be32(packet.destination)
-    else:
-        order = memcmp(packet.source, packet.destination, 16)
-    cdef int higher = order > 0 if order else be16(packet.tcp) > be16(packet.tcp + 2)
-    if width == 4:  # a copy of a known size is one instruction
-        memcpy(key + 4 * higher, packet.source, 4)
-        memcpy(key + 4 * (1 - higher), packet.destination, 4)
-    else:
-        memcpy(key + 16 * higher, packet.source, 16)
-        memcpy(key + 16 * (1 - higher), packet.destination, 16)
-    key += 2 * width
-    memcpy(key + 2 * higher, packet.tcp, 2)
-    memcpy(key + 2 * (1 - higher), packet.tcp + 2, 2)
-    for tag in range(2 if by_vlan else 0):
-        key[4 + 2 * tag], key[5 + 2 * tag] = packet.vlans[tag] >> 8, packet.vlans[tag] & 0xFF
-    segment.sequence, segment.acknowledgement = be32(packet.tcp + 4), be32(packet.tcp + 8)
-    segment.payload_and_flags = (packet.tcp_length - header_length(packet)) << 8 | packet.tcp[13]
-    segment.length_and_marks = (
-        packet.ip_length << 8
-        | (FROM_HIGHER if higher else 0)
-        | (0 if be16(packet.tcp + 14) else ZERO_WINDOW)
-    )

@@ -9,18 +9,22 @@ from streamgom.config.input import InputSettings
 from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
 from streamgom.formats.packets.fragments import TIMEOUT, Fragment, Reassembly
 from streamgom.formats.packets.framing import Framing
-from streamgom.formats.packets.packet import PACKET
+from streamgom.formats.packets.packet import PACKET, as_first_version
+from streamgom.formats.packets.selection import Selection
 from streamgom.formats.ranks import fine_rank_of
-from streamgom.model.events import BEFORE_ALL
+from streamgom.model.events import BEFORE_ALL, Field
 from streamgom.model.records import InputFile
 from streamgom.sources.stored import Stored
 
 _LOOK_BACK_BLOCK = 4 << 20
 
 
-def open_captures(stored: Sequence[Stored], settings: InputSettings) -> list[InputFile]:
+def open_captures(
+    stored: Sequence[Stored], settings: InputSettings, fields: Sequence[Field] = ()
+) -> list[InputFile]:
+    selection = Selection.of(settings, fields)
     captures = sorted(
-        (Capture(file, settings.by_vlan) for file in stored), key=lambda c: (c.first_time, c.rank)
+        (Capture(file, selection) for file in stored), key=lambda c: (c.first_time, c.rank)
     )
     for earlier, later in pairwise(captures):
         later.previous = earlier
@@ -28,22 +32,23 @@ def open_captures(stored: Sequence[Stored], settings: InputSettings) -> list[Inp
 
 
 class Capture:
-    def __init__(self, stored: Stored, by_vlan: bool) -> None:
+    def __init__(self, stored: Stored, selection: Selection) -> None:
         self.name, self.size = stored.name, stored.size
         self.previous: Capture | None = None
-        self._stored, self._decoder = stored, PacketDecoder(by_vlan)
+        self._stored, self._decoder = stored, PacketDecoder(selection)
+        self._selection = selection
         self._warnings: list[str] = []
         #: Once it has been read: its last time, and the fragments that were then still waiting.
         self._ending: tuple[int, list[Fragment]] | None = None
 
         with stored.open() as stream:
-            framing = Framing(stream, self.name)
+            framing = Framing(stream, self.name, self._selection)
             first = next(framing.runs(1), None)
         head = first.packets[0] if first and len(first.packets) else np.zeros(1, PACKET)[0]
         self.first_time = int(head["time"])
-        self.rank = fine_rank_of(self.first_time, head.tobytes())
+        self.rank = fine_rank_of(self.first_time, as_first_version(head))
         container = "pcapng" if framing.pcapng else "pcap"
-        self.description = f"{container}, keyed by TCP connection{' and VLAN' if by_vlan else ''}"
+        self.description = f"{container}, keyed by {selection.description}"
 
     @property
     def warnings(self) -> Sequence[str]:
@@ -55,10 +60,10 @@ class Capture:
         """What lies before `start` is scanned too, for its interfaces and fragments."""
         joined: Reassembly | None = None
         # What later files inherit must not depend on whether this one has been read.
-        alone = Reassembly(self._decoder.by_vlan)
+        alone = Reassembly(self._selection)
         last_time, consumed = BEFORE_ALL, 0
         with self._stored.open() as stream:
-            framing = Framing(stream, self.name)
+            framing = Framing(stream, self.name, self._selection)
             for run in framing.runs(block_bytes):
                 last_time = int(run.packets["time"][-1]) if len(run.packets) else last_time
                 for row, fragment in alone.take(run.packets):
@@ -84,16 +89,16 @@ class Capture:
                 break
             left += [f for f in fragments if since <= f.time <= first_fragment_time]
             earlier = earlier.previous
-        reassembly = Reassembly(self._decoder.by_vlan)
+        reassembly = Reassembly(self._selection)
         for fragment in sorted(left, key=lambda fragment: fragment.time):
             reassembly.add(fragment)
         return reassembly
 
     def _look_back(self) -> tuple[int, list[Fragment]]:
         if self._ending is None and self.size is not None:  # a pipe cannot be read twice
-            alone, last_time = Reassembly(self._decoder.by_vlan), BEFORE_ALL
+            alone, last_time = Reassembly(self._selection), BEFORE_ALL
             with self._stored.open() as stream:
-                for run in Framing(stream, self.name).runs(_LOOK_BACK_BLOCK):
+                for run in Framing(stream, self.name, self._selection).runs(_LOOK_BACK_BLOCK):
                     last_time = int(run.packets["time"][-1]) if len(run.packets) else last_time
                     alone.take(run.packets)
             self._ending = last_time, alone.unfinished(last_time)

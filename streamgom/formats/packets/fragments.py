@@ -1,6 +1,6 @@
-"""Joins the IP fragments of TCP packets.
+"""Joins the IP fragments of packets.
 
-Only lengths and the TCP header are joined. The fragment that completes a datagram becomes its
+Only lengths and the transport header are joined. The fragment that completes a datagram becomes its
 packet, with that fragment's time, and the others stay fragments, which count as filtered.
 """
 
@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgom.formats.packets.packet import Dissection, Packets
+from streamgom.formats.packets.packet import VERSION, Content, Dissection, Packets
+from streamgom.formats.packets.selection import Selection
 
 #: Microseconds that a datagram waits for its other fragments, as in Zeek.
 TIMEOUT = 300_000_000
@@ -26,9 +27,10 @@ class Fragment(NamedTuple):
     start: int
     stop: int
     last: bool
-    tcp: bytes
+    content: int
+    transport: bytes
     ip_header: int
-    before_tcp: int
+    before_transport: int
 
 
 @dataclass
@@ -57,16 +59,19 @@ class Datagram:
         assert self.length is not None
         first = next(fragment for fragment in self.fragments if fragment.start == 0)
         half = next((f for f in self.fragments if f.start == 8), first)
-        tcp = first.tcp if first.stop >= 16 else first.tcp[:8] + half.tcp[8:]
-        packet["tcp"] = np.frombuffer(tcp, np.uint8)
-        packet["tcp_length"] = max(self.length - first.before_tcp, 0)
+        header = first.transport if first.stop >= 16 else first.transport[:8] + half.transport[8:]
+        packet["transport"] = np.frombuffer(header, np.uint8)
+        packet["transport_length"] = max(self.length - first.before_transport, 0)
         packet["ip_length"] = first.ip_header + self.length
-        packet["outcome"] = Dissection.TCP
+        packet["outcome"] = Dissection.EVENT
+        if first.content != Content.TCP:  # a later IPv6 fragment may not have known
+            packet["content"], packet["version"] = first.content, VERSION
 
 
 class Reassembly:
-    def __init__(self, by_vlan: bool) -> None:
-        self._by_vlan = by_vlan
+    def __init__(self, selection: Selection) -> None:
+        self._naming = ["source", "destination", "fragment_id", "tunnel", "tunnel_id"]
+        self._naming += ["vlans"] * selection.by_vlan
         self._waiting: OrderedDict[bytes, Datagram] = OrderedDict()
 
     def take(self, packets: Packets) -> list[tuple[int, Fragment]]:
@@ -94,15 +99,17 @@ class Reassembly:
         return [fragment for datagram in waiting for fragment in datagram.fragments]
 
     def _fragment(self, packet: np.void) -> Fragment:
-        naming = ("source", "destination", "fragment_id", *(("vlans",) if self._by_vlan else ()))
-        start, before_tcp = int(packet["fragment_offset"]), int(packet["before_tcp"])
+        # IPv4 numbers each protocol's datagrams separately.
+        naming = self._naming + ["content"] * int(packet["address_length"] == 4)
+        start, before_transport = int(packet["fragment_offset"]), int(packet["before_transport"])
         return Fragment(
             datagram=b"".join(packet[name].tobytes() for name in naming),
             time=int(packet["time"]),
             start=start,
-            stop=start + before_tcp + int(packet["tcp_length"]),
+            stop=start + before_transport + int(packet["transport_length"]),
             last=bool(packet["last_fragment"]),
-            tcp=packet["tcp"].tobytes(),
+            content=int(packet["content"]),
+            transport=packet["transport"].tobytes(),
             ip_header=int(packet["ip_length"]),
-            before_tcp=before_tcp,
+            before_transport=before_transport,
         )

@@ -11,15 +11,24 @@ import numpy as np
 from streamgom.errors import InputError
 from streamgom.formats.packets._dissect import scan
 from streamgom.formats.packets.packet import PACKET, Packets, allocate
+from streamgom.formats.packets.selection import Selection
 from streamgom.model.events import Int64s
 
 #: Capture tools stop at 256 KiB a packet. A larger length means that the file is damaged.
 LONGEST_RECORD = 16 << 20
 MOST_INTERFACES = 4096
 
-#: The link types that _packet.pxd reads.
-LINK_TYPES = frozenset({0, 1, 12, 14, 101, 108, 113, 228, 229, 276})
-_LINK_NAMES = "Ethernet, Linux cooked, raw IP and loopback"
+#: The link types that _links.pxd reads.
+_LINKS = {
+    "Ethernet": (1,),
+    "Linux cooked": (113, 276),
+    "raw IP": (12, 14, 101, 228, 229),
+    "loopback": (0, 108),
+    "NFLOG": (239,),
+    "PPP": (9, 50, 51, 104, 204),
+    "802.11": (105, 119, 127, 163, 192),
+}
+LINK_TYPES = frozenset(link for links in _LINKS.values() for link in links)
 
 #: A pcap file's first bytes give its byte order and its ticks a second.
 _PCAP = {
@@ -56,11 +65,12 @@ class Run:
 class Framing:
     """One pass over a capture."""
 
-    def __init__(self, stream: BufferedIOBase, name: str) -> None:
+    def __init__(self, stream: BufferedIOBase, name: str, selection: Selection) -> None:
         self.pcapng = False
         #: Link types whose packets were passed over.
         self.unknown_links: set[int] = set()
         self._stream, self._name = stream, name
+        self._reading = selection.wanted, selection.tunnel_depth
         self._unread = memoryview(b"")
         self._position = 0
         self._byte_order = "<"
@@ -96,7 +106,9 @@ class Framing:
 
     def _scan(self, packets: Packets, positions: Int64s) -> tuple[int, int]:
         container = self.pcapng, self._byte_order == ">", LONGEST_RECORD, self._interfaces
-        count, used, stop = scan(self._unread, len(self._unread), *container, packets, positions)
+        count, used, stop = scan(
+            self._unread, len(self._unread), *container, *self._reading, packets, positions
+        )
         positions[:count] += self._position
         self._consume(used)
         return count, stop
@@ -134,7 +146,8 @@ class Framing:
             link = self._unpack("I", 20)[0] & 0xFFFF  # the upper bits describe a frame checksum
             if link not in LINK_TYPES:
                 raise InputError(
-                    f"{self._name}: link type {link} is not supported, only {_LINK_NAMES}; "
+                    f"{self._name}: link type {link} is not supported, only "
+                    f"{', '.join(_LINKS)}; "
                     "`tcpdump -i any` captures in one of those"
                 )
             self._interfaces = np.array([[link, ticks, 0]], np.int64)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from streamgom.config.flows import TUNNEL_DEPTH
 from streamgom.config.input import InputSettings
+from streamgom.formats.packets.packet import Content
 from streamgom.model.events import Field
 
 
@@ -21,6 +22,16 @@ class Selection:
     def of(cls, settings: InputSettings, fields: Sequence[Field]) -> "Selection":
         asked = next((f.selection for f in fields if isinstance(f, Segments)), cls())
         return replace(asked, by_vlan=settings.by_vlan)
+
+    @property
+    def wanted(self) -> int:
+        """A bit for each `Content` that makes events."""
+        return sum(1 << Content[name.upper()] for name in self.protocols)
+
+    @property
+    def description(self) -> str:
+        flows = "TCP connection" if self.protocols == ("tcp",) else "flow"
+        return " and ".join([flows, *["VLAN"] * self.by_vlan, *["tunnel"] * self.by_tunnel])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Tables of TCP header fields as input, with a row a packet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 from itertools import chain
 
@@ -11,10 +11,17 @@ import pyarrow.compute as pc
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
 from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
-from streamgom.formats.packets.packet import PACKET, VERSION, Dissection, Packets
+from streamgom.formats.packets.packet import (
+    FIRST_VERSION,
+    PACKET,
+    Dissection,
+    Packets,
+    as_first_version,
+)
+from streamgom.formats.packets.selection import Selection
 from streamgom.formats.ranks import rank_of
 from streamgom.model.arrays import as_numpy, valid_mask
-from streamgom.model.events import Int64s, Mask
+from streamgom.model.events import Field, Int64s, Mask
 
 _ADDRESSES = {"src_ip": "source", "dst_ip": "destination"}
 #: Columns of whole numbers, and their widths in bits.
@@ -33,9 +40,18 @@ class PacketTable:
     description = "a table of packets, keyed by TCP connection"
     warnings = ()
 
-    def __init__(self, reader: pa.RecordBatchReader, name: str, settings: InputSettings) -> None:
+    def __init__(
+        self,
+        reader: pa.RecordBatchReader,
+        name: str,
+        settings: InputSettings,
+        fields: Sequence[Field] = (),
+    ) -> None:
         self.name = name
-        self._time, self._decoder = settings.time or "time", PacketDecoder(settings.by_vlan)
+        self._time, self._decoder = (
+            settings.time or "time",
+            PacketDecoder(Selection.of(settings, fields)),
+        )
         wanted = [self._time, *_ADDRESSES, *_REQUIRED]
         if missing := [column for column in wanted if column not in reader.schema.names]:
             raise InputError(
@@ -48,7 +64,7 @@ class PacketTable:
         head = next(batches, None)
         self._batches = batches if head is None else chain([head], batches)
         first = np.zeros(1, PACKET) if head is None else self._packets(head.slice(0, 1))
-        self.rank = rank_of(int(first["time"][0]), first.tobytes())
+        self.rank = rank_of(int(first["time"][0]), as_first_version(first[0]))
 
     def blocks(
         self, block_bytes: int, start: int = 0, growing: bool = False
@@ -63,7 +79,7 @@ class PacketTable:
 
     def _packets(self, batch: pa.RecordBatch) -> Packets:
         packets = np.zeros(len(batch), PACKET)
-        packets["version"] = VERSION
+        packets["version"] = FIRST_VERSION
         sound = self._fill_addresses(packets, batch)
         numbers: dict[str, Int64s] = {}
         for name, bits in (_REQUIRED | _OPTIONAL).items():
@@ -77,9 +93,9 @@ class PacketTable:
         for name in ("src_port", "dst_port", "seq", "ack", "flags"):
             header[name] = numbers[name]
         header["length"], header["window"] = 5 << 4, numbers.get("window", absent) != 0
-        packets["tcp"] = header.view(np.uint8).reshape(-1, _TCP_HEADER.itemsize)
-        packets["tcp_length"] = numbers["payload_length"] + 20
-        least = packets["tcp_length"] + np.where(packets["address_length"] == 4, 20, 40)
+        packets["transport"] = header.view(np.uint8).reshape(-1, _TCP_HEADER.itemsize)
+        packets["transport_length"] = numbers["payload_length"] + 20
+        least = packets["transport_length"] + np.where(packets["address_length"] == 4, 20, 40)
         given = numbers.get("ip_length", absent)
         packets["ip_length"] = np.where(given < 0, least, given)
         for tag, name in enumerate(("vlan", "inner_vlan")):

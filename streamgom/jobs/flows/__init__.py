@@ -1,4 +1,4 @@
-"""Flows: a row for each TCP connection, as in Zeek's conn.log."""
+"""Flows: a row for each TCP connection, and on request for UDP and ICMP, as in Zeek's conn.log."""
 
 from streamgom.jobs.flows.job import Flows
 

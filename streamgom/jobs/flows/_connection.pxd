@@ -69,7 +69,7 @@ cdef struct Connection:
     uint8_t originator  # which of the key's two endpoints
     uint8_t was_established
     uint8_t interactive
-    uint8_t unused
+    uint8_t is_dns
 
 
 cdef inline Kind kind_of(const Segment* segment) noexcept nogil:

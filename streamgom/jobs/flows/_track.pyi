@@ -12,9 +12,9 @@ class Tracker:
     """Collects the rows of one call of the job. Arrays must be contiguous."""
 
     def __init__(
-        self, keys: pa.Array, transitions: _Bytes, ports: _Bytes, limits: tuple[int, int, int, int]
+        self, keys: pa.Array, transitions: _Bytes, ports: _Bytes, limits: tuple[int, ...]
     ) -> None:
-        """`limits` are the time-out, the interactive one, the close wait and the longest row."""
+        """`limits` are the time-outs (usual, interactive, close, datagram) and the longest row."""
 
     def advance(
         self,

@@ -1,20 +1,22 @@
 """Follows each key's packets: where a flow begins and ends, and the row that it leaves."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset, strchr
 
-from streamgom.formats.packets._segment cimport FROM_HIGHER, Segment
+from streamgom.formats.packets._packet cimport be32
+from streamgom.formats.packets._segment cimport FROM_HIGHER, KEY_TAIL, Segment
 from streamgom.jobs.flows._connection cimport (
     CLOSED, HISTORY_SIZE, MOST_ISLANDS, RESET_AFTER_FIN, SYN, SYN_ACK, Connection, Kind, Side,
     Tally, begins_another, is_over, is_settled, kind_of, note, size_of, take_packet,
 )
+from streamgom.jobs.flows._datagrams cimport dns_deadline, take_datagram
 from streamgom.model._buffers cimport address_of
 from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
 
 
 cdef extern from "community_id.h" nogil:
-    void write_community_id(const uint8_t* key, int width, char* text)
+    void write_community_id(const uint8_t* key, int width, int protocol, char* text)
 
 
 cdef extern from "<arpa/inet.h>" nogil:
@@ -30,9 +32,16 @@ cdef enum Reason:  # as in job.py
     CLOSE, TIMEOUT, REUSE, MAX_DURATION, IDLE, OPEN
 
 
-cdef enum:
+cdef enum:  # as in states.py
     SERVER_PORT = 1
     INTERACTIVE_PORT = 2
+    UDP_SERVER_PORT = 4
+    DNS_PORT = 8
+
+
+cdef enum:
+    TCP = 6
+    UDP = 17
     PREFETCH_DISTANCE = 24
 
 
@@ -51,6 +60,9 @@ cdef struct Row:  # as in job.py; pairs are the originator's and the responder's
     uint8_t no_bytes
     uint8_t aborted
     int32_t reason
+    uint32_t tunnel_id
+    uint16_t tunnel
+    uint16_t protocol
     char history[HISTORY_SIZE]
     char community_id[32]
     char hosts[2][48]
@@ -62,7 +74,7 @@ CONNECTION_SIZE = sizeof(Connection)
 cdef class Tracker:
     cdef const uint8_t* transitions
     cdef const uint8_t* ports
-    cdef int64_t timeout, interactive_timeout, close_wait, max_duration
+    cdef int64_t timeout, interactive_timeout, close_wait, datagram_timeout, max_duration
     cdef Strings keys
     cdef int64_t key_count
     cdef Row* rows
@@ -74,12 +86,13 @@ cdef class Tracker:
         self.keys, self.key_count = view_strings(keys), len(keys)
         self.transitions = <const uint8_t*>address_of(transitions, 2 * 8 * 8 * 8 * 2)
         self.ports = <const uint8_t*>address_of(ports, 1 << 16)
-        self.timeout, self.interactive_timeout, self.close_wait, self.max_duration = limits
+        self.timeout, self.interactive_timeout, self.close_wait = limits[:3]
+        self.datagram_timeout, self.max_duration = limits[3:]
         cdef int64_t owner, length
         for owner in range(self.key_count):
             length = length_at(self.keys, owner)
-            if length not in (12, 16, 36, 40):
-                raise ValueError("the key is not that of a TCP connection")
+            if length not in (12, 16, 22, 36, 40, 46):
+                raise ValueError("the key is not that of a flow")
 
     def __dealloc__(self):
         free(self.rows)
@@ -93,11 +106,18 @@ cdef class Tracker:
         cdef Connection* held = <Connection*>address_of(connections, count * sizeof(Connection))
         cdef const uint8_t* known = <const uint8_t*>address_of(is_open, count)
         cdef int64_t* deadline = <int64_t*>address_of(deadlines, count * 8)
+        cdef bint is_new
         with nogil:
             for owner in range(count):
                 if known[owner]:
                     check(held + owner)
-                else:
+                if self.protocol(owner) != TCP:
+                    for at in range(offset[owner], offset[owner + 1]):
+                        row, is_new = index[at], at == offset[owner] and not known[owner]
+                        self.follow_datagram(held + owner, owner, time[row], segment + row, is_new)
+                    deadline[owner] = self.datagram_deadline(held + owner)
+                    continue
+                if not known[owner]:
                     row = index[offset[owner]]
                     self.begin(held + owner, owner, time[row], segment + row, 0)
                 for at in range(offset[owner], offset[owner + 1]):
@@ -164,6 +184,52 @@ cdef class Tracker:
         if answers:
             note(c, 0, b"^")
 
+    cdef int follow_datagram(
+        self, Connection* c, int64_t owner, int64_t time, const Segment* segment, bint is_new
+    ) except -1 nogil:
+        cdef int sender = segment.length_and_marks & FROM_HIGHER
+        if is_new or time > self.datagram_deadline(c):
+            if not is_new:
+                self.finish(c, owner, TIMEOUT)
+            self.begin_datagrams(c, owner, time, sender)
+        elif time - c.start > self.max_duration:
+            self.finish(c, owner, MAX_DURATION)
+            begin_next_row(c, time)
+        c.end = c.active_until = time
+        take_datagram(c, sender ^ c.originator, segment, self.protocol(owner) == UDP)
+        return 0
+
+    cdef inline int64_t datagram_deadline(self, const Connection* c) noexcept nogil:
+        cdef int64_t deadline = c.end + self.datagram_timeout
+        return min(deadline, dns_deadline(c)) if c.is_dns else deadline
+
+    cdef void begin_datagrams(
+        self, Connection* c, int64_t owner, int64_t time, int sender
+    ) noexcept nogil:
+        """The sender originates, unless only it has a server's port and does not broadcast."""
+        cdef uint8_t source = self.ports[self.port(owner, sender)]
+        cdef uint8_t target = self.ports[self.port(owner, 1 - sender)]
+        cdef bint is_udp = self.protocol(owner) == UDP
+        cdef bint answers = is_udp and source & ~target & UDP_SERVER_PORT != 0
+        if answers and self.width(owner) == 4:
+            answers = be32(string_at(self.keys, owner) + 4 * (1 - sender)) != 0xFFFFFFFFU
+        memset(c, 0, sizeof(Connection))
+        c.start, c.originator = time, sender ^ answers
+        c.is_dns = is_udp and (source if answers else target) & DNS_PORT != 0
+        if answers:
+            note(c, 0, b"^")
+
+    cdef inline const uint8_t* tail(self, int64_t owner) noexcept nogil:
+        """The key's protocol and tunnel, or NULL for TCP outside any tunnel."""
+        cdef int64_t first = 2 * self.width(owner) + 4
+        if length_at(self.keys, owner) < first + KEY_TAIL:
+            return NULL
+        return string_at(self.keys, owner) + first + 4
+
+    cdef inline int protocol(self, int64_t owner) noexcept nogil:
+        cdef const uint8_t* tail = self.tail(owner)
+        return tail[0] if tail else TCP
+
     cdef inline int width(self, int64_t owner) noexcept nogil:
         return 4 if length_at(self.keys, owner) < 36 else 16
 
@@ -191,7 +257,10 @@ cdef class Tracker:
         row.no_bytes = size_of(&c.sides[0]) + size_of(&c.sides[1]) == 0
         row.aborted = is_aborted(c.history)
         memcpy(row.history, c.history, HISTORY_SIZE)
-        write_community_id(key, width, row.community_id)
+        row.protocol = self.protocol(owner)
+        if self.tail(owner):
+            row.tunnel, row.tunnel_id = self.tail(owner)[1], be32(self.tail(owner) + 2)
+        write_community_id(key, width, row.protocol, row.community_id)
         return 0
 
     cdef Row* new_row(self) except NULL nogil:

@@ -1,4 +1,4 @@
-/* Community ID version 1 with seed 0, for TCP: "1:" and the Base64 of a SHA-1.
+/* Community ID version 1 with seed 0: "1:" and the Base64 of a SHA-1.
  *
  * The hashed bytes always fit one SHA-1 block. A port scan has a flow for every packet, so this
  * cannot go through Python's hashlib. */
@@ -33,12 +33,12 @@ static void sha1_of_block(const uint8_t *block, uint8_t *digest) {
 }
 
 /* `key` holds two addresses of `width` bytes, then two ports. Writes 30 characters. */
-static void write_community_id(const uint8_t *key, int width, char *text) {
+static void write_community_id(const uint8_t *key, int width, int protocol, char *text) {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     uint8_t block[64] = {0}, digest[21] = {0};
     int length = 2 * width + 8; /* seed, addresses, protocol, padding, ports */
     memcpy(block + 2, key, 2 * width);
-    block[2 * width + 2] = 6;
+    block[2 * width + 2] = protocol;
     memcpy(block + 2 * width + 4, key + 2 * width, 4);
     block[length] = 0x80;
     block[62] = 8 * length >> 8;

@@ -5,8 +5,10 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from streamgom.config.base import micros
-from streamgom.config.flows import FlowSettings
+from streamgom.config.flows import PROTOCOLS, FlowSettings
 from streamgom.formats.packets.decoder import SEGMENT
+from streamgom.formats.packets.packet import Tunnel
+from streamgom.formats.packets.selection import Segments, Selection
 from streamgom.jobs.flows import states
 from streamgom.jobs.flows._track import CONNECTION_SIZE, Tracker, pack_texts
 from streamgom.model.arrays import as_arrow, as_numpy, strings, valid_mask
@@ -29,6 +31,7 @@ _ROW = np.dtype(
         *((name, "i4") for name in ("orig_p", "resp_p", "vlan", "inner_vlan")),
         *((name, "u1") for name in ("orig_state", "resp_state", "no_bytes", "aborted")),
         ("reason", "i4"),
+        *(("tunnel_id", "u4"), ("tunnel", "u2"), ("protocol", "u2")),
         ("history", "S64"),
         ("community_id", "S32"),
         ("orig_h", "S48"),
@@ -36,43 +39,59 @@ _ROW = np.dtype(
     ]
 )
 _HOST, _PORT = {"lookup": "host"}, {"lookup": "port"}
+_COLUMNS = (
+    *RESULT_COLUMNS,
+    pa.field("orig_h", pa.string(), metadata=_HOST),
+    pa.field("orig_p", pa.int32(), metadata=_PORT),
+    pa.field("resp_h", pa.string(), metadata=_HOST),
+    pa.field("resp_p", pa.int32(), metadata=_PORT),
+    ("conn_state", pa.string()),
+    ("history", pa.string()),
+    ("events", pa.int64()),
+    ("duration", pa.float64()),
+    *((name, pa.int64()) for name in _COUNTS),
+    ("community_id", pa.string()),
+    ("closed_by", pa.string()),
+    ("vlan", pa.int32()),
+    ("inner_vlan", pa.int32()),
+)
+_NAMING = ("key", "vlan", "inner_vlan", "tunnel")
+_TCP, _UDP = 6, 17
 
 
 class Flows(Job):
     name = "flows"
-    fields = ()
-    schema = pa.schema(
-        [
-            *RESULT_COLUMNS,
-            pa.field("orig_h", pa.string(), metadata=_HOST),
-            pa.field("orig_p", pa.int32(), metadata=_PORT),
-            pa.field("resp_h", pa.string(), metadata=_HOST),
-            pa.field("resp_p", pa.int32(), metadata=_PORT),
-            ("conn_state", pa.string()),
-            ("history", pa.string()),
-            ("events", pa.int64()),
-            ("duration", pa.float64()),
-            *((name, pa.int64()) for name in _COUNTS),
-            ("community_id", pa.string()),
-            ("closed_by", pa.string()),
-            ("vlan", pa.int32()),
-            ("inner_vlan", pa.int32()),
-        ]
-    )
     state_schema = pa.schema([("connection", pa.binary(CONNECTION_SIZE))])
 
     def __init__(self, settings: FlowSettings) -> None:
         given = settings.model_dump(mode="json", exclude_defaults=True)
         self.identity = given | settings.model_dump(mode="json", include={"timeout", "close_wait"})
         self.idle_timeout = micros(settings.timeout)
+        selection = Selection(False, settings.by_tunnel, settings.protocols, settings.tunnel_depth)
+        self.fields = (Segments(SEGMENT.name, SEGMENT.type, "", selection=selection),)
+        optional = ["proto"] * (settings.protocols != ("tcp",)) + ["tunnel"] * settings.by_tunnel
+        self.schema = pa.schema([*_COLUMNS, *((name, pa.string()) for name in optional)])
         self._limits = (
             micros(settings.timeout),
             micros(settings.interactive_timeout),
             micros(settings.close_wait),
+            micros(settings.datagram_timeout),
             NEVER if settings.max_duration is None else micros(settings.max_duration),
         )
         self._tables = states.transition_table(), states.port_table()
         self._conn_states = states.conn_state_table()
+
+    @property
+    def longest_pause(self) -> int:
+        return max(self._limits[:-1])
+
+    def result_keys(self, keys: pa.Array) -> pa.RecordBatch:
+        blank = pa.py_buffer(bytes(len(keys) * CONNECTION_SIZE))
+        column = pa.Array.from_buffers(self.state_schema[0].type, len(keys), [None, blank])
+        results = self.close(
+            keys, pa.record_batch([column], schema=self.state_schema), "open"
+        ).results
+        return results.select([name for name in _NAMING if name in self.schema.names])
 
     def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
         stored = state.column("connection")
@@ -104,8 +123,16 @@ class Flows(Job):
         conn_states = self._conn_states[
             rows["orig_state"], rows["resp_state"], rows["no_bytes"], rows["aborted"]
         ]
+        own = self._optional_columns(rows)
+        if "proto" in own:
+            sent = [np.minimum(rows[f"{side}_state"], 1) for side in ("orig", "resp")]
+            of_udp = states.udp_state_table()[sent[0], sent[1]]
+            # The state of ICMP is that of UDP where nobody has sent.
+            of_others = np.where(rows["protocol"] == _UDP, of_udp, states.udp_state_table()[0, 0])
+            conn_states = np.where(rows["protocol"] == _TCP, conn_states, of_others)
         texts = ("community_id", "orig_h", "resp_h", "history")
         columns = {
+            **own,
             **{name: _text_of(rows, name) for name in texts},
             **{name: as_arrow(rows[name]) for name in ("orig_p", "resp_p", *_COUNTS)},
             **{name: as_arrow(rows[name]).view(TIMESTAMP) for name in ("start", "end")},
@@ -119,6 +146,22 @@ class Flows(Job):
         schema = self.schema.remove(0)
         results = pa.record_batch([columns[name] for name in schema.names], schema=schema)
         return Step(results, rows["owner"].copy(), state, deadlines, rows["ordinal"].copy())
+
+    def _optional_columns(self, rows: npt.NDArray[np.void]) -> dict[str, pa.Array]:
+        columns = {}
+        if "proto" in self.schema.names:
+            which = np.select([rows["protocol"] == _TCP, rows["protocol"] == _UDP], [0, 1], 2)
+            columns["proto"] = strings(PROTOCOLS).take(as_arrow(which))
+        if "tunnel" in self.schema.names:
+            tunnels = rows["tunnel"].astype(np.int64) << 32 | rows["tunnel_id"]
+            distinct, places = np.unique(tunnels, return_inverse=True)
+            names = [_tunnel_name(Tunnel(n >> 32), n & 0xFFFFFFFF) for n in distinct.tolist()]
+            columns["tunnel"] = strings(names).take(as_arrow(places, tunnels > 0))
+        return columns
+
+
+def _tunnel_name(kind: Tunnel, number: int) -> str:
+    return f"{kind.name.lower()}:{number:{'08x' if kind == Tunnel.ENDPOINTS else 'd'}}"
 
 
 def _bytes_of(array: pa.Array) -> npt.NDArray[np.uint8]:

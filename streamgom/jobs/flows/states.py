@@ -94,8 +94,15 @@ SERVER_PORTS = [
     614, 631, 636, 989, 990, 992, 993, 995, 1080, 1434, 1883, 2811, 3128, 3268, 3306, 3389, 5222,
     5223, 5269, 5432, 6379, 6666, 6667, 6668, 6669, 8000, 8080, 8888, 20000,
 ]
+UDP_SERVER_PORTS = [
+    53, 67, 88, 123, 137, 161, 162, 389, 443, 514, 1812, 2123, 2152, 3389, 3544, 4789, 5060, 5072,
+    5353, 5355, 6081, 20000,
+]
 # fmt: on
 INTERACTIVE_PORTS = [21, 22, 23, 513]
+DNS_PORTS = [53, 137, 5353, 5355]
+#: `[the originator has sent, the responder has]`. ICMP is always `OTH`.
+UDP_STATES = (("OTH", "SHR"), ("S0", "SF"))
 
 
 def transition_table() -> npt.NDArray[np.uint8]:
@@ -117,9 +124,15 @@ def conn_state_table() -> npt.NDArray[np.int64]:
     return table
 
 
+def udp_state_table() -> npt.NDArray[np.int64]:
+    """`UDP_STATES` as rows of `CONN_STATES`."""
+    names = [row[-1] for row in CONN_STATES]
+    return np.array([list(map(names.index, pair)) for pair in UDP_STATES])
+
+
 def port_table() -> npt.NDArray[np.uint8]:
-    """For each port, bit 0 says that it is a server's and bit 1 that it is interactive."""
+    """For each port, a bit for each of the lists that it is in."""
     table = np.zeros(1 << 16, np.uint8)
-    table[SERVER_PORTS] |= 1
-    table[INTERACTIVE_PORTS] |= 2
+    for bit, ports in enumerate([SERVER_PORTS, INTERACTIVE_PORTS, UDP_SERVER_PORTS, DNS_PORTS]):
+        table[ports] |= 1 << bit
     return table
