@@ -88,6 +88,10 @@ class WorkloadSettings(Settings):
     )
 
     @property
+    def asks_for_a_plan(self) -> bool:
+        return bool(self.reads or self.store)
+
+    @property
     def covered(self) -> timedelta:
         """How much time a read without a span covers."""
         return self.history or self.period * DEFAULT_HISTORY_PERIODS

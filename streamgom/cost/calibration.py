@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.config.sink import SinkSettings
-from streamgom.cost.candidates import name_of
 from streamgom.cost.layouts import DAY, Model
 from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import BUILT_IN, Prices, fit
@@ -19,7 +18,7 @@ from streamgom.cost.sampling import Shape
 from streamgom.cost.work import Dataset, Read, Work
 from streamgom.model.job import RESULT_COLUMNS, TIMESTAMP
 from streamgom.sink.base import Description, Store
-from streamgom.sink.destinations import open_store
+from streamgom.sink.destinations import name_of, open_store
 from streamgom.sink.layout import Layout
 from streamgom.sink.selection import Selection
 

@@ -2,14 +2,9 @@
 
 from streamgom.config import Config
 from streamgom.config.base import suggest
+from streamgom.cost.prices import BUILT_IN
 from streamgom.errors import ConfigError
-from streamgom.sink.address import parse_address
-from streamgom.sink.output import refuse_repeats
-
-
-def name_of(destination: str) -> str:
-    address = parse_address(destination)
-    return f"{address.kind}-s3" if address.name.startswith("s3://") else address.kind
+from streamgom.sink.destinations import is_store, name_of, refuse_repeats
 
 
 def candidates(config: Config) -> dict[str, str]:
@@ -17,14 +12,16 @@ def candidates(config: Config) -> dict[str, str]:
     found: dict[str, str] = {}
     for destination in config.sink.choose or config.sink.to:
         name = name_of(destination)
-        if config.sink.choose and name == "kafka":
+        if config.sink.choose and not is_store(destination):
             raise ConfigError(f"sink.choose: {destination} cannot be read back; list only stores")
+        if config.sink.choose and name not in BUILT_IN:
+            raise ConfigError(f"sink.choose: the cost model has no prices for {name}; use sink.to")
         if config.sink.choose and name in found:
             raise ConfigError(
                 f"sink.choose: {found[name]} and {destination} are both {name}; list one store "
                 "of each kind"
             )
-        if name != "kafka":
+        if name in BUILT_IN:
             found.setdefault(name, destination)
     return found
 

@@ -1,8 +1,7 @@
 """Seconds for each unit of work in a store: built in, or fitted to timings of the store itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,13 +17,6 @@ class Prices:
     #: Opening the store, which `query` does for each read.
     connect: float = 0
     calibrated: bool = False
-
-    def to_record(self) -> dict[str, Any]:
-        return {"write": self.write._asdict(), "read": self.read._asdict(), "connect": self.connect}
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Prices":
-        return cls(Work(**record["write"]), Work(**record["read"]), record["connect"], True)
 
 
 # Round figures for a local SSD, and for a bucket or a cluster on the same network.

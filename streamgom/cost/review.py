@@ -49,7 +49,7 @@ class Reviewer:
             )
         return Routing.always(store)
 
-    def note(self, store: str, rows: pa.RecordBatch) -> None:
+    def record_periods(self, store: str, rows: pa.RecordBatch) -> None:
         """Record the periods before their rows are written, so that no crash leaves one out."""
         fresh = periods_of(rows, self._config) - self._periods[store]
         for holding in holdings_of(store, fresh, self._config):

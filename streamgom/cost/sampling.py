@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -60,14 +59,6 @@ class Shape:
             len(text) / len(rows),
             sum(len(pa.compress(block, "lz4_raw")) for block in blocks) / len(text),
         )
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Shape":
-        encodings = [
-            Encoding(each["codec"], each["dictionary"], Hybrid(**each["model"]))
-            for each in record["encodings"]
-        ]
-        return cls(**{**record, "encodings": encodings, "avro": Horizontal(**record["avro"])})
 
 
 def sample_of(rows: pa.Table) -> pa.Table:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,13 +49,6 @@ class Statistics:
             files = max(files, config.service.reducers * seconds / sink.file_age.total_seconds())
         files = min(max(files, seconds / DAY, 1), rows)
         return Dataset(rows, widths, files, max(1, rows / (self.keys or math.inf)), seconds)
-
-    def to_record(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Statistics":
-        return cls(**{**record, "shape": Shape.from_record(record["shape"])})
 
 
 def keys_behind(sample: pa.Table) -> float | None:

@@ -18,7 +18,7 @@ from streamgom.model.events import NEVER
 from streamgom.sink.address import parse_address
 from streamgom.sink.base import Description, Store
 from streamgom.sink.description import refuse_differences
-from streamgom.sink.destinations import open_store
+from streamgom.sink.destinations import is_store, open_store
 from streamgom.sink.selection import Found, Selection
 
 #: An address, a config, or the path of a config's `.toml` file.
@@ -40,6 +40,11 @@ def config_of(source: Source) -> Config | None:
     return load_config(source) if is_config and not Path(source).is_dir() else None
 
 
+def job_of(config: Config) -> str | None:
+    """The name of its results, where that is known without loading a user's code."""
+    return config.job.kind if config.job.kind in BUILT_IN_JOBS else None
+
+
 @contextmanager
 def open_source(
     source: Source, selection: Selection, settings: SinkSettings | None = None
@@ -48,7 +53,7 @@ def open_source(
     addresses, job = [str(source)], None
     if config := config_of(source):
         settings, addresses = config.sink, _addresses(config.sink, selection)
-        job = config.job.kind if config.job.kind in BUILT_IN_JOBS else None
+        job = job_of(config)
     elif os.path.isfile(addresses[0]):  # noqa: PTH113 (`Path` raises for a long address)
         raise ConfigError(
             f"{source} is a file, and results are in a folder; name the one that a run was given "
@@ -91,11 +96,10 @@ def _addresses(settings: SinkSettings, selection: Selection) -> list[str]:
         selection.host is not None and "host" in settings.cassandra.lookups
     )
     best = ["cassandra", "parquet", "avro"] if looks_up else ["parquet", "avro", "cassandra"]
-    for kind in best:
-        for address in settings.to:
-            if parse_address(address).kind == kind:
-                return [address]
-    raise ConfigError("the config names no store to read; set `to` under [sink]")
+    ranks = {kind: rank for rank, kind in enumerate(best)}
+    if not (stores := list(filter(is_store, settings.to))):
+        raise ConfigError("the config names no store to read; set `to` under [sink]")
+    return [min(stores, key=lambda address: ranks.get(parse_address(address).kind, len(best)))]
 
 
 def _filled(stores: Sequence[Store]) -> tuple[Description, list[Store]]:

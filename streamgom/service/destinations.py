@@ -1,79 +1,60 @@
-"""The service's destinations."""
+"""Opens a config's destinations for a pipeline."""
 
-from contextlib import ExitStack, closing
-
-import pyarrow as pa
+import asyncio
+from typing import Any
 
 from streamgom.config import Config
-from streamgom.cost.candidates import candidates, check_workload
-from streamgom.cost.journal import open_journal
-from streamgom.cost.review import Reviewer
-from streamgom.cost.tuning import tuner
-from streamgom.errors import StateError
-from streamgom.sink.base import Description, Sink
-from streamgom.sink.destinations import open_sink
-from streamgom.sink.routing import Routing
+from streamgom.kafka.clients import open_admin
+from streamgom.kafka.groups import member_count, read_commits
+from streamgom.kafka.topics import Topics
+from streamgom.kafka.types import TopicPartition
+from streamgom.model.job import Job
+from streamgom.service.pipeline import Pipeline
+from streamgom.sink.base import Description
+from streamgom.sink.pipelines import Claim
+from streamgom.sink.stores import Stores as Opened
 
 
-class Stores:
-    """With `to`, every sink takes every row. With `choose`, a `Routing` says which does."""
+class Stores(Opened):
+    """For callers that have not yet moved to `open_stores`."""
 
-    def __init__(self, config: Config, description: Description) -> None:
-        check_workload(config, description.schema.names)
-        self._reviewer: Reviewer | None = None
-        destinations = candidates(config)
-        destinations |= {each: each for each in config.sink.to if each not in destinations.values()}
-        with ExitStack() as stack:
-            if len(config.sink.choose) > 1:
-                journal = stack.enter_context(open_journal(config))
-                self._reviewer = stack.enter_context(closing(Reviewer(config, journal)))
-            layout = self._reviewer.tuning if self._reviewer else tuner(config)
-            self.sinks: dict[str, Sink] = {}
-            for name, destination in destinations.items():
-                sink = open_sink(destination, description, config.sink, layout)
-                stack.enter_context(closing(sink))
-                self.sinks[name] = _Watched(sink, name, self._reviewer) if self._reviewer else sink
-            #: For a reducer that has no checkpoint.
-            self.first = self._reviewer.first() if self._reviewer else Routing.always(*self.sinks)
-            self._cleanup = stack.pop_all()
+    def __new__(cls, config: Config, description: Description) -> Any:
+        from streamgom.cost.service import open_planned_stores
 
-    def restore(self, text: str) -> Routing:
-        """The placement in a checkpoint. Rows since then must go where they went before."""
-        stored = Routing.from_text(text)
-        if self._reviewer is None:
-            return self.first
-        if len(stored.latest) > 1:
-            raise StateError(
-                f"the pipeline wrote every row to each of {' and '.join(stored.latest)}, so "
-                "`query` on sink.choose would give them twice; go back to sink.to, or start a "
-                "pipeline with another name and other stores"
-            )
-        if missing := {store for (store,) in stored.targets} - self.sinks.keys():
-            raise StateError(
-                f"the pipeline has written to {' and '.join(sorted(missing))}, which sink.choose "
-                "no longer lists; list it again, and set workload.store to stop writing to it"
-            )
-        return stored
+        return open_planned_stores(config, description, None, None)
 
-    def review(self, routing: Routing, now: float) -> str | None:
-        """The change of store to log, if one is due. `now` is in seconds, on any steady clock."""
-        return self._reviewer.review(routing, now) if self._reviewer else None
-
-    def close(self) -> None:
-        self._cleanup.close()
+    def __init__(self, config: Config, description: Description) -> None: ...
 
 
-class _Watched(Sink):
-    def __init__(self, sink: Sink, store: str, reviewer: Reviewer) -> None:
-        self._sink, self._store, self._reviewer = sink, store, reviewer
-        self.batched = sink.batched
+def open_stores(config: Config, job: Job, pipeline: Pipeline) -> Any:
+    """It blocks, and must not be called on an event loop's thread."""
+    description = Description.of(job, config.input)
+    events, topic = Description.of_events(job, config.input), Topics.of(config).input
+    claim = Claim(
+        config.name,
+        pipeline.token,
+        topic,
+        pipeline.topic_ids.get(topic, ""),
+        tuple(pipeline.origins),
+        lambda other: asyncio.run(_follows(config, pipeline, other)),
+    )
+    if config.sink.choose or config.workload.asks_for_a_plan:
+        from streamgom.cost.service import open_planned_stores
 
-    def put(self, name: str, rows: pa.Table) -> None:
-        for batch in rows.to_batches():
-            self._reviewer.note(self._store, batch)
-        self._sink.put(name, rows)
-        for batch in rows.to_batches():
-            self._reviewer.count(batch)
+        return open_planned_stores(config, description, events, claim)
+    return Opened(config.sink, description, events=events, claim=claim)
 
-    def put_open(self, rows: pa.Table) -> None:
-        self._sink.put_open(rows)
+
+async def _follows(config: Config, pipeline: Pipeline, other: Claim) -> bool:
+    """Whether the other pipeline has stopped, and this one began where it had not yet read."""
+    if config.service.start == "earliest":
+        return False
+    if other.name == config.name:
+        return True  # its topics and groups were deleted
+    group = Topics.of(config.model_copy(update={"name": other.name})).consumer_group
+    partitions = [TopicPartition(other.topic, n) for n in range(len(pipeline.origins))]
+    async with open_admin(config.kafka) as admin:
+        if await member_count(admin, config.kafka, group):
+            return False
+        commits = await read_commits(admin, config.kafka, group, partitions)
+    return all(commit.offset <= pipeline.origins[at.partition] for at, commit in commits.items())

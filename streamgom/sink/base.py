@@ -1,31 +1,37 @@
-"""The interfaces of a destination.
+"""What every destination has. A store keeps one of two contracts on top of it.
 
-A `Sink` takes the service's results as they come. A `Staging` takes a run on files and publishes
-it whole. A `Store` is a destination that can be read back: it makes both, and keeps notes.
+`upserting/contract.py` is for stores that write rows by their ids, and `publishing/contract.py`
+for stores that publish whole files. The code beside each makes the service, runs on files and
+corrections exactly-once for every store that keeps it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
-from typing import Literal, Self
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import Self
 
 import pyarrow as pa
 
+from streamgom.errors import ConfigError
+from streamgom.model.advice import rebuild_command
+from streamgom.problems import PROBLEMS, Kind
 from streamgom.sink.address import Address
-from streamgom.sink.description import Description, pack, unpack
+from streamgom.sink.description import Description
 from streamgom.sink.layout import Tuner
+from streamgom.sink.lease import Lease
+from streamgom.sink.metadata import Metadata
+from streamgom.sink.pipelines import Claim
+from streamgom.sink.runs import Mode, Run
 from streamgom.sink.selection import Found, Selection
 
-__all__ = ["Description", "Mode", "Run", "Sink", "Staging", "Store"]
+__all__ = ["Check", "Description", "Mode", "Run", "Sink", "Store", "WriteOnlySink"]
 
-#: How a run treats the results of earlier runs: it refuses them (or repeats a run on the same
-#: input), replaces them, or goes on from them.
-Mode = Literal["new", "overwrite", "append"]
+#: Raises `StateError` if a lock has been lost.
+Check = Callable[[], None]
 
 
 class Sink(ABC):
-    """Holds no rows between calls, so there is nothing to flush or to lose. Thread-safe."""
+    """Takes the service's results. It holds no rows between calls, and is thread-safe."""
 
     #: Whether it wants few, large puts.
     batched = False
@@ -45,65 +51,19 @@ class Sink(ABC):
         """Release connections."""
 
 
-@dataclass(frozen=True)
-class Run:
-    """The note that the last run on files left."""
-
-    #: `None` if the input cannot be recognised again.
-    input_id: str | None
-    #: Counts the runs that kept a state, and names it. 0 if this run kept none.
-    generation: int
-    #: The earliest start and the latest end of its results.
-    span: tuple[int, int] | None
-
-    NOTE = "run.json"
-
-    @property
-    def state_note(self) -> str:
-        return f"state-{self.generation}"
-
-    def to_bytes(self) -> bytes:
-        return pack(asdict(self))
-
-    @classmethod
-    def last(cls, store: "Store") -> "Run | None":
-        if (data := store.load(cls.NOTE)) is None:
-            return None
-        record = unpack(data, f"{store.address}: {cls.NOTE}")
-        span = record["span"] and tuple(record["span"])
-        return cls(record["input_id"], record["generation"], span)
-
-
-class Staging(ABC):
-    """One run's results for one destination, unseen until they are published."""
-
-    #: What this run goes on from.
-    previous: Run | None = None
-    #: Where rejected records are kept, for the user.
-    rejected_at: str | None = None
+class WriteOnlySink(Sink):
+    """A destination that cannot be read back, such as a topic. It may get a row twice."""
 
     @abstractmethod
-    def write(self, rows: pa.RecordBatch) -> None: ...
-
-    @abstractmethod
-    def reject(self, rows: pa.RecordBatch) -> None:
-        """Keep records with their `file`, `line`, `position`, `reason` and `record`."""
-
-    @abstractmethod
-    def finish(self, run: Run, state: bytes | None, open_rows: pa.RecordBatch | None) -> None:
-        """Do all that can fail or be refused short of publishing."""
-
-    @abstractmethod
-    def publish(self) -> None:
-        """If it is cut short, the next run leaves the rows that it would have left anyway."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Discard what was not published, and let the next run in."""
+    def retract(self, results: pa.Table) -> None:
+        """Tell its readers that the results with these `id`, `key` and `start` are gone."""
 
 
 class Store(ABC):
+    """A destination that can be read back."""
+
     address: Address
+    metadata: Metadata
 
     @abstractmethod
     def describe(self) -> Description | None:
@@ -114,46 +74,40 @@ class Store(ABC):
         """Create it for these results, or check that it holds such. Many may do so at once."""
 
     @abstractmethod
-    def sink(self, description: Description, layout: Tuner | None = None) -> Sink:
-        """Prepare it and write to it. Closing the sink closes the store."""
-
-    @abstractmethod
-    def stage(
-        self,
-        description: Description,
-        input_id: str | None,
-        mode: Mode,
-        layout: Tuner | None = None,
-    ) -> Staging:
-        """Begin a run. Raises `StateError` if the run may not write here."""
-
-    @abstractmethod
     def read(self, description: Description, selection: Selection) -> Iterator[Found]:
         """At least the selected rows and `selection.needed(...)` columns; the caller filters."""
 
     @abstractmethod
-    def scratch(self) -> AbstractContextManager["Store"]:
-        """An empty store on the same disk or cluster, unseen by readers and removed afterwards."""
+    def sink(
+        self, description: Description, layout: Tuner | None = None, claim: Claim | None = None
+    ) -> Sink:
+        """Prepare it for the pipeline of the `claim`. Closing the sink closes the store."""
 
     @abstractmethod
-    def save(self, name: str, data: bytes) -> None:
-        """Keep a note beside the results. Up to a megabyte is replaced atomically."""
-
-    @abstractmethod
-    def load(self, name: str) -> bytes | None: ...
-
-    @abstractmethod
-    def names(self, prefix: str) -> list[str]:
-        """The notes whose names start so, sorted."""
-
-    @abstractmethod
-    def delete(self, name: str) -> None:
-        """Remove a note, if it is there."""
+    def holds_a_service(self) -> bool:
+        """Whether a pipeline has written here."""
 
     def holds_a_run(self) -> bool:
         """Whether runs on files left results or a state here."""
-        run = Run.last(self)
+        run = Run.last(self.metadata)
         return run is not None and (run.span is not None or run.generation > 0)
+
+    @contextmanager
+    def lock(self) -> Iterator[Check]:
+        """Keep out runs and corrections, but not the service. Raises `LockedError` if taken."""
+        with closing(Lease(self.metadata)) as lease:
+            yield lease.check
+
+    def scratch(self) -> AbstractContextManager["Store"]:
+        """An empty store on the same disk or cluster, unseen by readers and removed afterwards."""
+        raise ConfigError(f"{self.address} has no scratch space for the cost model to time")
+
+    def report_remade(self) -> None:
+        message = (
+            f"{self.address} was emptied or dropped under the service, and is made again; to get "
+            f"back the results that it had, run {rebuild_command()} with --until"
+        )
+        PROBLEMS.report(Kind.STORAGE_REMADE, message, str(self.address))
 
     def close(self) -> None:  # noqa: B027
         """Release connections."""

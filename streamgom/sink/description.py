@@ -1,9 +1,9 @@
-"""What a destination records about its results, and how such records are stored."""
+"""What a destination records about its results."""
 
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +11,10 @@ import pyarrow as pa
 from streamgom.config.input import InputSettings
 from streamgom.errors import StateError
 from streamgom.model.job import Job
-from streamgom.model.stored import Format
+from streamgom.sink.metadata import RecordFormat
 
-#: Covers the records, the layout of a folder and the tables of a keyspace.
-DESTINATION = Format(1)
+#: Covers the description, the layout of a folder and the tables of a keyspace.
+DESTINATION = RecordFormat(1)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,13 @@ class Description:
         # Through JSON, so that it equals what is read back.
         own, inputs = json.loads(json.dumps([dict(job.identity), settings.identity()]))
         return cls(job.name, job.schema, own, inputs)
+
+    @classmethod
+    def of_events(cls, job: Job, settings: InputSettings) -> "Description | None":
+        """That of the job's labelled events, if it gives any."""
+        if job.event_schema is None:
+            return None
+        return replace(cls.of(job, settings), job="events", schema=job.event_schema)
 
     def columns_for(self, lookup: str) -> list[str]:
         """The columns that the job marks with the field metadata `{"lookup": "host" | "port"}`."""
@@ -76,22 +83,6 @@ def refuse_differences(place: object, differences: list[str]) -> None:
             f"{place} holds results made with other settings: {'; '.join(differences)}. Use those "
             "settings or another destination, or replace the results by a run with --overwrite"
         )
-
-
-def pack(record: Mapping[str, Any]) -> bytes:
-    return json.dumps({"version": DESTINATION.version, **record}, indent=1).encode() + b"\n"
-
-
-def unpack(data: bytes, place: object) -> dict[str, Any]:
-    try:
-        record: dict[str, Any] = json.loads(data)
-        version = int(record.pop("version"))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise StateError(
-            f"{place} is damaged; restore it, or write the results to a new destination"
-        ) from None
-    DESTINATION.check(version, place)
-    return record
 
 
 def _columns(schema: pa.Schema) -> dict[str, str]:

@@ -9,69 +9,135 @@ import pyarrow as pa
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import ConfigError, StateError
 from streamgom.model.arrays import as_numpy
-from streamgom.sink.address import parse_address
-from streamgom.sink.base import Description, Mode, Run, Staging, Store
-from streamgom.sink.destinations import open_sink, open_store
+from streamgom.sink.base import Description, Store
+from streamgom.sink.destinations import (
+    is_store,
+    open_events_store,
+    open_store,
+    open_write_only,
+    refuse_repeats,
+)
 from streamgom.sink.layout import Tuner
-from streamgom.sink.spool import SinkStaging
+from streamgom.sink.metadata import Metadata
+from streamgom.sink.publishing.contract import FileStore
+from streamgom.sink.publishing.staging import FileStaging
+from streamgom.sink.runs import Mode, Run, Staging
+from streamgom.sink.spool import WriteOnlyStaging
+from streamgom.sink.upserting.contract import UpsertStore
+from streamgom.sink.upserting.staging import UpsertStaging
 
-_FILE_SUFFIXES = {".avro", ".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv"}
+
+class _Stream:
+    """One kind of rows, results or labelled events, and the destinations that get them."""
+
+    def __init__(self, stagings: list[Staging]) -> None:
+        self.stagings = stagings
+        self.open_rows: pa.RecordBatch | None = None
+        self.span: tuple[int, int] | None = None
+
+    def write(self, rows: pa.RecordBatch) -> None:
+        if len(rows):
+            self._widen_span(rows)
+            for staging in self.stagings:
+                staging.write(rows)
+
+    def replace(self, removed: pa.Table, added: pa.Table) -> None:
+        for staging in self.stagings:
+            staging.replace(removed, added)
+
+    def keep(self, open_rows: pa.RecordBatch | None) -> None:
+        self.open_rows = open_rows
+        if open_rows:
+            self._widen_span(open_rows)
+
+    def _widen_span(self, rows: pa.RecordBatch) -> None:
+        first, last = int(as_numpy(rows["start"]).min()), int(as_numpy(rows["end"]).max())
+        earlier = self.span or (first, last)
+        self.span = min(first, earlier[0]), max(last, earlier[1])
 
 
 class Output:
     """Nothing given to it is visible before its context ends without an error."""
 
-    def __init__(self, stagings: list[Staging], state: bytes | None) -> None:
+    def __init__(self, results: list[Staging], events: list[Staging]) -> None:
+        #: The stores of results, and that of labelled events.
+        self.stores: list[Store] = []
+        self.events_store: Store | None = None
         #: What the run that this one goes on from gave to `keep`.
-        self.state = state
+        self.state: bytes | None = None
         #: Each is shown every batch of final results.
         self.watchers: list[Callable[[pa.RecordBatch], None]] = []
-        self._stagings = stagings
+        #: Records of `metadata` to delete once all is published.
+        self.obsolete: list[str] = []
+        self._results, self._events = _Stream(results), _Stream(events)
         self._kept: bytes | None = None
-        self._open_rows: pa.RecordBatch | None = None
-        self._span: tuple[int, int] | None = None
         self._rejected = False
+
+    @property
+    def metadata(self) -> Metadata:
+        """That of the store whose state counts."""
+        return next(filter(None, [*self.stores, self.events_store])).metadata
+
+    @property
+    def rejected_at(self) -> list[str]:
+        places = [staging.rejected_at for staging in self._results.stagings if self._rejected]
+        return [place for place in places if place]
 
     def write(self, rows: pa.RecordBatch) -> None:
         """Final results. Files are largest if they come roughly in time order."""
-        if len(rows):
-            self._widen_span(rows)
-            for staging in self._stagings:
-                staging.write(rows)
-            for watch in self.watchers:
-                watch(rows)
+        self._results.write(rows)
+        for watch in self.watchers if len(rows) else ():
+            watch(rows)
+
+    def write_events(self, rows: pa.RecordBatch) -> None:
+        self._events.write(rows)
+
+    def replace(self, removed: pa.Table, added: pa.Table) -> None:
+        """As `Corrector.replace`, for results that earlier incremental runs have closed.
+
+        It comes before the rows that this run writes, which may have the same ids.
+        """
+        self._results.replace(removed, added)
+
+    def replace_events(self, removed: pa.Table, added: pa.Table) -> None:
+        self._events.replace(removed, added)
+
+    def withdraw(self, rows: pa.Table) -> None:
+        """Take back open results of the last run whose ids are gone."""
+        for staging in self._results.stagings if len(rows) else ():
+            staging.withdraw(rows)
 
     def reject(self, rows: pa.RecordBatch) -> None:
         """Records that were not read: `file`, `line`, `position`, `reason` and `record`."""
         if len(rows):
             self._rejected = True
-            for staging in self._stagings:
+            for staging in self._results.stagings:
                 staging.reject(rows)
 
-    def keep(self, state: bytes, open_rows: pa.RecordBatch) -> None:
-        """A state for the next run to go on from, and the open results that it will replace."""
-        self._kept, self._open_rows = state, open_rows
-        if len(open_rows):
-            self._widen_span(open_rows)
-
-    @property
-    def rejected_at(self) -> list[str]:
-        places = [staging.rejected_at for staging in self._stagings if self._rejected]
-        return [place for place in places if place]
-
-    def _widen_span(self, rows: pa.RecordBatch) -> None:
-        first, last = int(as_numpy(rows["start"]).min()), int(as_numpy(rows["end"]).max())
-        earlier = self._span or (first, last)
-        self._span = min(first, earlier[0]), max(last, earlier[1])
+    def keep(
+        self, state: bytes, open_rows: pa.RecordBatch, open_events: pa.RecordBatch | None = None
+    ) -> None:
+        """A state for the next run to go on from, and the open rows that it will replace."""
+        self._kept = state
+        self._results.keep(open_rows)
+        self._events.keep(open_events)
 
     def _publish(self, input_id: str | None, generation: int) -> None:
-        run = Run(input_id, 0 if self._kept is None else generation + 1, self._span)
-        for staging in self._stagings:
-            staging.finish(run, self._kept, self._open_rows)
+        streams = [self._results, self._events]
+        for stream in streams:
+            run = Run(input_id, 0 if self._kept is None else generation + 1, stream.span)
+            for staging in stream.stagings:
+                # Labelled events need no copy of a state that is kept with the results.
+                spared = stream is self._events and self.stores
+                staging.finish(run, None if spared else self._kept, stream.open_rows)
         # The first store's state is the one that counts, so it goes last. After a kill, the next
         # run does this generation again, and the others take that as a repeat.
-        for staging in reversed(self._stagings):
+        stagings = [staging for stream in streams for staging in stream.stagings]
+        stagings.sort(key=lambda staging: isinstance(staging, WriteOnlyStaging))
+        for staging in reversed(stagings):
             staging.publish()
+        for name in self.obsolete:
+            self.metadata.delete(name)
 
 
 @contextmanager
@@ -83,47 +149,48 @@ def open_output(
     input_id: str | None,
     mode: Mode,
     layout: Tuner | None = None,
+    events: Description | None = None,
 ) -> Iterator[Output]:
-    """`input_id` tells a repeat of an earlier run from another run; `None` never repeats."""
-    refuse_repeats(destinations)
-    _refuse_file_names(destinations)
+    """`input_id` tells a repeat of an earlier run from another run; `None` never repeats.
+
+    With `events`, labelled events of that description go to `settings.events_to`.
+    """
+    events_to = settings.events_to if events else None
+    refuse_repeats([*destinations, events_to])
     with ExitStack() as stack:
+        results: list[Staging] = []
+        labelled: list[Staging] = []
+        output = Output(results, labelled)
         stored: list[tuple[Store, Staging]] = []
-        topics: list[Staging] = []
+        staging: Staging
         for destination in destinations:
-            if parse_address(destination).kind == "kafka":
-                sink = stack.enter_context(closing(open_sink(destination, description, settings)))
-                topics.append(stack.enter_context(closing(SinkStaging(sink))))
-            else:
+            if is_store(destination):
                 store = stack.enter_context(open_store(destination, settings))
-                staging = store.stage(description, input_id, mode, layout)
-                stored.append((store, stack.enter_context(closing(staging))))
-        generation, state = _resume(stored) if mode == "append" else (0, None)
-        output = Output([staging for _, staging in stored] + topics, state)
+                staging = _stage(store, description, input_id, mode, layout)
+                stored.append((store, staging))
+                output.stores.append(store)
+            else:
+                sink = open_write_only(destination, description, settings)
+                staging = WriteOnlyStaging(stack.enter_context(closing(sink)))
+            results.append(stack.enter_context(closing(staging)))
+        if events and events_to:
+            output.events_store = stack.enter_context(open_events_store(events_to, settings))
+            staging = _stage(output.events_store, events, input_id, mode, None)
+            labelled.append(stack.enter_context(closing(staging)))
+            stored.append((output.events_store, staging))
+        generation, output.state = _resume(stored) if mode == "append" else (0, None)
         yield output
         output._publish(input_id, generation)
 
 
-def refuse_repeats(destinations: Sequence[str | Path]) -> None:
-    """Files in a folder inside another would count among the outer one's results."""
-    places = sorted(parse_address(destination).place + "/" for destination in destinations)
-    for number, outer in enumerate(places):
-        for inner in places[number + 1 :]:
-            if inner == outer or (inner.startswith(outer) and "cassandra://" not in outer):
-                raise ConfigError(
-                    f"{inner[:-1]} is, or is inside, {outer[:-1]}; give each a place of its own"
-                )
-
-
-def _refuse_file_names(destinations: Sequence[str | Path]) -> None:
-    """`--to out.csv` would make a folder of that name, with Parquet files in it."""
-    for address in map(parse_address, destinations):
-        suffix = Path(address.name).suffix.lower()
-        if not address.hosts and suffix in _FILE_SUFFIXES - {f".{address.kind}"}:
-            raise ConfigError(
-                f"{address}: a destination is a folder of Parquet files, or of Avro files after "
-                "avro:; name a folder. `streamgom query FOLDER` then prints --csv or --json"
-            )
+def _stage(
+    store: Store, description: Description, input_id: str | None, mode: Mode, layout: Tuner | None
+) -> Staging:
+    """Raises `StateError` if the run may not write there."""
+    if isinstance(store, FileStore):
+        return FileStaging(store, description, input_id, mode, layout)
+    assert isinstance(store, UpsertStore), "a store keeps one of the two contracts"
+    return UpsertStaging(store, description, mode)
 
 
 def _resume(stored: list[tuple[Store, Staging]]) -> tuple[int, bytes | None]:
@@ -140,7 +207,7 @@ def _resume(stored: list[tuple[Store, Staging]]) -> tuple[int, bytes | None]:
             )
     if not staging.previous or not generation:
         return 0, None
-    if (state := first.load(staging.previous.state_note)) is None:
+    if (state := first.metadata.load(staging.previous.state_name)) is None:
         raise StateError(
             f"{first.address}: the state of the last incremental run is missing; "
             "start again with --overwrite"

@@ -6,8 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.model.arrays import as_arrow, as_numpy
-from streamgom.sink.description import pack, unpack
+from streamgom.model.stored import Fields, Items
+from streamgom.sink.metadata import RecordFormat
 
+#: Covers a routing in a checkpoint, and a change of store in the shuffle topic.
+ROUTING = RecordFormat(1)
 #: The name of the sink for labelled events, which is in no routing.
 EVENTS = "events_to"
 
@@ -42,7 +45,7 @@ class Routing:
 
     def after(self, change: str, watermark: int) -> "Routing":
         """Apply a logged change from the first period that no result has started in."""
-        fields = unpack(change.encode(), "a change of store")
+        fields = ROUTING.unpack(change.encode(), "a change of store")
         target = (fields["store"],)
         if target == self.latest:
             return self
@@ -55,14 +58,16 @@ class Routing:
         return Routing((*targets, target), (*boundaries, boundary))
 
     def to_text(self) -> str:
-        return pack({"targets": self.targets, "boundaries": self.boundaries}).decode()
+        return ROUTING.pack(_STORED.encode(self)).decode()
 
     @classmethod
     def from_text(cls, text: str) -> "Routing":
-        fields = unpack(text.encode(), "the checkpoint's choice of store")
-        return cls(tuple(map(tuple, fields["targets"])), tuple(fields["boundaries"]))
+        return _STORED.decode(ROUTING.unpack(text.encode(), "the checkpoint's choice of store"))
+
+
+_STORED = Fields(Routing, targets=("targets", Items(Items())), boundaries=("boundaries", Items()))
 
 
 def change_to(store: str, period: int) -> str:
     """The record to log. It holds the period, so that a later config cannot move its boundary."""
-    return pack({"store": store, "period": period}).decode()
+    return ROUTING.pack({"store": store, "period": period}).decode()

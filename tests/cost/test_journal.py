@@ -96,7 +96,7 @@ def test_a_run_records_its_rows_and_query_its_reads_but_no_key(stores):
     assert knowledge.reads == [Read("lookup", 1, recorded=True)]
     midnight = int(MIDNIGHT.timestamp()) * 10**6
     assert holdings == [Holding(midnight, midnight + DAY * 10**6, "parquet")]
-    assert not any("10.0.0.0" in note.read_text() for note in stores[0].rglob("cost-*"))
+    assert not any("10.0.0.0" in path.read_text() for path in stores[0].rglob("cost-*"))
 
 
 def test_a_second_run_stays_with_its_store_until_it_overwrites(stores):

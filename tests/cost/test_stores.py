@@ -8,8 +8,8 @@ from streamgom.config import parse_config
 from streamgom.cost import review
 from streamgom.cost.journal import open_journal
 from streamgom.cost.prices import BUILT_IN
+from streamgom.cost.service import open_planned_stores
 from streamgom.errors import StateError, UnavailableError
-from streamgom.service.destinations import Stores
 from streamgom.sink.routing import Routing, change_to
 from tests.cost.examples import choosing, visits
 from tests.servers.waiting import wait_until
@@ -25,7 +25,7 @@ def places(tmp_path):
 
 
 def opened(config):
-    return closing(Stores(config, SESSIONS))
+    return closing(open_planned_stores(config, SESSIONS, None, None))
 
 
 def reviews(stores):

@@ -151,7 +151,7 @@ def connected(address, description=SESSIONS, **settings):
 def sent_by(sink):
     """The batches that it sends from now on."""
     sent = []
-    sink._connection.session.add_request_init_listener(
+    sink._store.connection.session.add_request_init_listener(
         lambda request: isinstance(request.query, FramedBatch) and sent.append(request)
     )
     return sent

@@ -42,7 +42,7 @@ def test_every_batch_goes_to_a_replica_of_all_its_rows(nodes, unique, copies):
     with connected(address, FLOWS, replication=copies, lookups="time,host") as sink:
         sent = sent_by(sink)
         sink.put("a", table(FLOW_ROWS, FLOWS))
-        prepared = {insert.query_id: insert for insert in sink._connection._prepared.values()}
+        prepared = {insert.query_id: insert for insert in sink._store.connection._prepared.values()}
     coordinators = Counter(request.coordinator_host.address for request in sent)
     print(f"{len(sent)} requests for {sum(r.query.count for r in sent)} rows: {coordinators}")
     assert len(coordinators) == 3

@@ -15,6 +15,7 @@ from streamgom.queries.exporting import export
 from streamgom.queries.querying import query
 from streamgom.sink.cassandra import connection, security
 from streamgom.sink.cassandra.tables import Tables, script
+from streamgom.sink.cutting import MARK
 from streamgom.sink.destinations import open_sink
 from streamgom.sink.output import open_output
 from tests.servers.commands import run_streamgom
@@ -99,7 +100,7 @@ def test_the_server_does_warn_of_a_larger_batch(new_table, monkeypatch):
 
 def test_the_driver_routes_a_batch_by_its_first_key(new_table, keyspace, monkeypatch):
     with connected(new_table) as sink:
-        metadata, asked = sink._connection.cluster.metadata, []
+        metadata, asked = sink._store.connection.cluster.metadata, []
         ring = metadata.get_replicas
         monkeypatch.setattr(metadata, "get_replicas", lambda *key: asked.append(key) or ring(*key))
         sink.put("a", table(many(11)))
@@ -168,15 +169,21 @@ def test_a_result_past_the_servers_limit_keeps_its_list_in_child_rows(
         query(new_table)
 
 
-def test_child_rows_work_for_any_list_and_a_row_that_cannot_be_split_is_named(new_table):
+def test_child_rows_work_for_any_list_and_a_row_that_cannot_be_split_is_cut(new_table, caplog):
     description, rows = of_every_type()
     large = rows.to_pylist()[0]
     large["lines"] *= 50
     with connected(new_table, description, max_row_size=1024, lookups="time") as sink:
         sink.put("a", table([large], description))
-        with pytest.raises(StateError, match=r"'k' at 2026-01-01T.*max_row_size"):
-            sink.put("b", table([{**large, "long": "x" * 2000}], description))
-    assert query(new_table, since=at(0)).to_pylist() == [large]
+        assert query(new_table, since=at(0)).to_pylist() == [large]
+        long = {"long": "é" * 2000, "raw": b"\xff" * 3000, "paths": [["p" * 5000], ["whole"]]}
+        sink.put("b", table([{**large, **long, "id": "larger", "start": at(9)}], description))
+    (cut,) = query(new_table, since=at(9)).to_pylist()
+    assert re.fullmatch("é+" + re.escape(MARK), cut["long"])
+    assert re.fullmatch(b"\xff+", cut["raw"])
+    assert cut["paths"] == [["p" * 512 + MARK], ["whole"]]
+    assert (cut["lines"], cut["first"]) == (large["lines"], large["first"])
+    assert re.search(r"result larger of 2026-01-01T.*max_row_size", caplog.text)
 
 
 def test_look_up_tables_answer_alone_and_their_partitions_are_bounded(
@@ -285,7 +292,7 @@ def test_a_dropped_table_starts_afresh_and_someone_elses_is_never_touched(
 
 
 def test_time_outs_are_retried_and_then_reported_as_passing(new_table, monkeypatch):
-    monkeypatch.setattr(connection, "BACKOFF_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(connection, "BACKOFF", replace(connection.BACKOFF, first=0, jitter=0))
     send, requests = ResponseFuture.send_request, itertools.count()
 
     def losing(lost):

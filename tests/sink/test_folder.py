@@ -18,11 +18,11 @@ from streamgom.errors import ConfigError, StateError, UnavailableError
 from streamgom.queries.querying import query
 from streamgom.sink import lease
 from streamgom.sink.destinations import open_sink, open_store
-from streamgom.sink.files.rolling import Roller
 from streamgom.sink.files.sorting import sort_rows
 from streamgom.sink.files.volume import Disk
 from streamgom.sink.layout import Layout
 from streamgom.sink.output import open_output
+from streamgom.sink.publishing.rolling import Roller
 from tests.sink.results import (
     DAY,
     REJECTS,
@@ -312,7 +312,7 @@ def test_a_killed_runs_lease_expires_and_a_run_that_lost_its_own_stops(s3, uniqu
         monkeypatch.setattr(lease, "RENEW_SECONDS", 0.1)
         run(bucket, [result("later")])
     assert query(bucket)["key"].to_pylist() == ["later"]
-    assert store.names("lease-") == []
+    assert store.metadata.names("lease-") == []
 
 
 def test_a_missing_bucket_is_named(s3, unique):

@@ -9,16 +9,19 @@ from contextlib import closing
 import pyarrow as pa
 import pytest
 
+from streamgom.config import parse_config
 from streamgom.config.kafka import KafkaSettings
 from streamgom.config.sink import SinkSettings
-from streamgom.errors import ConfigError, InputError, UnavailableError
+from streamgom.errors import ConfigError, UnavailableError
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.fetch import read_range
 from streamgom.kafka.topics import end_offsets, partitions_of
 from streamgom.model.job import RESULT_COLUMNS
+from streamgom.queries.correcting import open_correctors
 from streamgom.sink.base import Description
+from streamgom.sink.cutting import MARK
 from streamgom.sink.destinations import open_sink
-from streamgom.sink.topic import MAX_MESSAGE_BYTES, ROWS_PER_WRITE
+from streamgom.sink.topic.sink import MAX_MESSAGE_BYTES, ROWS_PER_WRITE
 from tests.servers.process import free_port
 
 SCHEMA = pa.schema([*RESULT_COLUMNS, ("note", pa.string())])
@@ -89,14 +92,34 @@ def test_a_put_that_is_done_again_repeats_the_same_bytes(kafka, unique):
     assert values[:2] == values[2:]
 
 
-def test_a_result_above_the_topics_limit_is_refused_and_later_ones_go_through(kafka, unique):
-    above_the_brokers_default = os.urandom(1 << 20).hex()
+def test_a_result_above_the_topics_limit_is_cut_and_marked(kafka, unique, caplog):
+    above_the_brokers_default, huge = os.urandom(1 << 20).hex(), os.urandom(MAX_MESSAGE_BYTES).hex()
+    parts = [
+        results([0]),
+        results([1], huge),
+        results([2], above_the_brokers_default),
+        results([3]),
+    ]
     with topic_sink(kafka.brokers, unique, partitions=1) as sink:
-        with pytest.raises(InputError, match=r"max\.message\.bytes"):
-            sink.put("huge", results([1], os.urandom(MAX_MESSAGE_BYTES).hex()))
-        sink.put("large", results([2], above_the_brokers_default))
-    [record] = records_in(kafka, unique)
-    assert json.loads(record.value)["note"] == above_the_brokers_default
+        sink.put("a", pa.concat_tables(parts).combine_chunks())
+    rows = [json.loads(record.value) for record in records_in(kafka, unique)]
+    assert [(row["id"], "_cut" in row) for row in rows] == [(f"id{n}", n == 1) for n in range(4)]
+    assert rows[1]["note"] == huge[: len(rows[1]["note"]) - len(MARK)] + MARK
+    assert rows[2]["note"] == above_the_brokers_default
+    assert "max.message.bytes" in caplog.text
+
+
+def test_a_correction_is_a_null_for_each_id_that_is_gone_and_then_the_new_rows(
+    kafka, unique, tmp_path
+):
+    to = [str(tmp_path), f"kafka://{kafka.brokers}/{unique}"]
+    config = parse_config({"sink": {"to": to, "kafka": {"partitions": 1}}})
+    with open_correctors(config, Description("notes", SCHEMA, {}, {})) as (topic, folder):
+        assert (topic.readable, folder.readable) == (False, True)
+        topic.replace(results([1, 2]), results([2, 3]))
+    gone, *new = records_in(kafka, unique)
+    assert (gone.key.decode(), gone.value, list(gone.headers)) == ("clé 1", None, [("id", b"id1")])
+    assert [json.loads(record.value)["id"] for record in new] == ["id2", "id3"]
 
 
 def test_an_absent_broker_is_a_failure_to_retry():

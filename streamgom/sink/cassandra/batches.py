@@ -1,4 +1,4 @@
-"""Inserts as small unlogged batches, each for one set of replicas.
+"""Inserts and deletes as small unlogged batches, each for one set of replicas.
 
 A request costs the driver as much CPU as a hundred rows cost everything else, and binding a value
 costs it more than encoding one. So rows share requests, and the bodies of those are cut from
@@ -7,6 +7,7 @@ bytes that are laid out a column at a time, as section 4.1.7 of the native proto
 
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -25,6 +26,8 @@ MAX_ROWS = 10
 MAX_BYTES = 5 * 1024
 #: The server counts timestamps and deletion times too, which a request does not carry.
 _ROW_OVERHEAD = 64
+#: Limits on a batch for one partition, which is one mutation, and counts its rows in two bytes.
+_PARTITION_BYTES, _PARTITION_ROWS = 8 << 20, 65_535
 
 
 class FramedBatch(BatchStatement):  # type: ignore[misc]
@@ -59,28 +62,48 @@ def fixed(values: npt.NDArray[Any], layout: str) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), len(data), [None, offsets, pa.py_buffer(data)])
 
 
-def batches(
-    insert: Any, columns: Sequence[pa.Array], key_columns: int, metadata: Any, max_rows: int
-) -> Iterator[FramedBatch]:
-    """For a prepared insert, and its values as bytes with the partition key first.
+@dataclass(frozen=True)
+class Requests:
+    """Prepared statements with their values, as the bytes that a batch has for each."""
 
-    A null is written as an empty value, since it would be a tombstone.
-    """
-    if not len(columns[0]):
+    framed: pa.Array
+    routing_keys: pa.Array
+
+    @classmethod
+    def of(
+        cls, statement: Any, values: Sequence[pa.Array], partition_key: Sequence[pa.Array]
+    ) -> "Requests":
+        """A null is written as an empty value, since it would be a tombstone."""
+        head = struct.pack(">BH", 1, len(statement.query_id)) + statement.query_id
+        parts = [_constant(head + struct.pack(">H", len(values)))]
+        for column in map(_as_bytes, values):
+            parts += [fixed(as_numpy(pc.binary_length(column)), ">i4"), column]
+        return cls(_concatenate(parts), _routing_keys(list(map(_as_bytes, partition_key))))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Requests"]) -> "Requests":
+        framed = pa.concat_arrays([part.framed for part in parts])
+        return cls(framed, pa.concat_arrays([part.routing_keys for part in parts]))
+
+    def filter(self, kept: pa.Array) -> "Requests":
+        return Requests(self.framed.filter(kept), self.routing_keys.filter(kept))
+
+
+def batches(
+    requests: Requests, keyspace: str, token_map: Any, max_rows: int, whole_partitions: bool
+) -> Iterator[FramedBatch]:
+    """With `whole_partitions` a partition is in one batch, of which a reader sees all or none."""
+    if not len(keys := requests.routing_keys):
         return
-    keyspace = insert.column_metadata[0].keyspace_name
-    columns = [pc.coalesce(column.cast(pa.large_binary()), _constant(b"")) for column in columns]
-    keys = _routing_keys(columns[:key_columns])
-    groups = replica_groups(keys, metadata.token_map, keyspace)
-    order = np.argsort(groups, kind="stable")
-    head = struct.pack(">BH", 1, len(insert.query_id)) + insert.query_id
-    parts = [_constant(head + struct.pack(">H", len(columns)))]
-    for column in columns:
-        parts += [fixed(as_numpy(pc.binary_length(column)), ">i4"), column]
-    framed = _concatenate(parts).take(as_arrow(order))
+    groups = replica_groups(keys, token_map, keyspace)
+    partitions = as_numpy(pc.dictionary_encode(keys).indices) if whole_partitions else groups
+    order = np.lexsort((partitions, groups))
+    framed = requests.framed.take(as_arrow(order))
     offsets = np.frombuffer(framed.buffers()[1], np.int64, len(framed) + 1)
     data = memoryview(framed.buffers()[2])
     stops = _batch_stops(np.diff(offsets), groups[order], max_rows)
+    if whole_partitions:
+        stops = _at_partitions(stops, partitions[order], offsets)
     first = 0
     while first < len(order):
         stop = int(stops[first])
@@ -111,6 +134,21 @@ def _batch_stops(sizes: Int64s, groups: Int64s, max_rows: int) -> Int64s:
     fitting = np.searchsorted(ends, ends[:-1] + MAX_BYTES, "right") - 1
     alike = np.searchsorted(groups, groups, "right")
     return np.clip(np.minimum(fitting, alike), rows + 1, rows + max_rows)
+
+
+def _at_partitions(stops: Int64s, partitions: Int64s, offsets: Int64s) -> Int64s:
+    """Move each stop back to a partition's end, or on to that of the batch's only partition."""
+    rows = np.arange(len(stops))
+    bounds = np.flatnonzero(np.diff(partitions, prepend=-1, append=-1))
+    back = bounds[np.searchsorted(bounds, stops, "right") - 1]
+    fitting = np.searchsorted(offsets, offsets[:-1] + _PARTITION_BYTES, "right") - 1
+    on = np.minimum(bounds[np.searchsorted(bounds, rows, "right")], fitting)
+    return np.where(back > rows, back, np.clip(on, rows + 1, rows + _PARTITION_ROWS))
+
+
+def _as_bytes(column: pa.Array) -> pa.Array:
+    column = column.cast(pa.large_binary())
+    return pc.coalesce(column, _constant(b"")) if column.null_count else column
 
 
 def _routing_keys(columns: Sequence[pa.Array]) -> pa.Array:

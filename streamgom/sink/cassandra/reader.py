@@ -16,7 +16,7 @@ from streamgom.model.events import BEFORE_ALL, EARLIEST, LATEST, NEVER
 from streamgom.sink import payload
 from streamgom.sink.base import Description
 from streamgom.sink.cassandra.connection import Connection, Row
-from streamgom.sink.cassandra.tables import Lookups, Tables
+from streamgom.sink.cassandra.tables import LONGEST_KEY, Lookups, Tables
 from streamgom.sink.cassandra.writer import CHILDREN, WITH_CHILDREN
 from streamgom.sink.selection import Found, Selection, parse_time
 
@@ -24,7 +24,6 @@ _ROWS_AT_ONCE = 4096
 _BYTES_AT_ONCE = 32 << 20
 _RANGES_IN_FLIGHT = 4
 _PARTITIONS_IN_FLIGHT = 32
-_LONGEST_KEY = 65_535
 
 
 class Reader:
@@ -52,11 +51,14 @@ class Reader:
         tables, kinds = self._tables, self._lookups.kinds
         span = [max(selection.since, EARLIEST) // 1000, min(selection.until - 1, LATEST) // 1000]
         within = "AND start >= ? AND start <= ?"
-        if selection.key is not None:
-            if not 0 < len(selection.key.encode()) <= _LONGEST_KEY:
-                return iter(()), True
+        if selection.key_set is not None:
             cql = f"SELECT payload, final FROM {tables.main} WHERE key = ? {within}"
-            return self._connection.rows(self._bind(cql, selection.key, *span)), True
+            keys = [
+                key for key in selection.key_set.to_pylist() if 0 < len(key.encode()) <= LONGEST_KEY
+            ]
+            statements = (self._bind(cql, key, *span) for key in keys)
+            partitions = self._connection.each(statements, _PARTITIONS_IN_FLIGHT)
+            return chain.from_iterable(partitions), len(keys) <= 1
         in_partition = f"bucket = ? AND shard = ? {within}"
         if selection.host is not None and "host" in kinds:
             cql = f"SELECT payload, final, start FROM {tables.by_host} WHERE host = ? AND "

@@ -1,11 +1,11 @@
 """The tables of one job in a keyspace, and the CQL that makes them."""
 
 import re
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from streamgom.config.base import format_duration, parse_duration
 from streamgom.config.sink import CassandraSettings, SinkSettings
@@ -14,6 +14,7 @@ from streamgom.sink import payload, plain
 from streamgom.sink.address import parse_address
 from streamgom.sink.description import Description
 
+LONGEST_KEY = 65_535
 _ROW = "start timestamp, id text, final boolean, payload text"
 #: Rows that others depend on outlive them, as they are written a moment earlier.
 _GRACE = timedelta(days=1)
@@ -37,14 +38,16 @@ class Table:
     def columns(self) -> list[str]:
         return [column.split()[0] for column in self.definition.split(", ")]
 
-    def create(self, settings: CassandraSettings) -> str:
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return (*self.partition, *self.clustering)
+
+    def create(self, settings: CassandraSettings, table_id: UUID | None = None) -> str:
         key = ", ".join([f"({', '.join(self.partition)})", *self.clustering])
         lines = ",\n  ".join([*self.definition.split(", "), f"PRIMARY KEY ({key})"])
-        # Nodes that are asked at the same moment would each make up an id, and then disagree.
-        options = {"ID": uuid.uuid5(uuid.NAMESPACE_URL, f"streamgom:{self}")}
-        return f"CREATE TABLE IF NOT EXISTS {self} (\n  {lines}\n) WITH " + _assignments(
-            {**options, **self.options(settings)}
-        )
+        options = ({"ID": table_id} if table_id else {}) | self.options(settings)
+        created = f"CREATE TABLE IF NOT EXISTS {self} (\n  {lines}\n)"
+        return f"{created} WITH {_assignments(options)}" if options else created
 
     def alter(self, settings: CassandraSettings) -> str:
         return f"ALTER TABLE {self} WITH {_assignments(self.options(settings))}"
@@ -66,6 +69,11 @@ class Table:
         """Its last value is the write's timestamp."""
         marks = ", ".join("?" * len(self.columns))
         return f"INSERT INTO {self} ({', '.join(self.columns)}) VALUES ({marks}) USING TIMESTAMP ?"
+
+    def delete(self, key_columns: int | None = None) -> str:
+        """By so many of the primary key's columns. Its first value is the timestamp."""
+        tests = " AND ".join(f"{name} = ?" for name in self.primary_key[:key_columns])
+        return f"DELETE FROM {self} USING TIMESTAMP ? WHERE {tests}"
 
 
 @dataclass(frozen=True)
@@ -132,8 +140,9 @@ class Tables:
             ("file", "position"),
             (),
         )
+        self.others = [self.items, self.by_time, self.by_host, self.buckets, self.rejected]
         self.schema = schema_table(keyspace)
-        self.notes = Table(
+        self.metadata = Table(
             keyspace,
             "streamgom_notes",
             "owner text, name text, part int, parts int, data blob",
@@ -196,7 +205,7 @@ def script(description: Description, sink: SinkSettings) -> str:
         for number, statement in enumerate(tables.migrations(settings), 1):
             statements += [f"-- Migration {number}\n{statement}", tables.record_migration(number)]
         others = (*tables.for_results(description, Lookups.of(settings))[1:], tables.rejected)
-        statements += [table.create(settings) for table in (*others, tables.notes)]
+        statements += [table.create(settings) for table in (*others, tables.metadata)]
     if not statements:
         raise ConfigError(
             'the config names no keyspace; set to = "cassandra://host:port/keyspace" under [sink]'

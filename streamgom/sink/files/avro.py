@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import count, islice
 from typing import Any
 
@@ -49,18 +49,19 @@ def decode(
     simple = plain.simple_schema(wanted, _to_avro_type)
     kind = pa.struct([(names[field.name], _renamed(field.type)) for field in simple])
     records: Iterator[Any] = fastavro.reader(io.BufferedReader(file, 1 << 20))
-    if selection.key is not None:
-        records = _records_of(records, selection.key)
+    if selection.key_set is not None:
+        records = _records_of(records, selection.keys or {selection.key or ""})
     while some := list(islice(records, _ROWS_AT_ONCE)):
         rows = pa.record_batch(pa.array(some, kind).flatten(), columns)
         yield plain.restore_rows(rows, wanted, _from_avro_type)
 
 
-def _records_of(records: Iterator[Any], key: str) -> Iterator[Any]:
+def _records_of(records: Iterator[Any], keys: Set[str]) -> Iterator[Any]:
+    last = max(keys)
     for record in records:
-        if record["key"] > key:
+        if record["key"] > last:
             return
-        if record["key"] == key:
+        if record["key"] in keys:
             yield record
 
 

@@ -1,30 +1,33 @@
 """A folder of results: `date=YYYY-MM-DD/NAME.parquet`, and its records in `_streamgom/`."""
 
-import re
+import itertools
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import Protocol, cast
 
 import pyarrow as pa
 
 from streamgom.config.sink import SinkSettings
-from streamgom.errors import StateError, UnavailableError
+from streamgom.errors import ConfigError, StateError, UnavailableError
+from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.model.times import DAY, show_time
 from streamgom.sink.address import Address
-from streamgom.sink.base import Description, Mode, Sink, Staging, Store
-from streamgom.sink.description import changes, pack, refuse_differences, unpack
-from streamgom.sink.files.rolling import split_by_day
-from streamgom.sink.files.volume import PRIVATE, Disk, Volume
+from streamgom.sink.base import Check, Description, Store
+from streamgom.sink.description import DESTINATION, changes, refuse_differences
+from streamgom.sink.files import journal
+from streamgom.sink.files.volume import PRIVATE, Disk, Subfolder, Volume
 from streamgom.sink.layout import Layout, Tuner
+from streamgom.sink.publishing.contract import Commit, FileStore, ResultFile, Transaction
 from streamgom.sink.selection import Found, Selection, parse_time
+from streamgom.sources.buckets import is_in_bucket
 
 MANIFEST = f"{PRIVATE}/manifest.json"
-NOTES = f"{PRIVATE}/notes"
-JOURNAL = f"{PRIVATE}/journal.json"
-_DATE_FOLDER = re.compile(r"(?:start_)*date=([0-9]{4}-[0-9]{2}-[0-9]{2})")
+METADATA = f"{PRIVATE}/notes"
+_FILE_SUFFIXES = {".avro", ".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv"}
 
 
 class FileFormat(Protocol):
@@ -37,61 +40,103 @@ class FileFormat(Protocol):
     ) -> Iterator[pa.RecordBatch]: ...
 
 
-class Folder(Store):
+class Folder(FileStore):
     def __init__(self, address: Address, settings: SinkSettings, suffix: str = "") -> None:
         self.address, self.settings, self._suffix = address, settings, suffix
         self.volume: Volume
-        if address.name.startswith("s3://"):
+        if is_in_bucket(address.name):
             from streamgom.sink.files.bucket import Bucket
 
             self.volume = Bucket(address.name)
         else:
             self.volume = Disk(address.name)
+        self.metadata = Subfolder(self.volume, METADATA, address.name)
+        self.rejected = Subfolder(self.volume, journal.REJECTED, f"{address.name}/_rejected")
 
     def describe(self) -> Description | None:
         manifest = self._manifest()
         return manifest[0] if manifest else None
 
+    def differences(self, description: Description) -> list[str]:
+        if (manifest := self._manifest()) is None:
+            return []
+        stored, kind = manifest
+        formats = changes({"format": kind}, {"format": self.address.kind}, "the ")
+        return formats + stored.differences(description)
+
     def prepare(self, description: Description) -> None:
         if self.describe() is None:
-            self.refuse_foreign_files()
+            self._refuse_foreign_files()
             self.volume.write(MANIFEST, self.manifest_for(description), replace=False)
         refuse_differences(self.address.name, self.differences(description))
-
-    def sink(self, description: Description, layout: Tuner | None = None) -> Sink:
-        self.prepare(description)
         self.volume.sweep()
-        return _FolderSink(self, layout)
 
-    def stage(
-        self,
-        description: Description,
-        input_id: str | None,
-        mode: Mode,
-        layout: Tuner | None = None,
-    ) -> Staging:
-        from streamgom.sink.files.staging import FolderStaging
+    def adopt(self, description: Description, prefix: str) -> bool:
+        if self.describe() or not (paths := self._data_paths()):
+            return False
+        if set(paths) != {file.path for file in self.files() if file.name.startswith(prefix)}:
+            return False
+        self.volume.write(MANIFEST, self.manifest_for(description), replace=False)
+        return True
 
-        return FolderStaging(self, description, input_id, mode, layout)
+    def files(self, since: int = BEFORE_ALL, until: int = NEVER) -> list[ResultFile]:
+        ending = f".{self._format_name()}{self._suffix}"
+        return sorted(
+            ResultFile(midnight // DAY, path[len(folder) + 1 : -len(ending)], path)
+            for midnight, folder in self._date_folders()
+            if since < midnight + DAY and midnight < until
+            for path in self.volume.list(folder)
+            if path.endswith(ending)
+        )
 
     def read(self, description: Description, selection: Selection) -> Iterator[Found]:
-        if self.volume.read(JOURNAL) is not None:
+        if journal.is_half_published(self.volume):
             raise UnavailableError(
                 f"{self.address.name}: a run has published only some of its files; read again, "
                 "or if that run was killed, run it again"
             )
-        # A source needs no `avro:`, as the manifest names the format.
-        kind = (self._manifest() or (description, self.address.kind))[1]
+        yield from super().read(description, selection)
+
+    def read_file(
+        self, file: ResultFile, description: Description, selection: Selection
+    ) -> Iterator[pa.RecordBatch]:
+        file_format = _format(file.path.removesuffix(self._suffix).rpartition(".")[2])
         columns = selection.needed(description)
-        for midnight, folder in self._date_folders():
-            if selection.since < midnight + DAY and midnight < selection.until:
-                for path in self.volume.list(folder):
-                    is_open = path.startswith(f"{folder}/open-")
-                    if path.endswith(kind + self._suffix) and not (
-                        is_open and selection.final_only
-                    ):
-                        for rows in self._decode(kind, path, description, columns, selection):
-                            yield Found(rows, midnight)
+        try:
+            with self.volume.open(file.path) as opened:
+                yield from file_format.decode(opened, description.schema, columns, selection)
+        except FileNotFoundError:
+            raise StateError(
+                f"{self.address.name}/{file.path} was replaced while it was being read; read again"
+            ) from None
+        except (OSError, ValueError, EOFError, LookupError) as error:
+            raise StateError(
+                f"{self.address.name}/{file.path} cannot be read as {description.job}: {error}; "
+                "restore the file, or move it out of the folder"
+            ) from error
+
+    def create_file(self, file: ResultFile, rows: pa.Table, layout: Tuner | None) -> None:
+        kind = self.address.kind
+        data = self.encode(rows, kind, layout)
+        self.volume.write(self.path_of(file, kind, rows.schema), data, replace=False)
+
+    @contextmanager
+    def lock(self) -> Iterator[Check]:
+        with self.volume.lock() if isinstance(self.volume, Disk) else super().lock() as check:
+            journal.settle(self.volume)
+            yield check
+
+    def transaction(self, check: Check, description: Description | None = None) -> Transaction:
+        if description is not None:
+            self._refuse_a_files_name()
+            self._refuse_foreign_files()
+            return _Transaction(self, check, description, self.address.kind, by_a_run=True)
+        manifest = self._manifest()
+        assert manifest, "only a run begins on an empty folder"
+        return _Transaction(self, check, *manifest, by_a_run=False)
+
+    def erase_leftovers(self) -> None:
+        self.volume.sweep(everything=True)
 
     @contextmanager
     def scratch(self) -> Iterator[Store]:
@@ -102,110 +147,92 @@ class Folder(Store):
         finally:
             self.volume.delete_tree(folder)
 
-    def save(self, name: str, data: bytes) -> None:
-        self.volume.write(f"{NOTES}/{name}", data)
-
-    def load(self, name: str) -> bytes | None:
-        return self.volume.read(f"{NOTES}/{name}")
-
-    def names(self, prefix: str) -> list[str]:
-        names = [path.removeprefix(f"{NOTES}/") for path in self.volume.list(NOTES, True)]
-        return [name for name in names if name.startswith(prefix)]
-
-    def delete(self, name: str) -> None:
-        self.volume.delete(f"{NOTES}/{name}")
-
-    def path_of(self, day: int, name: str, schema: pa.Schema) -> str:
+    def path_of(self, file: ResultFile, kind: str, schema: pa.Schema) -> str:
         # Readers make a column of the folder's name, which must not hide one of the job's.
         label = "date"
         while label in (column.lower() for column in schema.names):
             label = f"start_{label}"
-        return f"{label}={show_time(day * DAY)[:10]}/{name}.{self.address.kind}{self._suffix}"
+        return f"{label}={show_time(file.day * DAY)[:10]}/{file.name}.{kind}{self._suffix}"
 
-    def encode(self, rows: pa.Table, layout: Tuner | None) -> pa.Buffer:
+    def encode(self, rows: pa.Table, kind: str, layout: Tuner | None) -> pa.Buffer:
         proposed = layout(rows) if layout and len(rows) else Layout()
-        return _format(self.address.kind).encode(rows, proposed.under(self.settings))
+        return _format(kind).encode(rows, proposed.under(self.settings))
 
     def manifest_for(self, description: Description) -> bytes:
-        return pack({"format": self.address.kind, **description.to_record()})
+        return DESTINATION.pack({"format": self.address.kind, **description.to_record()})
 
-    def differences(self, description: Description) -> list[str]:
-        if (manifest := self._manifest()) is None:
-            return []
-        stored, kind = manifest
-        formats = changes({"format": kind}, {"format": self.address.kind}, "the ")
-        return formats + stored.differences(description)
+    def _manifest(self) -> tuple[Description, str] | None:
+        if (data := self.volume.read(MANIFEST)) is None:
+            return None
+        record = DESTINATION.unpack(data, f"{self.address.name}/{MANIFEST}")
+        return Description.from_record(record), record["format"]
 
-    def result_files(self) -> list[str]:
-        return [
-            path
-            for path in self.volume.list(recursive=True)
-            if path.endswith((".parquet", ".avro"))
-        ]
+    def _format_name(self) -> str:
+        """A source needs no `avro:`, as the manifest names the format."""
+        manifest = self._manifest()
+        return manifest[1] if manifest else self.address.kind
 
-    def refuse_foreign_files(self) -> None:
+    def _date_folders(self) -> Iterator[tuple[int, str]]:
+        for folder in self.volume.list():
+            if dated := journal.DATE_FOLDER.fullmatch(folder):
+                yield parse_time(dated[1], folder), folder
+
+    def _data_paths(self) -> list[str]:
+        paths = self.volume.list(recursive=True)
+        return [path for path in paths if path.endswith((".parquet", ".avro"))]
+
+    def _refuse_foreign_files(self) -> None:
         # Asked twice, as another writer may begin meanwhile. Its manifest precedes its results.
-        if not self.describe() and (found := self.result_files()) and not self.describe():
+        if not self.describe() and (found := self._data_paths()) and not self.describe():
             raise StateError(
                 f"{self.address.name} holds files that are not its results, such as {found[0]}, "
                 "and a reader would mix them in; name an empty or a new folder"
             )
 
-    def _manifest(self) -> tuple[Description, str] | None:
-        if (data := self.volume.read(MANIFEST)) is None:
-            return None
-        record = unpack(data, f"{self.address.name}/{MANIFEST}")
-        return Description.from_record(record), record["format"]
-
-    def _date_folders(self) -> Iterator[tuple[int, str]]:
-        for folder in self.volume.list():
-            if dated := _DATE_FOLDER.fullmatch(folder):
-                yield parse_time(dated[1], folder), folder
-
-    def _decode(
-        self,
-        kind: str,
-        path: str,
-        description: Description,
-        columns: list[str],
-        selection: Selection,
-    ) -> Iterator[pa.RecordBatch]:
-        try:
-            with self.volume.open(path) as file:
-                yield from _format(kind).decode(file, description.schema, columns, selection)
-        except FileNotFoundError:
-            raise StateError(
-                f"{self.address.name}/{path} was replaced while it was being read; read again"
-            ) from None
-        except (OSError, ValueError, EOFError, LookupError) as error:
-            raise StateError(
-                f"{self.address.name}/{path} cannot be read as {description.job}: {error}; "
-                "restore the file, or move it out of the folder"
-            ) from error
+    def _refuse_a_files_name(self) -> None:
+        """`--to out.csv` would make a folder of that name, with Parquet files in it."""
+        if Path(self.address.name).suffix.lower() in _FILE_SUFFIXES - {f".{self.address.kind}"}:
+            raise ConfigError(
+                f"{self.address}: a destination is a folder of Parquet files, or of Avro files "
+                "after avro:; name a folder. `streamgom query FOLDER` then prints --csv or --json"
+            )
 
 
-def written_by_a_run(path: str) -> bool:
-    """Runs on files and the service share a folder by keeping to their own names."""
-    folder, _, name = path.partition("/")
-    return bool(_DATE_FOLDER.fullmatch(folder)) and name.startswith(("run-", "open-"))
+class _Transaction(Transaction):
+    def __init__(
+        self, folder: Folder, check: Check, description: Description, kind: str, by_a_run: bool
+    ) -> None:
+        self._folder, self._check, self._description = folder, check, description
+        self._kind, self._by_a_run = kind, by_a_run
+        self._numbers = itertools.count()
 
+    def stage_rows(self, rows: pa.Table, layout: Tuner | None) -> str:
+        return self.stage_bytes(self._folder.encode(rows, self._kind, layout))
 
-class _FolderSink(Sink):
-    """A put is a file for each date in it."""
+    def stage_bytes(self, data: bytes) -> str:
+        name = str(next(self._numbers))
+        self._folder.volume.write(f"{journal.STAGED}/{name}", data)
+        return name
 
-    batched = True
+    def commit(self, commit: Commit) -> None:
+        folder, schema = self._folder, self._description.schema
+        targets: dict[str, str | None] = {}
+        if self._by_a_run:
+            targets[MANIFEST] = self.stage_bytes(folder.manifest_for(self._description))
+        targets |= {f"{METADATA}/{name}": staged for name, staged in commit.metadata.items()}
+        targets |= {f"{journal.REJECTED}/{name}": at for name, at in commit.rejected.items()}
+        for file, staged in commit.files.items():
+            # A file that takes the place of one in another format has another path.
+            targets |= {file.path: None} if file.path else {}
+            targets |= {folder.path_of(file, self._kind, schema): staged} if staged else {}
+        moves = {target: staged for target, staged in targets.items() if staged}
+        self._check()
+        journal.write_journal(folder.volume, moves, set(targets), commit.gradual)
+        journal.settle(folder.volume)
 
-    def __init__(self, folder: Folder, layout: Tuner | None) -> None:
-        self._folder, self._layout = folder, layout
-
-    def put(self, name: str, rows: pa.Table) -> None:
-        days: dict[int, list[pa.RecordBatch]] = {}
-        for batch in rows.to_batches():
-            for day, part in split_by_day(batch):
-                days.setdefault(day, []).append(part)
-        for day, parts in days.items():
-            data = self._folder.encode(pa.Table.from_batches(parts), self._layout)
-            self._folder.volume.write(self._folder.path_of(day, name, rows.schema), data)
+    def close(self) -> None:
+        self._check()
+        journal.settle(self._folder.volume)
 
 
 def _format(kind: str) -> FileFormat:

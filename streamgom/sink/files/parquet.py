@@ -4,18 +4,17 @@ import base64
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamgom.model.arrays import as_numpy, take
+from streamgom.model.arrays import take
 from streamgom.model.job import TIMESTAMP
 from streamgom.model.threads import map_ahead, thread_pool
 from streamgom.sink import plain
 from streamgom.sink.files.sorting import sorted_numbers
 from streamgom.sink.layout import Layout
-from streamgom.sink.selection import Selection, text
+from streamgom.sink.selection import Selection
 
 _FALSE_POSITIVES = 0.01
 
@@ -78,24 +77,28 @@ def decode(
     """The row groups that may hold selected rows."""
     parquet = pq.ParquetFile(file, page_checksum_verification=True)
     paths = [path for path, _ in _leaves(schema)]
-    key_column, start_column = paths.index("key"), paths.index("start")
-    wanted = pa.schema([schema.field(name) for name in columns])
+    wanted, keys = pa.schema([schema.field(name) for name in columns]), selection.key_set
     for number in range(parquet.num_row_groups):
-        group = parquet.metadata.row_group(number)
-        starts = group.column(start_column).statistics
-        if _bounded(starts) and (
-            starts.max_raw < selection.since or starts.min_raw >= selection.until
-        ):
+        if not _may_match(parquet.metadata.row_group(number), paths, selection):
             continue
-        first, count = 0, group.num_rows
-        if selection.key is not None:
-            keys = group.column(key_column).statistics
-            if _bounded(keys) and not keys.min_raw <= selection.key.encode() <= keys.max_raw:
-                continue
-            first, count = _rows_of(parquet, number, selection.key)
-        if count:
-            rows = parquet.read_row_group(number, columns).slice(first, count)
+        chosen = None if keys is None else _rows_of(parquet, number, keys)
+        if chosen is None or len(chosen):
+            rows = parquet.read_row_group(number, columns)
+            rows = rows if chosen is None else rows.take(chosen)
             yield from rows.select(columns).cast(wanted).to_batches()
+
+
+def _may_match(group: pq.RowGroupMetaData, paths: list[str], selection: Selection) -> bool:
+    keys, starts, ends = (
+        group.column(paths.index(name)).statistics for name in ("key", "start", "end")
+    )
+    if _bounded(starts) and (starts.max_raw < selection.since or starts.min_raw >= selection.until):
+        return False
+    if _bounded(ends) and ends.max_raw < selection.ends_from:
+        return False
+    if selection.key is not None and _bounded(keys):
+        return bool(keys.min_raw <= selection.key.encode() <= keys.max_raw)
+    return bool(group.num_rows)
 
 
 def _code_repeated_text(rows: pa.Table) -> pa.Table:
@@ -127,11 +130,10 @@ def _codec(path: str, layout: Layout) -> str:
     return "none" if path == "id" and layout.codec in ("snappy", "lz4") else layout.codec
 
 
-def _rows_of(parquet: pq.ParquetFile, group: int, key: str) -> tuple[int, int]:
-    """Where a key's rows are. pyarrow reads no Bloom filter, but the keys alone are cheap."""
-    keys = parquet.read_row_group(group, ["key"], use_threads=False)["key"].combine_chunks()
-    found = as_numpy(pc.indices_nonzero(pc.equal(keys, text(key))))
-    return (int(found[0]), int(np.ptp(found)) + 1) if len(found) else (0, 0)
+def _rows_of(parquet: pq.ParquetFile, group: int, keys: pa.Array) -> pa.Array:
+    """Where the keys' rows are. pyarrow reads no Bloom filter, but the keys alone are cheap."""
+    held = parquet.read_row_group(group, ["key"], use_threads=False)["key"].combine_chunks()
+    return pc.indices_nonzero(pc.equal(held, keys[0]) if len(keys) == 1 else pc.is_in(held, keys))
 
 
 def _bounded(statistics: pq.Statistics | None) -> bool:

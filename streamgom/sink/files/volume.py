@@ -5,13 +5,12 @@ Paths are relative to the folder. A failure that may pass, such as a full disk, 
 """
 
 import errno
-import fcntl
 import os
 import secrets
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,6 +18,7 @@ import pyarrow as pa
 
 from streamgom.errors import ConfigError, UnavailableError
 from streamgom.sink.lease import busy
+from streamgom.sink.metadata import Metadata
 
 #: Holds all that is not a result. Readers of Parquet folders pass over such a name.
 PRIVATE = "_streamgom"
@@ -51,8 +51,8 @@ class Volume(ABC):
     @abstractmethod
     def delete_tree(self, folder: str) -> None: ...
 
-    def sweep(self) -> None:  # noqa: B027
-        """Remove the halves of files that killed writers left."""
+    def sweep(self, everything: bool = False) -> None:  # noqa: B027
+        """Remove the halves of files that killed writers left, or those of live ones too."""
 
     def read(self, path: str) -> bytes | None:
         try:
@@ -110,10 +110,11 @@ class Disk(Volume):
     def list(self, folder: str = "", recursive: bool = False) -> list[str]:
         top = self._root / folder
         with suppress(FileNotFoundError), self.attempt("list", folder):
-            found = list(top.iterdir())
+            found = [(str(top), os.listdir(top))]  # noqa: PTH208 (a `Path` each is slow)
             if recursive:
-                found = [Path(under, name) for under, _, names in os.walk(top) for name in names]
-            return sorted(str(path.relative_to(self._root)) for path in found)
+                found = [(under, names) for under, _, names in os.walk(top)]
+            inner = [(f"{Path(under).relative_to(self._root)}/", names) for under, names in found]
+            return sorted(at.removeprefix("./") + name for at, names in inner for name in names)
         return []
 
     def delete(self, path: str) -> None:
@@ -128,37 +129,58 @@ class Disk(Volume):
         with suppress(FileNotFoundError), self.attempt("delete", folder):
             shutil.rmtree(self._root / folder)
 
-    def sweep(self) -> None:
+    def sweep(self, everything: bool = False) -> None:
+        abandoned = time.time() - _ABANDONED_SECONDS
         for path in self.list(f"{PRIVATE}/partial"):
             with suppress(OSError):
-                if (self._root / path).stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                if everything or (self._root / path).stat().st_mtime < abandoned:
                     (self._root / path).unlink()
 
     @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Keep other runs out. If nothing is published meanwhile, no trace is left."""
+    def lock(self) -> Iterator[Callable[[], None]]:
+        """As `Store.lock`. It ends with its process. If nothing is published, no trace is left."""
+        from filelock import FileLock, Timeout
+
         path = self._root / PRIVATE / "lock"
         made = [folder for folder in path.parents if not os.path.lexists(folder)]
+        lock = FileLock(path, thread_local=False)
         with self.attempt("write", PRIVATE):
             _make_folder(path.parent)
-            file = path.open("ab")
-        with file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # The last holder removes the file, so the lock may be on one that is gone.
-                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                    raise busy(self.root)
-            except (BlockingIOError, FileNotFoundError):
+                lock.acquire(blocking=False)
+            except (Timeout, FileNotFoundError):
                 raise busy(self.root) from None
-            try:
-                yield
-            finally:
-                with suppress(OSError):  # the first folder that is not empty ends it
-                    path.unlink()
-                    if made and self._partial.exists():
-                        self._partial.rmdir()
-                    for folder in made:
-                        folder.rmdir()
+        try:
+            yield lambda: None
+        finally:
+            with suppress(OSError):  # the first folder that is not empty ends it
+                path.unlink()
+                if made and self._partial.exists():
+                    self._partial.rmdir()
+                for folder in made:
+                    folder.rmdir()
+            lock.release()
+
+
+class Subfolder(Metadata):
+    """A file for each record."""
+
+    def __init__(self, volume: Volume, folder: str, place: str) -> None:
+        self._volume, self._folder, self.place = volume, folder, place
+
+    def save(self, name: str, data: bytes) -> None:
+        self._volume.write(f"{self._folder}/{name}", data)
+
+    def load(self, name: str) -> bytes | None:
+        return self._volume.read(f"{self._folder}/{name}")
+
+    def names(self, prefix: str) -> list[str]:
+        paths = self._volume.list(self._folder, recursive=True)
+        names = (path[len(self._folder) + 1 :] for path in paths)
+        return [name for name in names if name.startswith(prefix)]
+
+    def delete(self, name: str) -> None:
+        self._volume.delete(f"{self._folder}/{name}")
 
 
 def _place_unless_taken(partial: Path, target: Path) -> None:

@@ -1,0 +1,1 @@
+"""Results in a Kafka topic, which is only written."""
