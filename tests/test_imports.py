@@ -1,8 +1,11 @@
-"""import-linter reads only Python, so this holds the kernels to its contracts in pyproject.toml."""
+"""What import-linter cannot check: the kernels, as it reads only Python, and circles of modules."""
 
+import graphlib
 import re
 import tomllib
 from pathlib import Path
+
+import grimp
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "streamgom"
@@ -30,7 +33,7 @@ def unseen_imports():
 
 def test_imports_by_and_of_kernels_point_down():
     layers = enumerate(contract("layers")["layers"])
-    depths = {part: depth for depth, layer in layers for part in layer.split(" | ")}
+    depths = {part.strip("()"): depth for depth, layer in layers for part in layer.split(" | ")}
     for part, name in unseen_imports():
         if name.startswith("streamgom."):
             other = name.split(".")[1]
@@ -42,3 +45,11 @@ def test_the_kernels_of_the_logic_import_no_client_and_no_clock():
     for part, name in unseen_imports():
         if f"streamgom.{part}" in rule["source_modules"]:
             assert not set(name.split(".")) & set(rule["forbidden_modules"]), f"{part}: {name}"
+
+
+def test_no_module_imports_itself_through_others():
+    graph = grimp.build_graph("streamgom", cache_dir=None)
+    # An import of a kernel shows as one of the top package.
+    imports = {m: graph.find_modules_directly_imported_by(m) - {"streamgom"} for m in graph.modules}
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("streamgom.merge.merge") < order.index("streamgom.api")
