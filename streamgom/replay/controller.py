@@ -14,13 +14,15 @@ from datetime import UTC, datetime
 from functools import partial
 
 import faust
+import faust.auth
 from croniter import croniter
 from faust.contrib.asgi import faust_app_running
 
 from streamgom.config import Config
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import ConfigError, InputError, UnavailableError
-from streamgom.kafka.clients import CLOSE_SECONDS, security_options
+from streamgom.kafka.clients import CLOSE_SECONDS
+from streamgom.kafka.security import security_options
 from streamgom.kafka.topics import ensure_topic
 from streamgom.problems import PROBLEMS, Kind
 from streamgom.replay.dispatch import BACKOFF, Dispatch, Observer, open_dispatch
@@ -60,8 +62,13 @@ async def run_controller(
 
 
 def faust_app(settings: KafkaSettings, name: str, folder: str) -> faust.App:
-    security, credentials = security_options(settings), None
-    if settings.sasl:
+    security = security_options(settings)
+    credentials: faust.auth.Credentials | None = None
+    if tokens := security.get("sasl_oauth_token_provider"):
+        credentials = faust.auth.OAuthCredentials(
+            oauth_cb=tokens, ssl_context=security["ssl_context"]
+        )
+    elif settings.sasl:
         credentials = faust.SASLCredentials(
             username=security["sasl_plain_username"],
             password=security["sasl_plain_password"],

@@ -188,7 +188,17 @@ class Dispatch:
             mark = await last_mark(self.admin, self.config.kafka, partition)
         order = TimeOrder(how.memory, self.config.run.spill)
         reader = TaskReader(epoch, task, self.opener, self.log.files, order)
-        await Sending(epoch, task, reader, how.writer, topic, mark, how.on_progress, how.pace).run()
+        await Sending(
+            epoch,
+            task,
+            reader,
+            how.writer,
+            topic,
+            mark,
+            how.on_progress,
+            how.pace,
+            self.config.kafka.compression,
+        ).run()
 
 
 @asynccontextmanager
@@ -202,7 +212,9 @@ async def open_dispatch(config: Config) -> AsyncIterator[Dispatch]:
         await ensure_topic(admin, settings, topics.ledger, 1, CONFIGS)
         async with (
             open_consumer(settings, fetch_max_wait_ms=2_000) as consumer,
-            Writer(settings, "zstd") as writer,
+            Writer(
+                settings, None if "compression" in settings.model_fields_set else "zstd"
+            ) as writer,
         ):
             log = LedgerTopic(settings, topics.ledger, admin, consumer, writer)
             yield Dispatch(config, topics, opener, admin, writer, log, within)

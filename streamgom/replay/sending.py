@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from streamgom.config.kafka import KafkaSettings
+from streamgom.config.kafka import Codec, KafkaSettings
 from streamgom.kafka.batches import PackedBatch, pack
 from streamgom.kafka.fetch import read_range
 from streamgom.kafka.topics import end_offsets, start_offsets
@@ -90,6 +90,7 @@ class Sending:
     #: Is given the number of records just sent, which may be 0, for as long as there is progress.
     on_progress: Callable[[int], None]
     pace: Pace | None = None
+    codec: Codec = "lz4"
 
     async def run(self) -> None:
         epoch, task = self.epoch, self.task
@@ -127,7 +128,15 @@ class Sending:
         # Retention goes by a record's timestamp, so that is the present and never the event's time.
         now_ms = int(time.time() * 1000)
         layouts = list(self.reader.layouts)
-        return pack(rows[RECORD], stamps, as_numpy(rows[LAYOUT]), layouts, MAX_VALUE_BYTES, now_ms)
+        return pack(
+            rows[RECORD],
+            stamps,
+            as_numpy(rows[LAYOUT]),
+            layouts,
+            MAX_VALUE_BYTES,
+            now_ms,
+            self.codec,
+        )
 
 
 async def _in_thread(items: Iterator[T]) -> AsyncGenerator[T, None]:
