@@ -30,6 +30,7 @@ def correct(
     *,
     dry_run: bool = False,
     considered: Filter = lambda rows: rows,
+    on_progress: Callable[[float], None] = lambda share: None,
 ) -> Outcome:
     """The counts are those of the store that was furthest from right.
 
@@ -43,7 +44,12 @@ def correct(
     for corrector in correctors:
         if corrector.readable or corrector is topics.leader:
             replace = topics.replace if corrector is topics.leader else corrector.replace
-            outcome = _correct(corrector, made, scope, considered, None if dry_run else replace)
+            outcome = Outcome()
+            for part, share in _correct(
+                corrector, made, scope, considered, None if dry_run else replace
+            ):
+                outcome += part
+                on_progress(share / len(correctors))
             (of_events if corrector.holds_events else outcomes).append(outcome)
     furthest = max(outcomes or [Outcome()], key=lambda outcome: outcome.touched)
     others = [each for each in outcomes + of_events if each is not furthest]
@@ -67,25 +73,28 @@ def _correct(
     scope: Scope,
     considered: Filter,
     replace: Callable[[pa.Table, pa.Table], None] | None,
-) -> Outcome:
-    job, outcome = made.job, Outcome()
+) -> Iterator[tuple[Outcome, float]]:
+    """Each step's outcome, and its share of the work."""
+    job = made.job
     if (selection := _near(made, scope)) is None:
-        return outcome
+        return
     schema = job.event_schema if corrector.holds_events else job.schema
     rows, nothing = made.events if corrector.holds_events else made.results, null_batch(schema)
     with closing(made.new_shares()) as removed, closing(made.new_shares()) as added:
         with stored_rows(corrector, made, selection, considered) as stored:
-            for keys in turns(made.budget, stored.sizes, rows.sizes, made.spans.sizes):
+            parts = list(turns(made.budget, stored.sizes, rows.sizes, made.spans.sizes))
+            for keys in parts:
                 old, new = stored.take(keys) or nothing, rows.take(keys) or nothing
                 diff = compare(old, new, made.spans_in(keys), scope, pause_of(job))
-                outcome += diff.outcome
+                yield diff.outcome, 0.5 / len(parts)
                 if replace:
                     removed.add(diff.removed, diff.removed_stretches // _HOUR)
                     added.add(diff.added, diff.added_stretches // _HOUR)
-        for hours in turns(_BUDGETS_IN_A_PIECE * made.budget, removed.sizes, added.sizes):
+        pieces = list(turns(_BUDGETS_IN_A_PIECE * made.budget, removed.sizes, added.sizes))
+        for hours in pieces:
             assert replace
             replace(*(pa.table(part.take(hours) or nothing) for part in (removed, added)))
-    return outcome
+            yield Outcome(), 0.5 / len(pieces)
 
 
 def _near(made: Recomputed, scope: Scope) -> Selection | None:

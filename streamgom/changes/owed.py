@@ -4,7 +4,7 @@ The ids are logged before that store changes, and the log is deleted once every 
 After a kill in between, the topics are told how those ids stand in the store now.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,6 +44,12 @@ class Topics:
         self._tell(removed, added)
         metadata.delete(_HEAD)
         metadata.delete(_IDS)
+
+    def withdraw(self, keys: Collection[str]) -> None:
+        """Tell the topics that the keys' results are gone, while the leader still has them."""
+        if self.leader is not None:
+            results = self.leader.erase(keys, dry_run=True).results
+            self._tell(results, pa.table(null_batch(self._schema)))
 
     def catch_up(self) -> None:
         if self.leader is None or (metadata := self.leader.metadata) is None:

@@ -10,7 +10,7 @@ from streamgom.changes.stretches import LISTED, spans_of
 from streamgom.config.run import RunSettings
 from streamgom.merge.merger import Merger
 from streamgom.model._keys import hash_keys
-from streamgom.model.arrays import null_batch
+from streamgom.model.arrays import as_numpy, null_batch
 from streamgom.model.events import BEFORE_ALL, NEVER, Int64s
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
@@ -56,12 +56,16 @@ class Recomputed:
         if labelled := merger.take_events():
             self.write_events(labelled)
 
-    def note(self, events: Lists) -> None:
-        """The input has these events. Thread-safe."""
+    def note(self, events: Lists, *, counts: bool = True) -> None:
+        """The input has these events, even if they are not to count. Thread-safe."""
         if len(events):
-            spans = spans_of(self.job, events)
-            self._reaches.append(events.time_range())
-            self.spans.add(spans, key_shares(spans))
+            self.note_spans(spans_of(self.job, events), counts=counts)
+
+    def note_spans(self, spans: pa.RecordBatch, *, counts: bool = True) -> None:
+        self.spans.add(spans, key_shares(spans))
+        if counts:
+            first, last = as_numpy(spans["start"]).min(), as_numpy(spans["end"]).max()
+            self._reaches.append((int(first), int(last)))
 
     def write(self, rows: pa.RecordBatch) -> None:
         self.results.add(rows, key_shares(rows))

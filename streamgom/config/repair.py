@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 
 from streamgom.config.base import Duration, Settings
 
+_EVERY = timedelta(minutes=5)
+
 
 class RepairSettings(Settings):
     within: Duration | None = Field(
@@ -15,14 +17,14 @@ class RepairSettings(Settings):
         "kept for this long beside the first store. Without it, a final row never changes.",
     )
     every: Duration = Field(
-        timedelta(minutes=5),
+        _EVERY,
         description="How often late events are applied. Each repair rewrites the files that hold "
         "a changed row, so less costs more.",
     )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.within is None and "every" in self.model_fields_set:
+        if self.within is None and self.every != _EVERY:
             raise ValueError('`every` does nothing alone; add within = "3d" to turn repair on')
         if self.within == timedelta(0) or not self.every:
             raise ValueError("`within` and `every` must be above 0; leave [repair] out for none")
