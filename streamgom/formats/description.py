@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamgom.errors import InputError
 from streamgom.formats.layout import PADDED_GAPS, Layout
 from streamgom.formats.names import PAIR_LISTS
 from streamgom.formats.scan._scan import Outcome, Scanner
 from streamgom.formats.scan.program import Pattern
 from streamgom.formats.text.decoder import TextDecoder
-from streamgom.formats.text.grammar import message_names, reads
+from streamgom.formats.text.grammar import message_names, slots_by_name, slots_of
 from streamgom.formats.wanted import Wanted
 from streamgom.formats.warnings import values_in, warnings_of
 from streamgom.model.records import Records
@@ -38,10 +39,18 @@ def describe(decoder: TextDecoder, wanted: Wanted, sample: Records | None) -> tu
         return _describe_table(layout, wanted), notes
 
     found = _in_pattern(pattern, wanted) if pattern else {}
+    if (
+        layout.format == "w3c"
+        and "time" in layout.columns
+        and "date" not in layout.columns
+        and not has_events
+    ):
+        raise InputError("its #Fields line has a time but no date; have the server log both")
     lines = _first_lines(sample)
     members: list[str] = []
     if not pattern or wanted.lacking(list(found)) or not has_events:
-        members = list(dict.fromkeys(_members(lines, wanted, with_pairs=not pattern)))
+        with_pairs = not pattern and bool((outcomes > Outcome.UNKNOWN_FORMAT).any() or has_events)
+        members = list(dict.fromkeys(_members(lines, wanted, with_pairs)))
         for source in wanted.slots:
             exact = next((name for name in wanted.spellings(source) if name in members), None)
             found |= {source: exact} if exact and source not in found else {}
@@ -55,7 +64,9 @@ def describe(decoder: TextDecoder, wanted: Wanted, sample: Records | None) -> tu
         error = wanted.missing_error(lacking[0], [*dict.fromkeys(known), *members], "field")
         # JSON objects differ, and a rare member may come after the sample.
         if not (members and has_events):
-            raise error
+            is_foreign = (outcomes == Outcome.FOREIGN_MESSAGE).all() and not pattern
+            hint = f". If its messages are log lines of another format, {_DESCRIBE}"
+            raise InputError(f"{error}{hint * bool(is_foreign)}")
         notes.append(f"in its first records {error}")
     return _in_words(_title(pattern, lines), found, wanted), notes
 
@@ -97,11 +108,12 @@ def _in_words(kind: str, found: Mapping[str, str], wanted: Wanted) -> str:
 
 
 def _in_pattern(pattern: Pattern, wanted: Wanted) -> dict[str, str]:
+    by_name = slots_by_name(wanted)
     return {
         source: step.names[0]
-        for source in wanted.slots
+        for source, slot in wanted.slots.items()
         for step in pattern.steps
-        if reads(step, source)
+        if slots_of(step, by_name) >> slot & 1
     }
 
 

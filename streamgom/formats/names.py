@@ -12,7 +12,7 @@ _SPELLINGS = {
         c-ip ClientHost ClientIP ClientAddr request.client_ip request.remote_ip request.remote_addr
         client.ip source.ip source.address httpRequest.remoteIp httpRequest.clientIp
         req.remoteAddress downstream_remote_address remote_host remote client.address id.orig_h
-        fwd""",
+        sourceIPAddress fwd""",
     "forwarded_for": """forwarded_for http_x_forwarded_for x_forwarded_for x-forwarded-for
         X-Forwarded-For xff cs(X-Forwarded-For) request.headers.X-Forwarded-For
         request_X-Forwarded-For""",
@@ -47,7 +47,7 @@ _SPELLINGS = {
 ALIASES = {field: tuple(names.split()) for field, names in _SPELLINGS.items()}
 #: Members whose array holds a batch's records, even if its first does not look like one.
 BATCHES = (
-    *("records", "Records", "logEvents", "batch"),
+    *("records", "Records", "logEvents", "batch", "events"),
     *("resourceLogs", "scopeLogs", "instrumentationLibraryLogs", "logRecords"),
 )
 #: OTLP's arrays of keys and values.

@@ -155,6 +155,8 @@ LINES = {
         "JSON",
     ),
     "one dash": ("{key} - " + _COMBINED, ALL, "added or missing"),
+    "host and one dash": ("shop.example {key} - " + _COMBINED, ALL, "added or missing"),
+    "client for a user": ("shop.example - {key} " + _COMBINED, ALL, "added or missing"),
     "no dash": ("{key} " + _CLF, COMMON, "added or missing"),
     "time first": (
         _TIME + " shop.example {key} " + _REQUEST + ' {status} {bytes} "{referrer}" "{user_agent}"',

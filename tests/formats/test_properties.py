@@ -18,6 +18,8 @@ ROUNDS = {
     "tables": 300,
     "captures": 300,
     "kafka": 3000,
+    "frames": 3000,
+    "amounts": 3000,
 }
 PIECES = [*(bytes([byte]) for byte in b'"\\{}[],:; \t\r\n\0-.%9\xff\xc3'), b"\\u", b"9" * 30]
 

@@ -220,6 +220,25 @@ def test_a_log_with_a_header_is_read_as_its_server_writes_it(save, name):
     assert replayed(path).outcome == read(path, block_bytes=99).outcome == result.outcome
 
 
+@pytest.mark.parametrize("envelope", ["docker", "cri", "compose", "syslog", "heroku"])
+def test_a_header_and_its_changes_are_followed_inside_an_envelope(save, envelope):
+    text = ["#Version: 1.0", HEADED["local"][0], *written(HEADED["local"][1], EVENTS[:20])]
+    text += [HEADED["two clocks"][0], *written(HEADED["two clocks"][1], EVENTS[20:])]
+    path = save(list(map(ENVELOPES[envelope], text)))
+    result = read(path)
+    assert (result.rows, result.rejects) == (only(COMMON, EVENTS), [])
+    assert replayed(path).outcome == result.outcome
+
+
+def test_a_header_in_a_user_agent_is_none(save):
+    assert len(read(save([combined(agent="a: #Fields: date time c-ip")] * 2)).events) == 2
+
+
+def test_a_w3c_log_with_no_date_is_refused(save):
+    with pytest.raises(InputError, match="a time but no date"):
+        read(save(["#Fields: time c-ip", "09:30:00 192.0.2.1"]))
+
+
 def test_zeek_logs_that_are_joined_each_keep_their_columns(save):
     other = ["#fields\tid.orig_h\tts", *written("{key}\t{t:%s}.0", EVENTS[20:])]
     path = save([HEADED["zeek"][0], *written(HEADED["zeek"][1], EVENTS[:20]), *other])

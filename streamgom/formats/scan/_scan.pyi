@@ -85,6 +85,7 @@ class Check(IntEnum):
     CAPTURES = 21
     UNLESS_EMPTY = 22
     BARE_STAMP = 23
+    NO_ADDRESS = 24
 
 class Role(IntEnum):
     LINE = 0

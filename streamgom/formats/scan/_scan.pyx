@@ -65,7 +65,7 @@ cdef Shape* load_shape(list memory, shape, Grammar* grammar) except NULL:
     for number, part in enumerate(shape.parts):
         parts[number] = Part(
             load_step(memory, part.step), part.column, part.needed, part.is_request, part.is_host,
-            part.may_end, part.depth, <Span*>hold(memory, bytes(BUNDLE * sizeof(Span))), 0,
+            part.may_end, part.has_pairs, part.depth, <Span*>hold(memory, bytes(BUNDLE * sizeof(Span))), 0,
         )
     loaded[0] = Shape(parts, len(shape.parts), shape.is_json, shape.absolute, -1, NULL)
     if not shape.is_json:
@@ -131,6 +131,7 @@ cdef class Scanner:
             loaded.count, loaded.needed = len(pattern.steps), pattern.needed
             loaded.absolute, loaded.role = pattern.absolute, pattern.role
             loaded.time_step = pattern.time_step
+            loaded.openings = self.hold(pattern.openings.ljust(256))
             for i, step in enumerate(pattern.steps):
                 loaded.steps[i] = load_step(self.memory, step)
             for i, slots in enumerate(pattern.looks[:LOOKS]):
@@ -251,7 +252,7 @@ cdef class Scanner:
         the items; the bytes of data that they use; and the resource and depth after those.
         """
         text = pa.py_buffer(b"".join([resource, data, bytes(PADDING)]))
-        scratch = pa.allocate_buffer(min(text.size, LONGEST_RECORD) + 2 * PADDING)
+        scratch = pa.allocate_buffer((MOST_LAYERS + 2) * (min(text.size, LONGEST_RECORD) + PADDING))
         cdef Bytes base = address_of(text), start = base + len(resource)
         cdef Items items = Items()
         cdef Walk walk = Walk(
@@ -267,7 +268,7 @@ cdef class Scanner:
         """The items of those records that are batches. An empty batch has one item of no size."""
         cdef int64_t i, count, objects, longest = longest_span(starts, ends, data.size)
         cdef int64_t room = min(longest, LONGEST_RECORD) + PADDING
-        memory = pa.allocate_buffer(2 * room)
+        memory = pa.allocate_buffer((MOST_LAYERS + 3) * room)
         cdef uint8_t* copy = address_of(memory)
         cdef Bytes origin, base = address_of(data)
         cdef Items items = Items()

@@ -22,7 +22,7 @@ cdef struct Words:
 
 
 cdef bint read_line_by_look(Pattern* pattern, Row* row, Bytes at, Bytes end) noexcept nogil:
-    """Before the request there must be a time, and one address alone that could be the client."""
+    """Before the request there must be a time, and one address alone or else a name and a dash."""
     cdef Words words
     cdef Span word, client = Span(NULL, NULL), time = Span(NULL, NULL)
     cdef int i, request
@@ -43,6 +43,8 @@ cdef bint read_line_by_look(Pattern* pattern, Row* row, Bytes at, Bytes end) noe
         elif not words.openings[i] and not is_client(word) and find(word.start, word.end, c':') < word.end:
             # The end of some prefix, or the name that grep puts before a line.
             return False
+    if not client.start and request and is_blank(words.texts[1]) and passes(DOTTED_HOSTS, words.texts, end):
+        client = words.texts[0]
     # A number alone could as well be the size.
     if not (client.start and time.start and request + 2 < words.count):
         return False

@@ -39,6 +39,7 @@ cpdef enum Check:
     UNLESS_EMPTY
     # A time with no zone after it.
     BARE_STAMP
+    NO_ADDRESS
 
 
 cdef inline bint passes(Check check, Span* value, Bytes line_end) noexcept nogil:
@@ -49,20 +50,22 @@ cdef inline bint passes(Check check, Span* value, Bytes line_end) noexcept nogil
     if check == STAMP:
         return end - at >= 8 and is_digit(at[0])
     if check == REFERRER:
-        return at[0] == c'h' or is_blank(value[0])
+        return (at[0] == c'h') | is_blank(value[0])
     if check == AGENT:
-        return end + 1 >= line_end or at[0] == c'M' or is_agent(value[0])
+        return (end + 1 >= line_end) | (at[0] == c'M') or is_agent(value[0])
+    if check == NO_ADDRESS:
+        return at[0] == c'-' or not is_address(first_entry(value[0]))
     if check == NUMERAL_OR_DASH:
         return at < end and (is_digit(at[0]) or at[0] == c'-' or at[0] == c'+')
+    if check == HOSTS:
+        return is_plain_name(value[0]) or is_client(value[0])
+    if check == ISO_DATE:
+        return is_iso_date(value[0])
     return passes_other(check, value, line_end)
 
 
 cdef bint passes_other(Check check, Span* value, Bytes line_end) noexcept nogil:
     cdef Bytes at = value.start, end = value.end
-    if check == HOSTS:
-        return is_client(value[0])
-    if check == ISO_DATE:
-        return is_iso_date(value[0])
     if check == NUMERAL:
         return at < end and is_digit(at[0])
     if check == FILLED:
@@ -81,7 +84,7 @@ cdef bint passes_other(Check check, Span* value, Bytes line_end) noexcept nogil:
         return find_either(at, end, c':', c'"') == end or has_no_prefix(at, end)
     if check == SOCKET:
         value.end = before_port(value[0])
-        return value.end < end and (is_name(value[0]) or is_address(value[0]))
+        return value.end < end and (is_plain_name(value[0]) or is_address(value[0]))
     if check == BARE_STAMP:
         return end - at >= 8 and is_digit(at[0]) and find_either(at, end, c' ', c' ') == end
     if check == STREAM_NAME:
@@ -134,7 +137,11 @@ cdef bint is_agent(Span text) noexcept nogil:
 
 cdef inline bint is_address(Span text) noexcept nogil:
     cdef Address address
-    return parse_address(text, &address)
+    return may_be_address(text) and parse_address(text, &address)
+
+
+cdef inline bint may_be_address(Span text) noexcept nogil:
+    return hex_value(text.start[0]) >= 0 or text.start[0] in b":["
 
 
 cdef inline Span first_entry(Span text) noexcept nogil:
@@ -153,7 +160,12 @@ cdef bint is_addresses(Span text) noexcept nogil:
     cdef Address address
     if find_either(text.start, text.end, c',', c',') < text.end:
         return is_address(last_entry(text)) or is_address(first_entry(text))
-    return parse_address(text, &address) and address.zone.end == text.end
+    return may_be_address(text) and parse_address(text, &address) and address.zone.end == text.end
+
+
+cdef inline bint is_plain_name(Span text) noexcept nogil:
+    cdef uint8_t room[48]
+    return 0 < text.end - text.start <= 48 and copy_plain_name(room, text.start, text.end - text.start)
 
 
 cdef bint is_client(Span text) noexcept nogil:
@@ -161,7 +173,7 @@ cdef bint is_client(Span text) noexcept nogil:
         if not has_no_prefix(text.start, text.end):
             return False
         return is_addresses(text) or (is_name(first_entry(text)) and is_name(last_entry(text)))
-    return is_name(text) or is_plain_ipv6(text) or is_address(text) or is_base64(text)
+    return is_plain_ipv6(text) or is_name(text) or is_address(text) or is_base64(text)
 
 
 cdef bint is_name(Span text) noexcept nogil:

@@ -53,13 +53,33 @@ cdef struct Pattern:
     # that can be known by its look.
     int time_step
     uint64_t looks[LOOKS]
+    Bytes openings
+
+# How a line's first two words start, as text/openings.py has it. The second may be unknown, or -1.
+cdef struct Opening:
+    int first, second
 
 # What a match found out, beside the fields.
 cdef struct Match:
     # The line differs from the pattern in a part that is not needed.
     bint doubtful
+    # A field before the time is an address, where it should be a user's name.
+    bint has_stray_address
     Span client
     Bytes after_time
+
+
+cdef inline Opening opening_of(Bytes at, Bytes end) noexcept nogil:
+    cdef Bytes second = find_either(at, end, c' ', c' ') + 1
+    cdef Opening opening = Opening(0 if is_iso_date(Span(at, end)) else at[0], -1)
+    # In quotes or in a list, a space does not end the first field.
+    if second < end and at[0] != c'"' and before(second - 1) != c',':
+        opening.second = 0 if is_iso_date(Span(second, end)) else second[0]
+    return opening
+
+
+cdef inline bint may_match(Pattern* pattern, Opening opening) noexcept nogil:
+    return pattern.openings[opening.first] & 1 and (opening.second < 0 or pattern.openings[opening.second] & 2)
 
 
 cdef inline bint match_line(
@@ -70,7 +90,7 @@ cdef inline bint match_line(
     cdef Bytes start
     cdef bint escaped
     cdef int done
-    match.doubtful, match.client.start = False, NULL
+    match.doubtful, match.has_stray_address, match.client.start = False, False, NULL
     for done in range(1, pattern.count + 1):
         start = at = skip_spaces(at, end) if step.padded else at
         escaped = False
@@ -88,7 +108,9 @@ cdef inline bint match_line(
             row.is_part |= step.check == PART_TAG and value.start[0] == c'P'
         if done == pattern.time_step:
             match.after_time = at + 1
-        elif pattern.time_step and done > pattern.time_step:
+        elif done < pattern.time_step:
+            match.has_stray_address |= not is_usual(step, value, end)
+        elif pattern.time_step:
             match.doubtful |= value.start != start or not is_usual(step, value, end)
         if step.slots:
             if step.escape == VERBATIM or (step.escape == BACKSLASHES and not escaped):

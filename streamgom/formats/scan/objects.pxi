@@ -52,7 +52,7 @@ cdef Span next_item(Walk* walk) noexcept nogil:
         # Looking again from each inner object would take quadratic time.
         stop = stop if stop else limit
         if at[0] == c']':
-            inside = find_items(walk, at + 1, stop, True) if has_array else NULL
+            inside = find_items(walk, at + 1, stop, 0) if has_array else NULL
             walk.at, walk.bracketed = inside if inside else stop, True
             walk.depth = max(walk.depth - 1, 0) + (inside != NULL)
             if not walk.depth:
@@ -117,19 +117,31 @@ cdef inline uint64_t slots_in(Walk* walk, Bytes at, Bytes end) noexcept nogil:
 
 
 cdef Bytes enter_batch(Walk* walk, Bytes at, Bytes end) noexcept nogil:
-    """Where an object's items start, or NULL if it could be an event or an envelope itself."""
+    """Where an object's items start, or NULL if it is an event or the envelope of one."""
     cdef Grammar* grammar = walk.grammar
-    cdef uint64_t slots = slots_in(walk, at + 1, end)
-    if slots & (bit(MESSAGE) | (grammar.keys or grammar.times)):
+    cdef Row rows[MOST_LAYERS]
+    cdef Json json = Json(&grammar.members, &rows[0], end, BROKEN_JSON)
+    rows[0].found, rows[0].spare, rows[0].is_part = 0, walk.scratch, False
+    read_object(&json, at + 1, 0, 1)
+    cdef uint64_t slots = rows[0].found
+    if slots & (grammar.keys or grammar.times) or (slots & bit(MESSAGE) and unwrap(grammar, rows, MOST_LAYERS)):
         return NULL
-    return find_items(walk, at + 1, end, not slots & grammar.times)
+    return find_items(walk, at + 1, end, slots)
 
 
-cdef Bytes find_items(Walk* walk, Bytes at, Bytes end, bint any_name) noexcept nogil:
-    """Among an object's members, the inside of the first array that holds records.
+cdef inline bint holds_records(Walk* walk, Span name, Bytes first, Bytes end, uint64_t outer) noexcept nogil:
+    """Whether an array is a batch's. The more its object looks like an event, the more it takes."""
+    cdef uint64_t times = walk.grammar.times, signs = times | bit(MESSAGE)
+    cdef bint is_named = is_batch_name(walk.grammar, name)
+    if is_named and not outer & signs:
+        return True
+    if first[0] != c'{' or (outer & times and not is_named):
+        return False
+    return slots_in(walk, first + 1, end) & (times if outer & signs else signs) != 0
 
-    It has a name that batches use or, with `any_name`, a first item with a time or a message.
-    """
+
+cdef Bytes find_items(Walk* walk, Bytes at, Bytes end, uint64_t outer) noexcept nogil:
+    """Among the members of an object with these slots, the inside of the first array of records."""
     cdef Json json = Json(NULL, NULL, end, BROKEN_JSON)
     cdef Span name, resource = Span(NULL, NULL)
     cdef Bytes first
@@ -145,11 +157,8 @@ cdef Bytes find_items(Walk* walk, Bytes at, Bytes end, bint any_name) noexcept n
             return NULL
         at = skip_white(at + 1, end)
         first = skip_white(at + 1, end) if at < end and at[0] == c'[' else end
-        if first < end and first[0] in b"{]" and is_batch_name(walk.grammar, name):
+        if first < end and first[0] in b"{]" and holds_records(walk, name, first, end, outer):
             break
-        if first < end and first[0] == c'{' and any_name:
-            if slots_in(walk, first + 1, end) & (walk.grammar.times | bit(MESSAGE)):
-                break
         at = read_value(&json, at, -1, 1)
         if at and starts_with(name.start, name.end, b'"resource"', 10):
             resource = Span(name.start, at)

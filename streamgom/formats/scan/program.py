@@ -40,6 +40,8 @@ class Pattern:
     #: For Combined and its kin: the step that reads the time, from 1, and the slots of `LOOKS`.
     time_step: int = 0
     looks: tuple[int, ...] = ()
+    #: How its lines can begin. See text/openings.py.
+    openings: bytes = b"\3" * 256
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Part:
     is_host: bool = False
     #: A line may end after it.
     may_end: bool = False
+    #: An array in its place may hold wanted values.
+    has_pairs: bool = False
     #: How many JSON objects it lies in.
     depth: int = 0
 

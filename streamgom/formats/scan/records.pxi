@@ -84,12 +84,17 @@ cdef Outcome scan_layer(Grammar* grammar, Row* row, Span text, int layers) noexc
     if text.start[0] == c'{' and not is_braced_line(grammar, row, text):
         outcome = scan_json(&grammar.members, row, text.start, text.end)
         return settle_object(grammar, row, layers) if outcome == EVENT else outcome
+    cdef Opening opening = opening_of(text.start, text.end)
     for number in range(grammar.count):
         pattern = grammar.patterns + number
+        if not may_match(pattern, opening):
+            continue
         if pattern.role == ENVELOPE or (pattern.role == PREFIX and not envelope):
             if match_line(pattern, row, text.start, text.end, &match):
                 if row.found & bit(MESSAGE) and unwrap(grammar, row, layers):
                     return EVENT
+                if pattern.role == ENVELOPE and holds_header(grammar, row):
+                    return NOT_A_RECORD
                 envelope = pattern if pattern.role == ENVELOPE and not envelope else envelope
         elif pattern.role == LINE and (grammar.is_given or not envelope):
             if match_line(pattern, row, text.start, text.end, &match):
@@ -119,6 +124,8 @@ cdef inline bint makes_sense(
         if not match.client.start:
             return not match.doubtful
         return passes(DOTTED_HOSTS, &match.client, end)
+    if match.has_stray_address and not is_address(first_entry(match.client)):
+        return False
     if not (match.doubtful and pattern.time_step):
         return True
     if read_tail_by_look(pattern, row, match.after_time, end):
@@ -135,10 +142,17 @@ cdef inline Outcome settle_object(Grammar* grammar, Row* row, int layers) noexce
             if unwrap(grammar, row, layers):
                 row.is_part |= is_part
                 return EVENT
+        if not is_event and holds_header(grammar, row):
+            return NOT_A_RECORD
         if not is_event:
             row.is_part |= is_part
             return FOREIGN_MESSAGE
     return EVENT if grammar.takes_objects else UNKNOWN_FORMAT
+
+
+cdef inline bint holds_header(Grammar* grammar, Row* row) noexcept nogil:
+    """In a log with a header, such as W3C's, that comes through the envelope too."""
+    return grammar.is_given and row.found & bit(MESSAGE) and row.spans[<int>MESSAGE].start[0] == c'#'
 
 
 cdef inline bint is_docker_part(Span message) noexcept nogil:
@@ -164,9 +178,10 @@ cdef bint has_envelope(Grammar* grammar, Bytes at, Bytes end) noexcept nogil:
     cdef Row row
     cdef Match match
     cdef int number
+    cdef Opening opening = opening_of(at, end)
     row.found, row.is_part = 0, False
     for number in range(grammar.count):
-        if grammar.patterns[number].role == ENVELOPE:
+        if grammar.patterns[number].role == ENVELOPE and may_match(grammar.patterns + number, opening):
             if match_line(grammar.patterns + number, &row, at, end, &match):
                 return True
     return False
@@ -178,7 +193,7 @@ cdef bint unwrap(Grammar* grammar, Row* row, int layers) noexcept nogil:
     cdef Span message = trim(row.spans[<int>MESSAGE].start, row.spans[<int>MESSAGE].end, 0)
     cdef uint64_t slots
     cdef Outcome outcome
-    if layers <= 1 or message.start == message.end:
+    if layers <= 1 or message.start == message.end or holds_header(grammar, row):
         return False
     inner.found, inner.pattern, inner.spare, inner.is_part = 0, -1, row.spare, False
     outcome = scan_layer(grammar, inner, message, layers - 1)

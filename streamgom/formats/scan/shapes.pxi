@@ -21,7 +21,7 @@ cdef struct Part:
     Step step
     # The column that takes the value, or -1.
     int column
-    bint needed, is_request, is_host, may_end
+    bint needed, is_request, is_host, may_end, has_pairs
     int depth
     # Its value in each record of the bundle, and the records in which that is blank.
     Span* values
@@ -144,11 +144,29 @@ cdef inline void settle_line_part(
     for i in range(bundle.count if step.reach == WORDS else 0):
         if values[i].start == values[i].end or before(values[i].end) == c',':
             failed |= bit(i)
-    for i in range(bundle.count if step.check != ANYTHING else 0):
-        if not passes(step.check, values + i, bundle.ends[i]):
-            failed |= bit(i)
+    # With the check a constant, each of the usual ones compiles to a loop of its own.
+    if step.check == STAMP:
+        failed |= failing(STAMP, bundle, values)
+    elif step.check == STATUS:
+        failed |= failing(STATUS, bundle, values)
+    elif step.check == REFERRER:
+        failed |= failing(REFERRER, bundle, values)
+    elif step.check == AGENT:
+        failed |= failing(AGENT, bundle, values)
+    elif step.check == NO_ADDRESS:
+        failed |= failing(NO_ADDRESS, bundle, values)
+    elif step.check != ANYTHING:
+        failed |= failing(step.check, bundle, values)
     bundle.unfit |= failed & ~bundle.ended
     bundle.ended |= strays
+
+
+cdef inline uint64_t failing(Check check, Bundle* bundle, Span* values) noexcept nogil:
+    cdef uint64_t failed = 0
+    cdef int64_t i
+    for i in reversed(range(bundle.count)):
+        failed = 2 * failed + (not passes(check, values + i, bundle.ends[i]))
+    return failed
 
 
 cdef inline void settle_json_opening(Bundle* bundle, Part* part, uint64_t strays) noexcept nogil:
@@ -183,7 +201,7 @@ cdef inline void settle_json_part(Bundle* bundle, Part* part, uint64_t strays) n
         stop = read_value(&json, at, -1, part.depth)
         if not stop or not starts_with(stop, json.end, <char*>part.step.text + quoted, size):
             bundle.unfit |= bit(i)
-        elif part.column >= 0 and at[0] == c'"':
+        elif (part.column >= 0 and at[0] == c'"') or (part.has_pairs and at[0] == c'['):
             bundle.unfit |= bit(i)
         else:
             part.values[i], bundle.cursors[i] = Span(at, stop), stop + size

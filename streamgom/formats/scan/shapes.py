@@ -28,6 +28,7 @@ class _Value(NamedTuple):
     rank: int
     depth: int
     is_text: bool
+    has_pairs: bool = False
 
 
 class Shapes:
@@ -62,6 +63,8 @@ class Shapes:
             )
             if member is None:
                 yield _Value(0, 0, depth, is_text)
+            elif member.node < 0 and not member.slots:
+                yield _Value(0, 0, depth, is_text, member.has_pairs)
             elif isinstance(value, dict) and not member.slots and depth < DEEPEST_EXAMPLE:
                 yield from self._pieces(value, space, member.node, depth + 1)
             else:
@@ -115,7 +118,7 @@ def _of_json(program: Program, pieces: Sequence[bytes | _Value]) -> Shape:
     # No literal holds a zero byte, which JSON escapes.
     opening, *literals = b"".join(p if isinstance(p, bytes) else b"\0" for p in pieces).split(b"\0")
     parts = [
-        Part(_json_step(value, literal), depth=value.depth)
+        Part(_json_step(value, literal), has_pairs=value.has_pairs, depth=value.depth)
         for value, literal in zip(values, literals, strict=True)
     ]
     parts = _with_columns(parts, [value.rank for value in values], program)

@@ -40,11 +40,11 @@ class TextBlock:
         loaded = self.load()
         records = replace(loaded.records, data=pa.py_buffer(loaded.records.data.to_pybytes()))
         loaded.confirm()
-        return self.decoder.without_blanks(records)
+        return self.decoder.without_blanks(self.decoder.unbatched(records))
 
     def decode(self) -> Decoded:
         loaded = self.load()
-        decoded = self.decoder.decode(loaded.records, self.source, views=True)
+        decoded = self.decoder.decode(loaded.records, self.source, views=True, in_file=True)
         rejects = decoded.rejects
         if len(rejects) and (loaded.lines != len(loaded.records) or not self.framing.by_line):
             lines = loaded.lines_before(as_numpy(rejects["position"]), self.framing.newline)

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
@@ -14,6 +13,7 @@ import pyarrow as pa
 from streamgom.errors import InputError
 from streamgom.formats.decoders import text_decoder
 from streamgom.formats.description import describe
+from streamgom.formats.layout import Layout
 from streamgom.formats.ranks import rank_of
 from streamgom.formats.scan._scan import Kind
 from streamgom.formats.spellings import settle_spellings
@@ -83,20 +83,24 @@ class TextFile:
     def _following_headers(self, cuts: Iterator[Cut], start: int) -> Iterator[TextBlock]:
         """A server writes a new header when its settings change, so blocks end there."""
         decoder, newline = self._decoder, self._framing.newline
-        mark = re.compile(re.escape(HEADER_MARKS[self._layout.format]))
         for stop, stored_bytes, load in cuts:
             loaded = load()
-            records, since = loaded.records, max(start, loaded.position)
-            marks = [match.start() for match in mark.finditer(memoryview(records.data).cast("B"))]
-            for line in [*np.flatnonzero(np.isin(records.starts, marks)).tolist(), None]:
-                until = stop if line is None else int(records.positions[line])
+            since = max(start, loaded.position)
+            for until, layout in [*self._headers(loaded), (stop, None)]:
                 if until > since:
                     part = partial(_loaded, loaded.between(since, until, newline))
                     yield TextBlock(until, stored_bytes, part, decoder, self._framing, self.rank)
                     since, stored_bytes = until, 0
-                if line is not None:
-                    header = records.data[records.starts[line] : records.ends[line]].to_pybytes()
-                    decoder = text_decoder(with_header(self._layout, header), self._wanted)
+                decoder = text_decoder(layout, self._wanted) if layout else decoder
+
+    def _headers(self, loaded: LoadedBlock) -> Iterator[tuple[int, Layout]]:
+        form, records = self._layout.format, loaded.records
+        marks = HEADER_MARKS[form].finditer(memoryview(loaded.text).cast("B"))
+        places = np.array([loaded.position + mark.start() for mark in marks], np.int64)
+        for row in np.unique(np.searchsorted(records.positions, places, "right") - 1):
+            line = records.data[records.starts[row] : records.ends[row]].to_pybytes()
+            if layout := with_header(self._layout, form, line):
+                yield int(records.positions[row]), layout
 
     def _cuts_from_the_top(self, block_bytes: int, start: int, growing: bool) -> Iterator[Cut]:
         for stop, stored_bytes, load in self._cuts(block_bytes, 0, growing):
@@ -109,7 +113,7 @@ class TextFile:
     def _first_records(self) -> Iterator[Records]:
         with closing(self._cuts(SAMPLE_BYTES, 0, growing=False)) as cuts:
             for stop, _, load in cuts:
-                yield load().records
+                yield text_decoder(self._layout, self._wanted).unbatched(load().records)
                 if stop > _FURTHEST_LOOK:
                     return
 

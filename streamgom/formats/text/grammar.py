@@ -1,7 +1,10 @@
 """Tells the scanner where a layout keeps the wanted fields."""
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import reduce
 from itertools import combinations
+from operator import or_
 
 from streamgom.formats import names
 from streamgom.formats.layout import PADDED_GAPS, TABLE_DELIMITERS, Layout
@@ -29,12 +32,12 @@ def compile_program(layout: Layout, wanted: Wanted) -> Program:
     if layout.is_table:
         return _for_table(program, layout, wanted)
     patterns = patterns_of(layout, set(wanted.slots))
-    settings = wanted.settings
+    settings, slots = wanted.settings, slots_by_name(wanted)
     is_custom = settings.key and settings.time and not settings.envelope
     keys = wanted.mask(wanted.key[0]) if wanted.default_key is None else 0
     program = replace(
         program,
-        patterns=tuple(_bind(pattern, wanted) for pattern in patterns),
+        patterns=tuple(_bind(pattern, slots) for pattern in patterns),
         is_given=is_given(layout),
         members=_members(wanted),
         takes_objects=layout.format in ("auto", "json", "logfmt"),
@@ -52,11 +55,17 @@ def compile_program(layout: Layout, wanted: Wanted) -> Program:
     return replace(program, batch_names=()) if is_braced else program
 
 
-def reads(step: Step, source: str) -> bool:
-    """Whether this step reads the field that the user means."""
-    if "client" in step.names and names.is_client(source):
-        return True
-    return plain(source) in map(plain, step.names)
+def slots_by_name(wanted: Wanted) -> dict[str, int]:
+    """For each plain name of a step, the slots that it fills. Any name for the client means it."""
+    masks: dict[str, int] = defaultdict(int)
+    for source, slot in wanted.slots.items():
+        masks[plain(source)] |= 1 << slot
+        masks["client"] |= names.is_client(source) << slot
+    return dict(masks)
+
+
+def slots_of(step: Step, by_name: dict[str, int]) -> int:
+    return reduce(or_, (by_name.get(plain(name), 0) for name in step.names), 0)
 
 
 def message_names(wanted: Wanted) -> tuple[str, ...]:
@@ -88,14 +97,14 @@ def _for_table(program: Program, layout: Layout, wanted: Wanted) -> Program:
     )
 
 
-def _bind(pattern: Pattern, wanted: Wanted) -> Pattern:
+def _bind(pattern: Pattern, slots: dict[str, int]) -> Pattern:
     """Give the steps their slots, and drop those after the last that matters."""
     is_around = pattern.role in (Role.ENVELOPE, Role.PREFIX)
-    slots = wanted.slots | ({"message": Slot.MESSAGE} if is_around else {})
-    steps = [
-        replace(step, slots=sum({1 << slots[source] for source in slots if reads(step, source)}))
-        for step in pattern.steps
-    ]
+    by_name = slots | {"message": 1 << Slot.MESSAGE} if is_around else slots
+    steps = []
+    for step in pattern.steps:
+        mask = slots_of(step, by_name)
+        steps.append(replace(step, slots=mask) if mask else step)
     looks = {name: step.slots for step in steps for name in step.names if name in LOOKS}
     least = pattern.needed
     for field, witness in _WITNESSES.items() if pattern.time_step else ():

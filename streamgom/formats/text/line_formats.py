@@ -102,6 +102,7 @@ OTHER_FORMATS = {
             "$bucket_owner $bucket [$time_local] $client_list $requester $request_id $operation "
             '$object "$request" $status $error_code $bytes_sent $object_size $total_time '
             '$turn_around_time "$http_referer" "$http_user_agent"',
+            through="status",
         )
     ],
     "haproxy": [
@@ -196,7 +197,7 @@ ENVELOPES = {
 #: What may stand before a line, or may be the start of one: they are tried after the formats.
 PREFIXES = {
     "Fluentd": ["$time_iso8601\t$_\t$message"],
-    "timestamp": [_MOMENT + " $message"],
+    "timestamp": [_MOMENT + " $message", "${date:number} ${time:clock} $message"],
     "syslog": [_SYSLOG + "$_ $message", "${_:whole} $message"],
     "prefix": ["$prefix: $message"],
 }

@@ -7,6 +7,7 @@ from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Check, Role
 from streamgom.formats.scan.program import Pattern
 from streamgom.formats.text import line_formats as known
+from streamgom.formats.text.openings import openings_of
 from streamgom.formats.text.pasted import as_template
 from streamgom.formats.text.templates import steps_of, through, with_blanks
 from streamgom.formats.text.w3c import column_patterns, headerless_patterns
@@ -27,6 +28,8 @@ _USUAL = {
     "referrer": Check.REFERRER,
     "user_agent": Check.AGENT,
     "forwarded_for": Check.ADDRESSES,
+    "ident": Check.NO_ADDRESS,
+    "user": Check.NO_ADDRESS,
 }
 _LOGFMT = Pattern("logfmt", (), 0, role=Role.LOGFMT)
 
@@ -50,7 +53,8 @@ def patterns_of(layout: Layout, wanted: set[str]) -> tuple[Pattern, ...]:
         # No line in an envelope fits it, and most lines do.
         first = [lines.pop(0)]
     lines += [_LOGFMT] if form in ("auto", "logfmt") else []
-    last = [replace(_combined(known.REARRANGED), role=Role.BY_LOOK)] if form in _FAMILIES else []
+    rearranged = _combined(known.REARRANGED)
+    last = [Pattern(rearranged.title, rearranged.steps, 0, role=Role.BY_LOOK)] * (form in _FAMILIES)
     return (*first, *envelopes, *lines, *prefixes, *last, _before_line("grep", known.GREP))
 
 
@@ -79,16 +83,18 @@ def _names(pattern: Pattern) -> set[str]:
 @cache
 def _compiled(form: known.LineFormat) -> Pattern:
     steps = steps_of(form.template)
-    return Pattern(form.title, steps, through(steps, "time", "client", form.through), form.absolute)
+    needed = through(steps, "time", "client", form.through)
+    openings = openings_of(steps, has_lead=not form.template.startswith("$"))
+    return Pattern(form.title, steps, needed, form.absolute, openings=openings)
 
 
 @cache
 def _combined(form: known.LineFormat) -> Pattern:
     pattern = _compiled(form)
-    steps = [
-        replace(step, usual=next((_USUAL[n] for n in step.names if n in _USUAL), Check.ANYTHING))
-        for step in pattern.steps
-    ]
+    steps = list(pattern.steps)
+    for name, usual in _USUAL.items():
+        if number := through(steps, name):
+            steps[number - 1] = replace(steps[number - 1], usual=usual)
     return replace(pattern, steps=tuple(steps), time_step=through(steps, "time"))
 
 
@@ -100,7 +106,8 @@ def _around(role: Role) -> list[Pattern]:
 @cache
 def _before_line(title: str, template: str, role: Role = Role.PREFIX) -> Pattern:
     steps = steps_of(template)
-    return Pattern(title, steps, len(steps), role=role)
+    openings = openings_of(steps, has_lead=not template.startswith("$"))
+    return Pattern(title, steps, len(steps), role=role, openings=openings)
 
 
 def _pasted(form: str) -> Pattern:

@@ -30,7 +30,7 @@ def recognise(sample: bytes, is_whole: bool, wanted: Wanted) -> tuple[Layout, Fr
     layout = Layout.of(wanted.settings)
     framing = Framing(ord("\r" if b"\r" in sample and b"\n" not in sample else "\n"))
     if headed := layout_from_header(sample, layout):
-        return headed, framing
+        return headed, replace(framing, joins=may_split_lines(sample))
     if layout.is_table:
         return find_table(sample, layout, framing, wanted, sure=False) or (layout, framing)
 

@@ -23,9 +23,10 @@ _PADDED_CELLS = {
 #: A comment, or the rule under a header.
 _NO_PADDED_ROW = re.compile(r"#|[-=+\s]*$")
 _SEPARATES = re.compile(r"[;|]|(?<!\d),|,(?!\d)")
-#: JSON, logfmt, a time in brackets, or a time or level with words after it.
+#: JSON, logfmt, Compose's prefix, a time in brackets, or a time with words after it.
 _LOG_LINE = re.compile(
-    r"\s*[{\[<]|[\w.-]+=\S+ [\w.-]+=|[^,;|\t]*(?: \[\d[^]]*\d:\d\d| HTTP/\d)"
+    r"\s*[{\[<]|[\w.-]+=\S+ [\w.-]+=|[\w.-]+[-_]\d+ +\| [^|]*$"
+    r"|[^,;|\t]*(?: \[\d[^]]*\d:\d\d| HTTP/\d)"
     r"|[^,;|\t]*\d\d:\d\d:\d\d(?:[.,]\d+)?\S* (?![AP]M\b)[^\s,;|\d+-][^\s,;|]* [^\s,;|]"
 )
 
@@ -42,7 +43,7 @@ def find_table(
     sample: bytes, layout: Layout, framing: Framing, wanted: Wanted, sure: bool
 ) -> tuple[Layout, Framing] | None:
     """If `sure`, only a header with the wanted fields makes a table."""
-    tables = _readings(sample, layout, framing)
+    tables = _readings(sample, layout, framing, wanted)
 
     def found(way: str, columns: tuple[str, ...], first: int) -> tuple[Layout, Framing]:
         if way in PADDED_GAPS:
@@ -79,7 +80,9 @@ def find_table(
     return found(way, row.cells, row.stop)
 
 
-def _readings(sample: bytes, layout: Layout, framing: Framing) -> dict[str, list[_Row]]:
+def _readings(
+    sample: bytes, layout: Layout, framing: Framing, wanted: Wanted
+) -> dict[str, list[_Row]]:
     """The first rows by each delimiter and each kind of padding, the likeliest first."""
     if layout.format in PADDED_GAPS:
         return {layout.format: _padded_rows(sample, layout.format, framing)}
@@ -92,7 +95,10 @@ def _readings(sample: bytes, layout: Layout, framing: Framing) -> dict[str, list
     padded = {way: _padded_rows(sample, way, framing) for way in PADDED_GAPS}
     by_words, by_gaps = (_evenness(padded[way]) for way in ("padded", "aligned"))
     # If single spaces never part columns, they belong to values, as in a date and its time.
-    if by_gaps[0] > _EVEN and by_gaps[0] >= by_words[0] and by_gaps != by_words:
+    numbers = [int(source) for source in wanted.slots if source.isdecimal()]
+    wants_words = numbers and (max(numbers) > by_gaps[1] or "+" in (wanted.settings.time or ""))
+    is_even = by_gaps[0] > _EVEN and by_gaps[0] >= by_words[0]
+    if is_even and by_gaps != by_words and not wants_words:
         padded = dict(reversed(padded.items()))
     (way, rows), padded_rows = next(iter(tables.items())), next(iter(padded.values()))
     share, padded_share = _evenness(rows)[0], _evenness(padded_rows)[0]

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from streamgom.errors import ConfigError
 from streamgom.formats.names import ALIASES, find_column
 from streamgom.formats.scan._scan import Check, Escape, Reach
 from streamgom.formats.scan.program import Step
+from streamgom.model.names import plain
 
 #: How `${name:kind}` is read. `epoch` and `moment` end at a space or a tab, whichever comes first.
 KINDS: dict[str, dict[str, Any]] = {
@@ -81,24 +83,28 @@ def steps_of(template: str) -> tuple[Step, ...]:
     all_names = with_standard_names(variables)
     for number, (variable, names) in enumerate(zip(variables, all_names, strict=True)):
         before, after, kind = literals[number], literals[number + 1], kinds[number]
-        reading = KINDS[kind] if kind else _VARIABLES.get(variable, {})
-        step = replace(Step(names, after.encode(), blank=ord(blank)), **reading)
+        how: dict[str, Any] = {
+            "blank": ord(blank),
+            **(KINDS[kind] if kind else _VARIABLES.get(variable, {})),
+        }
+        reach = how.get("reach", Reach.WORD)
         if before.endswith('"') and after.startswith('"'):
-            step = replace(step, reach=Reach.QUOTED, escape=Escape.BACKSLASHES)
+            how |= {"reach": Reach.QUOTED, "escape": Escape.BACKSLASHES}
         elif before.endswith("[") and after.startswith("]") and kind != "phrase":
-            step = replace(step, reach=Reach.WORD, blank=ord("]"))
+            how |= {"reach": Reach.WORD, "blank": ord("]")}
         elif not after and number + 1 < len(variables):
             if "path" not in all_names[number + 1]:
                 raise ConfigError(
                     f"the format has nothing between ${variable} and ${variables[number + 1]}, "
                     "so they cannot be told apart; write one name for both"
                 )
-            step = replace(step, blank=ord("/"))
-        elif variable.startswith("upstream_") or (step.reach == Reach.PHRASE and after == " "):
-            step = replace(step, reach=Reach.WORDS)
-        elif step.reach == Reach.WORD and variable.startswith(("http_", "cookie_")):
-            step = replace(step, escape=Escape.BACKSLASHES)
-        steps.append(with_blanks(step, step.blanks))
+            how["blank"] = ord("/")
+        elif variable.startswith("upstream_") or (reach == Reach.PHRASE and after == " "):
+            how["reach"] = Reach.WORDS
+        elif reach == Reach.WORD and variable.startswith(("http_", "cookie_")):
+            how["escape"] = Escape.BACKSLASHES
+        step = Step(names, after.encode(), **how)
+        steps.append(with_blanks(step, step.blanks) if step.blanks else step)
     return tuple(steps)
 
 
@@ -110,11 +116,19 @@ def with_blanks(step: Step, spaces: int) -> Step:
 def with_standard_names(variables: Sequence[str]) -> list[tuple[str, ...]]:
     """Each variable's own name, then the standard name if it is the best variable for one."""
     names: list[tuple[str, ...]] = [() if name in _HIDDEN else (name,) for name in variables]
-    for field, aliases in ALIASES.items():
-        found = find_column(aliases + _OWN_ALIASES.get(field, ()), variables)
-        if found is not None and field != "message" and field not in names[found]:
+    loose = set(map(plain, variables))
+    for field, aliases, plain_aliases in _standard_fields():
+        found = None if loose.isdisjoint(plain_aliases) else find_column(aliases, variables)
+        if found is not None and field not in names[found]:
             names[found] = (*names[found], field)
     return names
+
+
+@cache
+def _standard_fields() -> list[tuple[str, tuple[str, ...], set[str]]]:
+    fields = {field: aliases + _OWN_ALIASES.get(field, ()) for field, aliases in ALIASES.items()}
+    del fields["message"]
+    return [(field, aliases, set(map(plain, aliases))) for field, aliases in fields.items()]
 
 
 def through(steps: Sequence[Step], *fields: str) -> int:

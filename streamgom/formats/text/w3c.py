@@ -9,16 +9,17 @@ from streamgom.formats.layout import Layout
 from streamgom.formats.names import find_column
 from streamgom.formats.scan._scan import Check, Escape
 from streamgom.formats.scan.program import Pattern, Step
+from streamgom.formats.text.openings import openings_of
 from streamgom.formats.text.templates import through, with_blanks, with_standard_names
 
-#: What starts a header, by format.
-HEADER_MARKS = {"w3c": b"#Fields:", "zeek": b"#fields\t"}
 IIS_TITLE = "IIS log with no #Fields line"
+#: What starts a header, by format.
+HEADER_MARKS = {"w3c": re.compile(rb"#[Ff](?:ields|IELDS):"), "zeek": re.compile(rb"#fields\t")}
 
-#: A header, and the first row after it.
-_HEADER = re.compile(
-    rb"(?:\A\xef\xbb\xbf|^|(?<=\r))((#Fields:|#fields\t)[^\r\n]*)(?:\s*#[^\r\n]*)*+\s*([^\r\n]*)",
-    re.M,
+#: What may stand before a header: a byte-order mark, or the start of an envelope.
+_BEFORE_HEADER = re.compile(
+    rb'(?:\xef\xbb\xbf)?(?:\S+ std(?:out|err) F |\S+ +\| |\{"(?:log|message)": ?"'
+    rb"|(?:<\d+>)?(?:\d{4}-\S+|\w{3} +\d+ \S+) (?:\S+ )?\S+: )?"
 )
 #: A log may have several clocks. Best first.
 _DATES_AND_TIMES = (("date", "time"), ("date-utc", "time-utc"), ("date-local", "time-local"))
@@ -47,23 +48,37 @@ _CHECKS = {
 
 
 def layout_from_header(sample: bytes, layout: Layout) -> Layout | None:
-    found = _HEADER.search(sample)
-    if not found:
-        return None
-    header, mark, row = found.groups()
-    form = "w3c" if mark == HEADER_MARKS["w3c"] else "zeek"
-    if layout.format not in ("auto", form):
-        return None
-    has_commas = b"," in header and b", " not in header and b"," in row
-    delimiter = "\t" if b"\t" in row or form == "zeek" else "," if has_commas else " "
-    return with_header(
-        replace(layout, format=form, delimiter=layout.delimiter or delimiter), header
-    )
+    for form, mark in HEADER_MARKS.items():
+        if layout.format not in ("auto", form) or not mark.search(sample):
+            continue
+        lines = iter(sample.splitlines())
+        for line in lines:
+            if headed := with_header(layout, form, line):
+                row = next((row for row in lines if row.strip() and not _is_remark(row)), b"")
+                return replace(headed, delimiter=layout.delimiter or _delimiter(form, line, row))
+    return None
 
 
-def with_header(layout: Layout, header: bytes) -> Layout:
-    names = header.removeprefix(HEADER_MARKS[layout.format]).decode(errors="backslashreplace")
-    return replace(layout, columns=tuple(re.findall(r'[^\s,"]+', names)))
+def with_header(layout: Layout, form: str, line: bytes) -> Layout | None:
+    """`None` if the line is no header."""
+    mark = HEADER_MARKS[form].search(line)
+    if not mark or not _BEFORE_HEADER.fullmatch(line[: mark.start()]):
+        return None
+    names = line[mark.end() :].decode(errors="backslashreplace")
+    if line.startswith(b"{"):
+        names = re.sub(r"\\[rnt]", " ", names.partition('"')[0])
+    return replace(layout, format=form, columns=tuple(re.findall(r'[^\s,"]+', names)))
+
+
+def _is_remark(line: bytes) -> bool:
+    before, mark, _ = line.partition(b"#")
+    return bool(mark and _BEFORE_HEADER.fullmatch(before))
+
+
+def _delimiter(form: str, header: bytes, row: bytes) -> str:
+    if form == "zeek" or b"\t" in row or (row.startswith(b"{") and b"\\t" in row):
+        return "\t"
+    return "," if re.search(rb"\w,\w", header) and b"," in row else " "
 
 
 def column_patterns(layout: Layout) -> tuple[Pattern, ...]:
@@ -94,7 +109,8 @@ def headerless_patterns() -> tuple[Pattern, ...]:
         )
         # Or a prefix that starts with a time would pass for the date of a line with tabs.
         steps = (replace(first, blank=ord(" ")), *others)
-        patterns.append(Pattern(title, steps, columns.index(last_needed) + 1))
+        needed, openings = columns.index(last_needed) + 1, openings_of(steps, has_lead=False)
+        patterns.append(Pattern(title, steps, needed, openings=openings))
     return tuple(patterns)
 
 
