@@ -132,7 +132,7 @@ class Segmenter:
         """Text stays in the records where it can: only its distinct values are copied later."""
         decoder = self._decoder_of(layout)
         if isinstance(decoder, TextDecoder):
-            return decoder.decode(records, partition, views=True)
+            return decoder.decode(records, partition, views=True, items=True)
         return decoder.decode(records, partition)
 
     def _judge(self, segmented: Segmented, chunk: Chunk, decoded: Decoded) -> _Judged:

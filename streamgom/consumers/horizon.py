@@ -11,7 +11,7 @@ So it is used only through a *horizon* that is committed before anything is sent
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median_high
+from statistics import median_high, median_low
 
 import numpy as np
 
@@ -91,7 +91,7 @@ def needs_guard(
     first = int(np.argmax(future))
     if before := [*own.clock.recent, *times[:first][-WINDOW:].tolist()][-WINDOW:]:
         # A backlog in the wrong zone walks into the future. A wrong clock leaps there.
-        usual_step = max(before) - min(before) + _LEAST_TOLERANCE
+        usual_step = 2 * (max(before) - median_low(before)) + _LEAST_TOLERANCE
         return int(times[first]) - max(before) > usual_step
     if 2 * future.sum() < len(future) or any(each.clock.recent for each in others):
         return True

@@ -31,7 +31,7 @@ class HistoryEntry:
     @classmethod
     def of(cls, kind: EntryKind, events: Lists) -> "HistoryEntry":
         """`events` is a segment, and not empty."""
-        events = events.trim()
+        events = events.compact()
         [body], _ = pack_bodies(events, [len(events)])
         return cls(kind, body, *events.time_range())
 

@@ -11,7 +11,7 @@ from streamgom.sink.metadata import Metadata
 class ErasureWatch:
     def __init__(self, stores: Sequence[Metadata]) -> None:
         self._stores, self._erasures = stores, Erasures()
-        self._names: list[list[str]] = [[] for _ in stores]
+        self._seen: Sequence[object] = [None] * len(stores)
         self._good_until = 0.0
         self._looking = asyncio.Lock()
 
@@ -23,6 +23,6 @@ class ErasureWatch:
         return self._erasures
 
     def _look(self) -> None:
-        if (names := list(map(erasure_names, self._stores))) != self._names:
+        if (latest := list(map(erasure_names, self._stores))) != self._seen:
             self._erasures |= load_erasures(self._stores)
-            self._names = names
+            self._seen = latest

@@ -5,25 +5,28 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from streamgom.consumers.chunks import Segmenter
 from streamgom.errors import ConfigError, StateError, UnavailableError
 from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
+from streamgom.merge.history_entries import HistoryEntry
 from streamgom.merge.reducer.effects import Overtaken, Put
 from streamgom.merge.reducer.progress import ReducerProgress
-from streamgom.merge.reducer.reducer import Reducer, Setup
+from streamgom.merge.reducer.reducer import Reducer
 from streamgom.model.advice import start_afresh
 from streamgom.model.events import BEFORE_ALL
 from streamgom.service import metrics
 from streamgom.service.checkpoints import Checkpoints
 from streamgom.service.clock_problems import report_overtaken
 from streamgom.service.delivery import Delivery
-from streamgom.service.destinations import Stores
 from streamgom.service.group_client import Assignment, Batch, GroupClient
+from streamgom.service.overtaken import dead_letters_of
 from streamgom.service.pipeline import Pipeline
+from streamgom.service.seeding import setup_for
 from streamgom.service.worker import Context, Worker
 from streamgom.shuffle import wire
-from streamgom.shuffle.dead_letters import DeadLetter
+from streamgom.sink.stores import Stores
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,6 @@ _WORK_PER_CHECKPOINT = 10
 _LONGEST_CHECKPOINT_DELAY_SECONDS = 60
 #: How often open results are brought up to date.
 _OPEN_RESULTS_SECONDS = 2
-_OVERTAKEN = "its partition was idle, thin or new, and the watermark had passed it"
 
 
 @dataclass
@@ -47,6 +49,8 @@ class _Shard:
     committed: Commit | None = None
     #: Decisions on their way through the shuffle topic, with their offsets there.
     logged: dict[wire.ShuffleRecord, int] = field(default_factory=dict)
+    #: What the history must have before the next checkpoint.
+    history: list[HistoryEntry] = field(default_factory=list)
 
 
 class ReducerWorker(Worker):
@@ -60,15 +64,8 @@ class ReducerWorker(Worker):
         self._shards: dict[int, _Shard] = {}
         #: When open results are next brought up to date.
         self._show_at = 0.0
-        self._setup = Setup(
-            context.job,
-            f"part-{pipeline.token}",
-            tuple(pipeline.origins),
-            stores.first,
-            frozenset(name for name, sink in stores.sinks.items() if sink.batched),
-            self._config.sink.file_rows,
-            int(self._config.sink.file_size),
-        )
+        self._setup = setup_for(context, pipeline, stores)
+        self._segmenter = Segmenter(context.config, context.job)
 
     async def _adopt(self, assignment: Assignment) -> None:
         for number in self._shards.keys() - assignment.partitions:
@@ -95,7 +92,7 @@ class ReducerWorker(Worker):
         """The first checkpoint fixes the first store and file limits before anything is written."""
         self._shards.pop(number, None)
         await self._require(number, 0, f"the group {self._topics.reducer_group} lost its offsets")
-        reducer = Reducer(self._setup, number)
+        reducer = Reducer(replace(self._setup, erasures=await self._delivery.erasures()), number)
         checkpoints = Checkpoints(self._context, self._client, number)
         saved = await self._store(reducer, checkpoints)
         shard = _Shard(reducer, checkpoints, saved, self._next_checkpoint(0))
@@ -142,14 +139,17 @@ class ReducerWorker(Worker):
         return {number: shard.reducer.offset for number, shard in self._shards.items()}
 
     async def _process(self, batches: dict[int, Batch]) -> None:
-        shards = (self._reduce(self._shards[n].reducer, batch) for n, batch in batches.items())
+        shards = (self._reduce(self._shards[n], batch) for n, batch in batches.items())
         await self._delivery.put_together(
             [p for puts in await asyncio.gather(*shards) for p in puts]
         )
 
-    async def _reduce(self, reducer: Reducer, batch: Batch) -> list[Put]:
+    async def _reduce(self, shard: _Shard, batch: Batch) -> list[Put]:
         """Deliver its files and dead letters, and give back its other puts."""
+        reducer = shard.reducer
         effects = await self._context.compute(reducer.read, _records_of(batch))
+        shard.history += effects.history
+        await self._delivery.keep(reducer.number, shard.history, at_once=False)
         for overtaken in effects.overtaken:
             await self._send_overtaken(overtaken)
         if effects.overtaken:
@@ -157,18 +157,13 @@ class ReducerWorker(Worker):
         return await self._delivery.put_files(effects.puts)
 
     async def _send_overtaken(self, late: Overtaken) -> None:
-        """A segment has only the job's fields, so the records are read from the input again."""
-        offsets = late.offsets.tolist()
+        offsets = range(int(late.offsets.min()), int(late.offsets.max()) + 1)
         try:
-            span = range(min(offsets), max(offsets) + 1)
-            found = await self._records(self._topics.input, late.partition, span)
+            records = await self._records(self._topics.input, late.partition, offsets)
         except DeletedError:
-            found = {}
-        await self._send_dead_letters(
-            DeadLetter("late", _OVERTAKEN, late.partition, offset, found.get(offset), item)
-            for offset, item in zip(offsets, late.items.tolist(), strict=True)
-        )
-        metrics.BEHIND_WATERMARK.inc(len(offsets))
+            records = {}
+        await self._send_dead_letters(dead_letters_of(late, records, self._segmenter))
+        metrics.BEHIND_WATERMARK.inc(len(late.offsets))
 
     async def _survey(self, assignment: Assignment) -> list[int]:
         ends, shards = await self._retry(self._client.ends), list(self._shards.values())
@@ -195,6 +190,8 @@ class ReducerWorker(Worker):
         if self._config.sink.choose:
             change = await asyncio.to_thread(self._stores.review, reducer.routing, now)
             wanted += [wire.Switch(change)] if change else []
+        if erased := await self._delivery.erasures() - reducer.intake.erasures:
+            wanted.append(wire.Erase(erased.to_bytes()))
         shard.logged = {m: offset for m, offset in shard.logged.items() if offset >= reducer.offset}
         new = [message for message in wanted if message not in shard.logged]
         records = [Message(reducer.number, wire.encode(message)) for message in new]
@@ -209,6 +206,9 @@ class ReducerWorker(Worker):
         if not shards:
             return
         # 1. The sinks have all that came of the records so far: `_process` returned.
+        await asyncio.gather(
+            *(self._delivery.keep(s.reducer.number, s.history, at_once=True) for s in shards)
+        )
         # 2. Store the state.
         began = self._now()
         saved = await asyncio.gather(*(self._store(s.reducer, s.checkpoints) for s in shards))
