@@ -197,7 +197,7 @@ class FakeGroupClient:
             raise UnavailableError("a request or its answer was lost")
         for topic in self._pinned:
             if self._topics[topic][0].made:
-                raise TopicLostError(f"the topic {topic} was made again")
+                raise TopicLostError(f"the topic {topic} was made again; run `streamgom rebuild`")
 
     async def _answer(self, effect):
         await self._request()

@@ -8,26 +8,34 @@ import logging
 import random
 import sys
 from collections import Counter
+from contextlib import contextmanager
+from functools import partial
 from unittest.mock import patch
 
+from streamgom.consumers import chunks
+from streamgom.errors import StateError
 from streamgom.shuffle import wire
-from tests.simulation import oracle, workloads
+from tests.simulation import accidents, checks, operators, oracle, workloads
 from tests.simulation.brokers import Log
-from tests.simulation.sinks import by_id
+from tests.simulation.replayers import Replay
 from tests.simulation.world import World, simulate
 
-STORM_SECONDS = 12
-ROLES = ("consumer", "reducer")
+STORM_SECONDS = 10
 
 
 def run_seed(seed):
-    """Raises an error that names the seed if any guarantee was broken. Gives the final world."""
+    """Raises an error that names the seed if any guarantee was broken. Gives the storm."""
     dice = random.Random(seed)
-    # Small messages make every segment and checkpoint travel in parts.
-    body_bytes = dice.choice([1000, wire.BODY_BYTES])
+    # Small limits make every segment and checkpoint travel in parts, and cut every chunk.
+    body_bytes, records = dice.choice([(1000, 7), (wire.BODY_BYTES, chunks.MOST_RECORDS)])
     try:
-        with patch.object(wire, "BODY_BYTES", body_bytes):
-            return simulate(Storm(dice).run())
+        with (
+            patch.object(wire, "BODY_BYTES", body_bytes),
+            patch.object(chunks, "MOST_RECORDS", records),
+        ):
+            storm = Storm(dice)
+            simulate(storm.run())
+            return storm
     except Exception as error:
         error.add_note(f"seed {seed}: run it again with `python -m tests.simulation.storm {seed}`")
         raise
@@ -36,29 +44,34 @@ def run_seed(seed):
 class Storm:
     def __init__(self, dice):
         self.dice = dice
-        kind = dice.choice([*workloads.WORKLOADS, "sessions"])
-        is_replay = kind == "flows" or dice.random() < 0.4
+        self.kind = dice.choice([*workloads.WORKLOADS, "sessions"])
+        self.is_replay = self.kind == "flows" or dice.random() < 0.25
         #: Partitions go idle in the traffic's pauses, so events may be late, or close early.
         self.impatient = dice.random() < 0.4
-        workload = workloads.WORKLOADS[kind](dice, disorder=not is_replay)
+        self.lull = self.impatient and dice.random() < 0.4
+        self.repairs = dice.random() < 0.45
+        self.workload = workloads.WORKLOADS[self.kind](dice, disorder=not self.is_replay)
         self.world = world = World(
             dice.randint(1, 3),
             seed=dice.random(),
             most_fetched=dice.choice([5, 20, 100]),
-            period=dice.choice([None, None, 30_000_000]),
-            **workload.sections,
+            period=None if self.repairs else dice.choice([None, 30_000_000]),
+            service={"reducers": dice.choice([1, 2, 2, 3]), "memory": dice.choice([3000, 1 << 28])},
+            **self.workload.sections,
         )
         world.configure(
             input={"idle": "1s" if self.impatient else "1h"},
-            service={"reducers": 2, "memory": dice.choice([3000, 1 << 28])},
-            sink={"file_age": "3s", "open_results": dice.random() < 0.3},
+            sink={"file_age": "3s", "open_results": not self.repairs and dice.random() < 0.3},
         )
-        self.is_replay, self.ends = is_replay, []
-        if is_replay:
-            self.writes, self.ends = workloads.replayed(dice, workload, len(world.input))
-        else:
-            self.writes = workloads.shipped(dice, workload, len(world.input))
-        self.lull = self.impatient and dice.random() < 0.4
+        self.roles = ["consumer", "reducer"]
+        if self.repairs:
+            world.configure(repair={"within": "30d", "every": "3s"})
+            self.roles += [] if world.job.books_late else ["repairer"]
+        #: The names of the faults that it has had, beside those of every storm.
+        self.faults = set()
+        #: Each erased key's time of erasure.
+        self.erased, self.rebuilt = {}, False
+        self._disturbing = True
 
     async def run(self):
         world, faults = self.world, self.world.faults
@@ -67,37 +80,125 @@ class Storm:
         )
         producer = asyncio.create_task(self._produce())
         while not producer.done():
-            self._disturb()
+            if self._disturbing:
+                self._disturb()
             await asyncio.sleep(0.5)
         producer.result()
-        faults.crash = faults.freeze = faults.failure = 0
-        world.table.down = world.folder.down = False
+        self.calm()
         await asyncio.sleep(0.5)
-        for role in ROLES:
+        for role in self.roles:
             if all(process.stop.is_set() for process in world.running(role)):
                 world.start(role)
         await world.settle()
+        if "repairer" in self.roles:
+            await world.repaired()
         self._check()
-        return world
+        if not self.is_replay and self.dice.random() < 0.1:
+            await self._lose_input()
+
+    @contextmanager
+    def undisturbed(self):
+        """No worker is started or stopped meanwhile but by the caller."""
+        self._disturbing = False
+        yield
+        self._disturbing = True
+
+    def calm(self):
+        world = self.world
+        world.faults.crash = world.faults.freeze = world.faults.failure = 0
+        world.sinks_come_up()
 
     async def _produce(self):
+        if self.is_replay:
+            await Replay(self.world, self.workload).run()
+        else:
+            await self._ship()
+        self.world.send_end(epoch=1000)
+        await asyncio.sleep(1)
+
+    async def _ship(self):
         world, dice = self.world, self.dice
-        for number, (partition, record) in enumerate(self.writes):
-            if self.impatient and not self.is_replay and dice.random() < 0.005:
+        writes = workloads.shipped(dice, self.workload, len(world.input), late=self.repairs)
+        interludes = {dice.randrange(20, len(writes)): each for each in self._interludes()}
+        if self.lull:
+            interludes[len(writes) // 2] = partial(asyncio.sleep, 20)
+        for number, (partition, record) in enumerate(writes):
+            if self.impatient and dice.random() < 0.005:
                 world.input.append(Log())
-            if not self.is_replay and dice.random() < 0.2:
+            if dice.random() < 0.2:
                 partition = len(world.input) - 1
             world.input[partition].append(record)
-            if self.lull and number == len(self.writes) // 2:
-                await asyncio.sleep(20)
+            if number in interludes:
+                await interludes[number]()
             if dice.random() < 0.1:
-                await asyncio.sleep(dice.expovariate(len(self.writes) / 10 / STORM_SECONDS))
-        world.send_end(epoch=99)
-        await asyncio.sleep(2)
+                await asyncio.sleep(dice.expovariate(len(writes) / 10 / STORM_SECONDS))
+
+    def _interludes(self):
+        """What may happen once while records are shipped."""
+        dice, has_time_out = self.dice, self.world.job.longest_pause is not None
+        possible = [*accidents.HARMLESS, dice.choice(accidents.WRONG_CLOCKS)]
+        if self.repairs:
+            possible = [each for each in possible if each is not accidents.stamps_at_the_horizon]
+            possible += [Storm.erase] * 2
+            possible += [Storm.rebuild_beside, Storm.lose_state] * 2 if has_time_out else []
+        return [partial(self._happen, each) for each in possible if dice.random() < 0.15]
+
+    async def _happen(self, fault):
+        self.faults.add(fault.__name__)
+        await fault(self)
+
+    async def erase(self):
+        """The erasure is later than all that has been shipped, and nothing is shipped meanwhile."""
+        world, key = self.world, self.dice.choice(["hot", "user-1"])
+        time = max(event["time"] for event in oracle.read_input(world).all_events())
+        self.erased[key] = await operators.until_done(
+            world, partial(operators.erase, key=key, time=time)
+        )
+
+    async def rebuild_beside(self):
+        self.rebuilt = True
+        await operators.until_done(self.world, operators.rebuild_beside)
+
+    async def lose_state(self):
+        """The service must stop by itself. One rebuild then brings it back, at another size."""
+        world, loss = self.world, self.dice.choice(accidents.LOSSES)
+        self.faults.add(loss.__name__)
+        await world.until(lambda: world.shuffle[0].start, "a checkpoint")
+        self.rebuilt = True
+        with self.undisturbed():
+            world.kill_all()
+            world.sinks_come_up()
+            loss(world)
+            await self._until_it_stops()
+            world.configure(service={"reducers": self.dice.randint(1, 3)})
+            await operators.until_done(world, operators.rebuild_afresh)
+
+    async def _lose_input(self):
+        loss = self.dice.choice(accidents.INPUT_LOSSES)
+        self.faults.add(loss.__name__)
+        if self.dice.random() < 0.5:
+            self.world.kill_all()
+        await asyncio.sleep(1.5)
+        loss(self.world)
+        await self._until_it_stops()
+
+    async def _until_it_stops(self):
+        world = self.world
+        try:
+            for _ in range(120):
+                for role in ("consumer", "reducer"):
+                    if not world.running(role):
+                        world.start(role)
+                await asyncio.sleep(0.5)
+        except StateError as error:
+            assert "streamgom rebuild" in str(error)
+            world.kill_all()
+        else:
+            raise AssertionError("the service went on for a minute after a loss")
 
     def _disturb(self):
         world, dice = self.world, self.dice
-        for role in ROLES:
+        for role in self.roles:
             running, roll = world.running(role), dice.random()
             if not running or (roll < 0.08 and len(running) < 3):
                 world.most_fetched = dice.choice([5, 20, 100])
@@ -110,63 +211,26 @@ class Storm:
                 world.start(role)
             elif roll < 0.18:
                 dice.choice(running).clock_error = dice.uniform(-86_400, 86_400)
-        for sink in (world.table, world.folder):
+        for sink in world.sinks.values():
             sink.down = dice.random() < (0.5 if sink.down else 0.03)
 
     def _check(self):
-        world = self.world
-        expected, dead_letters = oracle.read_input(world), world.dead_letters()
-        overtaken = {
-            place
-            for place, dead_letter in dead_letters.items()
-            if "watermark" in dead_letter["reason"]
-        }
-        assert not overtaken or (self.impatient and not self.is_replay), (
-            "an active partition's event was late"
-        )
-        outcomes = expected.dead_letters | dict.fromkeys(overtaken, "late")
-        assert {
-            place: dead_letter["outcome"] for place, dead_letter in dead_letters.items()
-        } == outcomes
-
-        events = [event for place, event in expected.events.items() if place not in overtaken]
-        late = list(outcomes.values()).count("late")
-        counts = [len(events), expected.filtered, late, len(outcomes) - late]
-        assert list(world.status().account.values()) == [sum(counts), *counts]
-
-        rows = (
-            by_id(world.table.rows() + world.folder.rows()) if world.period else world.table.rows()
-        )
-        assert world.period or world.folder.rows() == rows, "the sinks differ"
-        assert len({row["id"] for row in rows}) == len(rows), "a row is doubled"
-        assert world.table.open.keys() <= world.table.final.keys(), "an open row was left behind"
-        assert world.status().results == len(rows), "a row is lost"
-        self._check_rows(rows, expected, events)
-
-    def _check_rows(self, rows, expected, events):
-        job, parts = self.world.job, oracle.between_ends(events, self.ends)
-        wanted = oracle.rows_in_one_pass(job, expected, parts)
-        messages = (wire.decode(record, "") for record in self.world.shuffle[0].values())
-        if rows != wanted and any(getattr(message, "expired", False) for message in messages):
-            assert self.impatient, "a result closed as idle too soon"
-            assert _events_by_key(rows) == _events_by_key(wanted), "an event is lost or doubled"
-            return
-        assert rows == wanted
-        if job.name == "sessions":
-            sessions = oracle.plain_sessions(self.world.config.job, parts)
-            assert oracle.as_plain_sessions(job, rows) == sessions
-
-
-def _events_by_key(rows):
-    counts = Counter()
-    for row in rows:
-        counts[row["key"]] += row["events"]
-    return counts
+        expected = oracle.read_input(self.world)
+        if self.is_replay:
+            assert expected.replayed == [*range(len(self.workload.records))], "replay lost a record"
+        overtaken = checks.check_account(self, expected)
+        if self.repairs:
+            checks.check_repaired_rows(self, expected)
+        else:
+            checks.check_rows(self, expected, overtaken)
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     first, count = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
-    for seed in range(first, first + count):
-        run_seed(seed)
+    faults = Counter(
+        fault for seed in range(first, first + count) for fault in run_seed(seed).faults
+    )
     print(f"{count} seeds from {first} kept every guarantee")
+    for fault, seeds in faults.most_common():
+        print(f"{seeds:6} had {fault.replace('_', ' ')}")

@@ -25,7 +25,7 @@ def test_every_sink_has_the_reference_rows_after_a_storm(first):
 
 
 def test_a_seed_repeats_its_run_record_for_record():
-    first, second = run_seed(3), run_seed(3)
+    first, second = run_seed(3).world, run_seed(3).world
     assert [log.records for log in first.shuffle] == [log.records for log in second.shuffle]
     assert first.folder.files == second.folder.files
 
@@ -50,11 +50,11 @@ def commit_input_before_sending(patch):
 def commit_checkpoint_before_the_sinks(patch):
     reduce, turns = ReducerWorker._reduce, defaultdict(asyncio.Lock)
 
-    async def checkpoint_first(self, reducer, batch):
-        puts = await reduce(self, reducer, batch)
+    async def checkpoint_first(self, shard, batch):
+        puts = await reduce(self, shard, batch)
         # Two checkpoints at once would be another fault.
         async with turns[self]:
-            await self._checkpoint(self._adopted, [self._shards[reducer.number]])
+            await self._checkpoint(self._adopted, [shard])
         return puts
 
     patch.setattr(ReducerWorker, "_reduce", checkpoint_first)
