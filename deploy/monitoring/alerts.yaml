@@ -78,6 +78,17 @@ groups:
         annotations:
           summary: "A partition of {{ $labels.pipeline }} woke with events from behind the watermark."
 
+      - alert: StreamgomRepairStuck
+        expr: |
+          max by (pipeline) (streamgom_repair_events{state="waiting"}) > 0
+          and max by (pipeline) (streamgom_repair_events{state="repaired"})
+            == max by (pipeline) (streamgom_repair_events{state="repaired"} offset 15m)
+        # An event waits until its session is final, so keep this above the job's gap.
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} late events of {{ $labels.pipeline }} wait, and none gets repaired."
+
       - alert: StreamgomReplayFailed
         expr: max by (pipeline) (streamgom_tasks{state="failed"}) > 0
         labels: {severity: warning}

@@ -12,7 +12,7 @@ from streamgom.cli.options import ConfigFile, text
 def serve(
     config: ConfigFile,
     role: Annotated[
-        Literal["all", "consumer", "reducer", "replayer", "controller"],
+        Literal["all", "consumer", "reducer", "repairer", "replayer", "controller"],
         Option(help="The part that this process plays. `all` is a whole pipeline."),
     ] = "all",
     listen: Annotated[

@@ -37,13 +37,13 @@ configMapGenerator:
   - {{name: streamgom-config, behavior: replace, files: [streamgom.toml]}}
 patches:
 """
-_NO_REPLAY = """\
-  # The config names no files to ingest.
-  - target: {name: streamgom-(replayer|controller)}
+_WITHOUT = """\
+  # {reason}
+  - target: {{name: streamgom-({roles})}}
     patch: |
       $patch: delete
       kind: Any
-      metadata: {name: any}
+      metadata: {{name: any}}
 """
 
 
@@ -103,7 +103,13 @@ def _kustomization(base: str, config: Config, sizing: Sizing) -> str:
         }
         text += _patch("Deployment", role, memory)
         text += _patch("ScaledObject", role, _scaling(config, role))
-    return text if config.ingest.files else text + _NO_REPLAY
+    if not config.ingest.files:
+        text += _WITHOUT.format(
+            reason="The config names no files to ingest.", roles="replayer|controller"
+        )
+    if not config.repair.within:
+        text += _WITHOUT.format(reason="The config has no [repair].", roles="repairer")
+    return text
 
 
 def _scaling(config: Config, role: Role) -> dict[str, object]:

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from streamgom.config import Config
-from streamgom.config.base import format_duration
+from streamgom.config.base import format_duration, micros
 from streamgom.consumers.progress import Progress
 from streamgom.kafka.topics import MIN_INSYNC, Topics
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.events import EARLIEST
 from streamgom.model.times import show_time
 from streamgom.problems import Kind, Problem
+from streamgom.service.clock_problems import jump_message
+from streamgom.service.repair_counts import RepairCounts
 
 #: Between two of its commits, a reducer that keeps up is sent a few records a partition.
 _USUAL_SEGMENTS = 16
@@ -42,6 +44,7 @@ class Snapshot:
     #: Of the reducers that have committed.
     reducers: dict[int, ReducerProgress]
     shuffle_lags: list[int]
+    repair: RepairCounts | None
     #: The wall clock, in microseconds.
     now: int | None
 
@@ -112,14 +115,19 @@ def _clock_stands_still(progress: Progress) -> int:
 
 
 def diagnose(snapshot: Snapshot) -> Iterator[Problem]:
-    if missing := [role for role, count in snapshot.workers.items() if not count]:
+    config, needed = snapshot.config, ["consumer", "reducer"]
+    needed += ["repairer"] if snapshot.repair and snapshot.repair.waiting else []
+    if missing := [role for role in needed if not snapshot.workers[role]]:
         roles = "" if len(missing) > 1 else f" --role {missing[0]}"
         yield Problem(
             Kind.NO_WORKERS,
             f"no {' and no '.join(missing)} is running. Start `streamgom serve{roles}`; if it has "
             "exited, the last line of its log says why",
         )
-    number, config = snapshot.slowest, snapshot.config
+    for partition, progress in enumerate(snapshot.partitions):
+        if message := jump_message(config, partition, progress, micros(config.input.lateness)):
+            yield Problem(Kind.CLOCK_JUMPED, message)
+    number = snapshot.slowest
     if number is not None and (still := _clock_stands_still(snapshot.partitions[number])):
         yield Problem(
             Kind.CLOCK_STOPPED,

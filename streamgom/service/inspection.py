@@ -41,6 +41,9 @@ async def fetch_status(admin: Admin, config: Config) -> Status:
     # Consumers first: if they are caught up, the shuffle's ends include all that they sent.
     consumers = await _group(admin, config, topics.consumer_group, topics.input)
     reducers = await _group(admin, config, topics.reducer_group, topics.shuffle)
+    repairers = None
+    if config.repair.within:
+        repairers = await _group(admin, config, topics.repairer_group, topics.shuffle)
     if pipeline.rebuilding is not None:  # their commits may be of the pipeline before
         consumers, reducers = (Group(each.members, {}, each.ends) for each in (consumers, reducers))
     workers = {"consumer": consumers.members, "reducer": reducers.members}
@@ -48,7 +51,9 @@ async def fetch_status(admin: Admin, config: Config) -> Status:
         found += notices.standing(await notices.read_notices(admin, config), workers, time.time())
     except ConfigError as error:
         found.append(Problem(Kind.TOPIC_SETTINGS, f"{error}. Until then, see the workers' logs"))
-    return summarize(config, pipeline, consumers, reducers, found, time.time_ns() // 1000)
+    return summarize(
+        config, pipeline, consumers, reducers, found, time.time_ns() // 1000, repairers
+    )
 
 
 async def _pipeline(admin: Admin, config: Config) -> Pipeline:

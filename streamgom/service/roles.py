@@ -28,7 +28,7 @@ from streamgom.service.metrics import ReplayMetrics
 from streamgom.service.monitor import Monitor
 from streamgom.service.pipeline import Pipeline, start_pipeline
 from streamgom.service.reducer import ReducerWorker
-from streamgom.service.worker import Context, Stopped
+from streamgom.service.worker import SURVEY_SECONDS, Context, Stopped
 from streamgom.sink.base import Description
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,21 @@ async def _reducer(context: Context) -> None:
     with closing(stores):
         async with _joined(context, pipeline, topics.reducer_group, topics.shuffle) as client:
             await ReducerWorker(context, pipeline, client, stores).run()
+
+
+async def _repairer(context: Context) -> None:
+    if not context.config.repair.within or context.job.longest_pause is None:
+        # Its deployment may come with the manifests, so it must not crash.
+        log.info("nothing to repair: [repair] is off, or the reducers book late events themselves")
+        while not context.stop.is_set():
+            context.beat()
+            await asyncio.sleep(SURVEY_SECONDS)
+        return
+    from streamgom.service.repairer import RepairWorker
+
+    pipeline, topics = await _start(context), Topics.of(context.config)
+    async with _joined(context, pipeline, topics.repairer_group, topics.shuffle) as client:
+        await RepairWorker(context, pipeline, client).run()
 
 
 async def _start(context: Context) -> Pipeline:
@@ -83,6 +98,7 @@ async def _controller(context: Context) -> None:
 _ROLES: dict[str, Callable[[Context], Awaitable[None]]] = {
     "consumer": _consumer,
     "reducer": _reducer,
+    "repairer": _repairer,
     "replayer": _replayer,
     "controller": _controller,
 }
@@ -97,9 +113,11 @@ def serve(config: Config, role: str, listen: str | None, log_level: str) -> None
 
 
 def _roles_for(config: Config, role: str) -> list[str]:
-    everything = list(_ROLES) if config.ingest.files else ["consumer", "reducer"]
+    everything = ["consumer", "reducer"]
+    everything += ["repairer"] if config.repair.within else []
+    everything += ["replayer", "controller"] if config.ingest.files else []
     roles = everything if role == "all" else [role]
-    if "reducer" in roles and not (config.sink.to or config.sink.choose):
+    if {"reducer", "repairer"}.intersection(roles) and not (config.sink.to or config.sink.choose):
         raise ConfigError('sink.to: the results need a destination, such as to = "out/"')
     return roles
 

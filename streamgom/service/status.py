@@ -20,6 +20,7 @@ from streamgom.model.times import as_datetime
 from streamgom.problems import Kind, Problem, first_few
 from streamgom.service.diagnosis import Holdback, Snapshot, diagnose, holdback
 from streamgom.service.pipeline import Pipeline
+from streamgom.service.repair_counts import RepairCounts
 
 #: The share of recent events from which a key is hot.
 HOT_SHARE = 0.05
@@ -69,6 +70,8 @@ class Status:
     account: dict[str, int]
     #: The `lateness` that would have kept every late event.
     lateness_needed: str | None
+    #: What became of the late events, with `[repair]`.
+    repair: RepairCounts | None
     #: Each one's share of recent events.
     hot_keys: dict[str, float]
     dead_letters: str
@@ -95,6 +98,7 @@ def summarize(
     reducers: Group,
     found: Sequence[Problem] = (),
     now: int | None = None,
+    repairers: Group | None = None,
 ) -> Status:
     """`found` are the problems that commits do not show. `now` is in microseconds."""
     lateness = micros(config.input.lateness)
@@ -103,8 +107,12 @@ def summarize(
     partitions = [_partition(n, inputs[n], end, lateness) for n, end in enumerate(consumers.ends)]
     shards = [_reducer(n, merges.get(n), end) for n, end in enumerate(reducers.ends)]
     workers = {"consumer": consumers.members, "reducer": reducers.members}
-    lags = [each.lag for each in partitions]
-    snapshot = Snapshot(config, workers, inputs, lags, merges, [each.lag for each in shards], now)
+    repair = None
+    if repairers and inputs:
+        workers["repairer"] = repairers.members
+        repair = RepairCounts.of(inputs, merges.values(), repairers.commits.get(0))
+    lags, shuffle_lags = [each.lag for each in partitions], [each.lag for each in shards]
+    snapshot = Snapshot(config, workers, inputs, lags, merges, shuffle_lags, repair, now)
 
     account = _account(snapshot)
     last = snapshot.last_reducer
@@ -125,6 +133,7 @@ def summarize(
         results=sum(shard.results for shard in shards),
         account={"read": account.read, **asdict(account)},
         lateness_needed=_lateness_needed(snapshot, problems) if account.late else None,
+        repair=repair,
         hot_keys=_hot_keys(inputs),
         dead_letters=Topics.of(config).dead_letters,
         partitions=partitions,
@@ -151,8 +160,7 @@ def _account(snapshot: Snapshot) -> Account:
 def _lateness_needed(snapshot: Snapshot, problems: list[Problem]) -> str | None:
     """`None` where a wrong clock made them late: more lateness is no cure for that."""
     lateness = micros(snapshot.config.input.lateness)
-    stranded = any(each.stranded(lateness) for each in snapshot.partitions)
-    if stranded or any(problem.kind == Kind.CLOCK_JUMPED for problem in problems):
+    if any(problem.kind == Kind.CLOCK_JUMPED for problem in problems):
         return None
     delays = [each.clock.worst_delay for each in snapshot.partitions]
     delays += [each.worst_delay + lateness for each in snapshot.reducers.values() if each.late]

@@ -45,7 +45,10 @@ def _summary(status: Status) -> list[tuple[str, str]]:
     ]
     if status.account["late"] or status.account["rejected"]:
         fields.append(("Dead letters", f"in the topic {status.dead_letters}"))
-    if status.lateness_needed:
+    if repair := status.repair:
+        counts = f"{repair.repaired:,} repaired, {repair.waiting:,} waiting, {repair.too_old:,}"
+        fields.append(("Late events", f"{counts} too old"))
+    elif status.lateness_needed:
         fields.append(
             ("Late events", f'lateness = "{status.lateness_needed}" would have kept them')
         )

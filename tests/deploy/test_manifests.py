@@ -108,6 +108,7 @@ def test_each_role_is_confined_and_protected_from_disruption(objects):
     [policy] = (each for each in objects if each["kind"] == "NetworkPolicy")
     deployments = by_role(objects, "Deployment")
     assert deployments.keys() == budgets.keys()
+    assert ("repairer" in deployments) == bool(config_of(objects).repair.within)
     for role, deployment in deployments.items():
         pod = deployment["spec"]["template"]
         labels = pod["metadata"]["labels"].items()

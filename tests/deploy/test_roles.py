@@ -20,7 +20,7 @@ from tests.servers.prometheus import Prometheus
 from tests.servers.waiting import wait_until
 
 EVENTS = 4000
-EVERY_TWO_SECONDS = {"*/5 * * * *": "* * * * * */2"}
+EVERY_TWO_SECONDS = {"*/5 * * * *": "* * * * * */2", "[repair]": '[repair]\nevery = "2s"'}
 WRONG_PASSWORD = "wrong-pass-51c0de"
 
 
@@ -121,7 +121,7 @@ def test_files_overlay_turns_a_drop_into_rows_and_fills_the_dashboard(
     upload(logs, s3_server, f"{bucket}/logs")
 
     with side_by_side(*pods.values(), prometheus):
-        prometheus.wait_until(lambda: prometheus.values("up") == [1] * 4, "four scrapes")
+        prometheus.wait_until(lambda: prometheus.values("up") == [1] * 5, "five scrapes")
         finish_drop(pods, env)
         check_rows(pods["reducer"], expected, env)
 

@@ -82,8 +82,9 @@ def test_each_role_works_with_its_documented_acls_while_tokens_expire(
     sections = {
         "ingest": {"files": logs, "schedule": "* * * * * */2"},
         "sink": {"file_age": "1s"},
+        "repair": {"within": "3d", "every": "1s"},
     }
-    roles, tokens.seconds = ["consumer", "reducer", "replayer", "controller"], 6
+    roles, tokens.seconds = ["consumer", "reducer", "repairer", "replayer", "controller"], 6
     with Deployment(tmp_path, unique, broker.brokers, **sections) as deployment:
         deployment.admin(lambda admin: grant(admin, documented_acls(unique)))
 

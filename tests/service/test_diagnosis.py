@@ -4,13 +4,18 @@ import asyncio
 import json
 import re
 
+import numpy as np
 import pytest
 from aiokafka import AIOKafkaProducer
 
+from streamgom.config import parse_config
+from streamgom.consumers.clock import Clock
+from streamgom.consumers.progress import Progress
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.topics import TopicLostError, ensure_topic
+from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.problems import Kind, Problem
-from streamgom.service.diagnosis import judge_topic
+from streamgom.service.diagnosis import Snapshot, diagnose, holdback, judge_topic
 from streamgom.service.inspection import fetch_status, read_status
 from streamgom.service.notices import Notice, standing
 from streamgom.service.trends import SPAN_SECONDS, Trends
@@ -157,3 +162,50 @@ def test_a_notice_of_version_1_is_read_and_anything_else_passed_over():
     assert Notice.decode(stored) == notice("a", 5, "stopped")
     assert notice("a", 5, "stopped").encode() == stored
     assert {Notice.decode(each) for each in (b"", b'{"v":1}', b'{"v":2}', b"[]")} == {None}
+
+
+def test_status_counts_a_late_event_as_waiting_until_a_repairer_takes_it_in(deployment):
+    deployment.configure(repair={"within": "1d", "every": "1s"}, kafka={"partitions": 1})
+    on_time = [event("B", 100_000 + second) for second in range(20)]
+    deployment.ship([event("A", 90_000), *on_time, event("A", 90_001), event("A", 0)])
+    deployment.serve("--role", "consumer")
+    deployment.serve("--role", "reducer")
+    status = deployment.finish()
+    assert vars(status.repair) == {"repaired": 0, "waiting": 1, "too_old": 1}
+    assert "--role repairer" in messages(status, Kind.NO_WORKERS)[0]
+    deployment.serve("--role", "repairer")
+    deployment.until(lambda status: status.repair.repaired, "the repair")
+    assert deployment.sessions() == [("A", 2, "gap"), ("B", 20, "gap")]
+    assert "1 repaired, 0 waiting, 1 too old" in run_streamgom("status", deployment.path).stdout
+
+
+def test_a_jump_in_an_old_backlog_is_named_with_its_offset_and_no_lateness_is_advised(deployment):
+    seconds = [*range(20), *[7200] * 10, *range(20, 60)]
+    deployment.ship([event("A", second) for second in seconds], partition=0)
+    worker = deployment.serve("--role", "consumer")
+    deployment.until(lambda status: status.account["late"], "late events")
+    deployment.stop(worker)
+    status = read_status(deployment.config)
+    [message] = messages(status, Kind.CLOCK_JUMPED)
+    assert "partition 0: at offset 20" in message and "streamgom rebuild" in message
+    assert status.lateness_needed is None and logged(worker)["clock_jumped"] == message
+
+
+@pytest.mark.parametrize(
+    ("step", "waited", "kinds", "reason"),
+    [
+        (0, 45, [Kind.CLOCK_STOPPED], "clock has stood still for 45 s"),
+        (0, 5, [], None),
+        (1, 0, [], None),
+    ],
+)
+def test_a_few_unread_records_are_never_the_cause(step, waited, kinds, reason):
+    now = 1_767_225_601_000_000
+    clock, _ = Clock().after(now + step * np.arange(20), 0)
+    moved_at = now - waited * 10**6
+    consumer = Progress("token", 20, clock, event_at=now, clock_moved_at=moved_at)
+    reducer = ReducerProgress("token", None, 9, now, 0, "traffic", 1, 20, 0, 0, 0, 0)
+    workers = {"consumer": 1, "reducer": 1}
+    snapshot = Snapshot(parse_config({}), workers, [consumer], [5], {0: reducer}, [0], None, now)
+    assert [problem.kind for problem in diagnose(snapshot)] == kinds
+    assert reason in holdback(snapshot).reason if reason else holdback(snapshot).usual

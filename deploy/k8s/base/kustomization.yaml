@@ -9,6 +9,7 @@ resources:
   - network-policy.yaml
   - consumer.yaml
   - reducer.yaml
+  - repairer.yaml
   - replayer.yaml
   - controller.yaml
 patches:
