@@ -67,12 +67,12 @@ class Fetched:
         if not _batches.checksums_match(self._raw, starts, stops):
             raise self._damaged("fail their checksum")
         self._unread = batches[self._committed() & (batches["count"] > 0)]
-        # No name here may hold a piece, or its memory would be kept until the next is asked for.
-        yield self._next_piece()
+        # No name here may hold a range, or its memory would be kept until the next is asked for.
+        yield self._next_range()
         while len(self._unread):
-            yield self._next_piece()
+            yield self._next_range()
 
-    def _next_piece(self) -> RecordRange:
+    def _next_range(self) -> RecordRange:
         codecs = self._unread["attributes"] & _CODEC_BITS
         starts, stops = _columns(self._unread, "start", "stop")
         try:

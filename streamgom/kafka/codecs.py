@@ -1,4 +1,4 @@
-"""The codecs of record batches. A fetch is decompressed into one buffer, a piece at a time."""
+"""The codecs of record batches. A fetch is decompressed into one buffer, a range at a time."""
 
 import lz4.frame
 import numpy as np
@@ -9,9 +9,9 @@ from streamgom.config.kafka import Codec
 from streamgom.model.events import Int64s
 
 #: A fetch may be a hundred times its size once decompressed. Only one large batch exceeds this.
-PIECE_BYTES = 20 << 20
+RANGE_BYTES = 20 << 20
 LZ4 = 3
-#: Logs seldom shrink more, so a small fetch is one piece and still takes a small buffer.
+#: Logs seldom shrink more, so a small fetch is one range and still takes a small buffer.
 _USUAL_RATIO = 32
 _NONE, _SNAPPY = 0, 2
 _ARROW_NAMES = {1: "gzip", LZ4: "lz4", 4: "zstd"}
@@ -31,21 +31,21 @@ def compress(records: memoryview, codec: Codec) -> tuple[int, bytes]:
 def decompress(
     raw: bytes, codecs: Int64s, starts: Int64s, stops: Int64s
 ) -> tuple[pa.Buffer, Int64s, Int64s]:
-    """As many of the first bodies as make a piece, and where each lies in it.
+    """As many of the first bodies as make a range, and where each lies in it.
 
     Raises `ValueError` for one that is damaged.
     """
     if not codecs.any():
         return pa.py_buffer(raw), starts, stops
-    size = min(PIECE_BYTES, _USUAL_RATIO * int(stops[-1] - starts[0] + 1))
+    size = min(RANGE_BYTES, _USUAL_RATIO * int(stops[-1] - starts[0] + 1))
     bounds = np.zeros(len(starts) + 1, np.int64)
     while True:
         data = pa.allocate_buffer(size)
         room = memoryview(data).cast("B")
         count = _read_into(room, raw, codecs, starts, stops, bounds[1:])
-        if count == len(starts) or (count and size >= PIECE_BYTES):
+        if count == len(starts) or (count and size >= RANGE_BYTES):
             return data.slice(0, bounds[count]), bounds[:count], bounds[1 : count + 1]
-        size = PIECE_BYTES if size < PIECE_BYTES else 4 * size
+        size = RANGE_BYTES if size < RANGE_BYTES else 4 * size
 
 
 def _read_into(

@@ -149,19 +149,19 @@ def _left_to_do(config: Config) -> list[str]:
     addresses = [parse_address(each) for each in config.sink.to or config.sink.choose]
     servers = [*config.kafka.brokers, *(host for each in addresses for host in each.hosts)]
     paths = [*(each.name for each in addresses if not each.hosts), *config.ingest.files]
-    notes = [
+    reminders = [
         f"in a pod, {server} is the pod itself; name the server as the cluster knows it"
         for server in servers
         if server.startswith(("localhost", "127.", "[::1]"))
     ]
-    notes += [
+    reminders += [
         f"pods have no {path}; mount a volume that all share there, or use s3://"
         for path in paths
         if not path.startswith("s3://")
     ]
     if config.kafka.sasl or config.kafka.encrypted:
-        notes.append(
+        reminders.append(
             "the pods and KEDA need Kafka's credentials and certificates; add them as "
             "deploy/k8s/overlays/secure does"
         )
-    return notes
+    return reminders

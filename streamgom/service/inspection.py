@@ -48,7 +48,9 @@ async def fetch_status(admin: Admin, config: Config) -> Status:
         consumers, reducers = (Group(each.members, {}, each.ends) for each in (consumers, reducers))
     workers = {"consumer": consumers.members, "reducer": reducers.members}
     try:
-        found += notices.standing(await notices.read_notices(admin, config), workers, time.time())
+        found += notices.problems_in(
+            await notices.read_notices(admin, config), workers, time.time()
+        )
     except ConfigError as error:
         found.append(Problem(Kind.TOPIC_SETTINGS, f"{error}. Until then, see the workers' logs"))
     return summarize(

@@ -76,7 +76,7 @@ async def read_notices(admin: Admin, config: Config) -> list[Notice]:
     return list(filter(None, map(Notice.decode, values.values())))
 
 
-def standing(notices: Sequence[Notice], workers: Mapping[str, int], now: float) -> list[Problem]:
+def problems_in(notices: Sequence[Notice], workers: Mapping[str, int], now: float) -> list[Problem]:
     """The problems that still hold. Why a role stopped holds until that role is heard from."""
     problems: list[Problem] = []
     processes, heard_from = set[str](), set[str]()

@@ -16,14 +16,14 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 from streamgom.errors import StateError
 from streamgom.kafka import _batches
 from streamgom.kafka.batches import Fetched, pack
-from streamgom.kafka.codecs import PIECE_BYTES, decompress
+from streamgom.kafka.codecs import RANGE_BYTES, decompress
 from streamgom.model.stamps import Kind, data_stamps, stamp
 
 PARTITION = TopicPartition("log", 3)
 
 
 def rows_of(fetched):
-    return [row for piece in fetched.ranges() for row in _rows_of(*piece[1:])]
+    return [row for each in fetched.ranges() for row in _rows_of(*each[1:])]
 
 
 def _rows_of(records, stamps):
@@ -82,15 +82,15 @@ def test_a_cut_off_last_batch_is_left_for_the_next_fetch():
 
 
 @pytest.mark.parametrize("codec", [3, 4])
-def test_a_fetch_that_is_huge_when_decompressed_comes_in_bounded_pieces(codec):
-    value, count = b"x" * (PIECE_BYTES // 20), 50
+def test_a_fetch_that_is_huge_when_decompressed_comes_in_bounded_ranges(codec):
+    value, count = b"x" * (RANGE_BYTES // 20), 50
     batch = built([value], codec)
     # Every other offset is a gap, as after compaction.
     raw = b"".join(struct.pack(">q", 2 * n) + batch[8:] for n in range(count))
     ranges = list(Fetched(PARTITION, 0, raw, []).ranges())
-    assert [piece.stop for piece in ranges] == [38, 76, 99]
-    assert all(piece.records.data.size <= PIECE_BYTES for piece in ranges)
-    rows = [row for piece in ranges for row in _rows_of(*piece[1:])]
+    assert [each.stop for each in ranges] == [38, 76, 99]
+    assert all(each.records.data.size <= RANGE_BYTES for each in ranges)
+    rows = [row for each in ranges for row in _rows_of(*each[1:])]
     assert rows == [(2 * n, value, b"stamp") for n in range(count)]
 
 
@@ -107,7 +107,7 @@ def test_a_frame_that_is_cut_short_is_an_error(lost):
 
 
 def test_one_batch_may_be_larger_than_a_piece():
-    assert read_lz4(lz4.frame.compress(bytes(2 * PIECE_BYTES))) == bytes(2 * PIECE_BYTES)
+    assert read_lz4(lz4.frame.compress(bytes(2 * RANGE_BYTES))) == bytes(2 * RANGE_BYTES)
 
 
 def test_a_flipped_bit_fails_the_checksum():

@@ -15,6 +15,7 @@ from streamgom.kafka.clients import open_admin
 from streamgom.kafka.internals import client_of
 from streamgom.kafka.security import security_options
 from streamgom.kafka.tokens import TokenError, Tokens, sign_for_msk
+from streamgom.kafka.writer import Message, Writer
 from tests.servers.commands import run_streamgom
 from tests.servers.kafka import ManagedKafka
 from tests.servers.oauth import TokenServer
@@ -124,6 +125,14 @@ async def test_a_refusal_names_its_cause_and_not_the_secret(broker, tokens, monk
     tokens.down = True
     with pytest.raises(UnavailableError, match="answered 503"):
         await connect("early")
+
+
+async def test_a_broker_that_creates_topics_on_request_is_never_asked_to(broker, unique):
+    settings = KafkaSettings(brokers=broker.brokers, timeout="2s")
+    async with open_admin(settings) as admin, Writer(settings) as writer:
+        with pytest.raises(UnavailableError):
+            await writer.write(unique, [Message(0, b"for a topic that was deleted")])
+        assert unique not in await admin.list_topics()
 
 
 async def test_a_token_is_kept_while_it_is_fresh_and_while_no_other_can_be_had(monkeypatch):

@@ -17,7 +17,7 @@ from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.problems import Kind, Problem
 from streamgom.service.diagnosis import Snapshot, diagnose, holdback, judge_topic
 from streamgom.service.inspection import fetch_status, read_status
-from streamgom.service.notices import Notice, standing
+from streamgom.service.notices import Notice, problems_in
 from streamgom.service.trends import SPAN_SECONDS, Trends
 from tests.servers.commands import run_streamgom
 from tests.servers.process import free_port, http_get
@@ -154,7 +154,7 @@ def notice(process, time, kind=None, roles=("reducer",)):
     ],
 )
 def test_which_notices_still_hold(notices, reducers, left):
-    assert standing(notices, {"reducer": reducers}, 10_000) == [Problem(k, "a") for k in left]
+    assert problems_in(notices, {"reducer": reducers}, 10_000) == [Problem(k, "a") for k in left]
 
 
 def test_a_notice_of_version_1_is_read_and_anything_else_passed_over():
@@ -209,3 +209,17 @@ def test_a_few_unread_records_are_never_the_cause(step, waited, kinds, reason):
     snapshot = Snapshot(parse_config({}), workers, [consumer], [5], {0: reducer}, [0], None, now)
     assert [problem.kind for problem in diagnose(snapshot)] == kinds
     assert reason in holdback(snapshot).reason if reason else holdback(snapshot).usual
+
+
+def test_a_producer_whose_clock_stands_still_is_named_in_status_the_log_and_the_metric(deployment):
+    deployment.configure(kafka={"partitions": 1})
+    worker = deployment.serve("--listen", port := free_port())
+
+    def ship_and_look():
+        deployment.ship([event("A", 1)] * 5)
+        return "clock_stopped" in firing(port)
+
+    worker.wait_until(ship_and_look, "the metric", every=2)
+    status = read_status(deployment.config)
+    assert "stamped after 2026-01-01T00:00:01Z" in messages(status, Kind.CLOCK_STOPPED)[0]
+    assert "stood still" in status.held_back_by.reason and "clock_stopped" in logged(worker)

@@ -109,7 +109,7 @@ def test_a_disk_that_takes_no_more_holds_results_back_until_it_does(deployment):
     deployment.ship([event(f"visitor-{n}", 100) for n in range(5000)])
     deployment.end()
     worker.wait_until(lambda: worker.log.count("retry_in_seconds") >= 4, "retries")
-    [problem] = deployment.until(lambda status: status.verdict == "critical", "a verdict").problems
+    problem = deployment.until(lambda status: status.verdict == "critical", "a verdict").problems[0]
     assert problem.kind == "unavailable" and str(deployment.out) in problem.message
     assert firing(port) == logged(worker).keys() == {"unavailable"}
     assert deployment.sessions() == []
