@@ -15,7 +15,7 @@ from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import ConfigError, StreamgomError, UnavailableError
 from streamgom.kafka import internals
 from streamgom.kafka.failures import reaching
-from streamgom.kafka.security import security_options as security_options
+from streamgom.kafka.security import security_options
 from streamgom.kafka.tokens import TokenError
 from streamgom.kafka.types import Admin, Consumer
 

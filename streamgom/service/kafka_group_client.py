@@ -1,5 +1,6 @@
 """The `GroupClient` for real brokers."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -153,8 +154,10 @@ class KafkaGroupClient(RebalanceListener):  # type: ignore[misc]
         try:
             yield
         except UnavailableError:
-            with suppress(UnavailableError):
-                await self._keep_topics()
+            # If Kafka is down, the news of that must not wait for a second deadline.
+            with suppress(UnavailableError, TimeoutError):
+                async with asyncio.timeout(2 * _KEEP_SECONDS):
+                    await self._keep_topics()
             raise
 
     async def _keep_topics(self) -> None:

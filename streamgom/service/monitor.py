@@ -59,7 +59,9 @@ class Monitor:
         """Take its problems back, and say why a role stopped, if it was not told to."""
         roles: tuple[str, ...]
         if role and error:
-            cause = error if isinstance(error, StreamgomError) else f"{error!r}; see its log"
+            cause = (
+                error if isinstance(error, StreamgomError) else "a bug; its log has the traceback"
+            )
             roles, problems = (role,), [Problem(Kind.STOPPED, f"a {role} stopped: {cause}")]
         elif self._posted:
             roles, problems = (), []
