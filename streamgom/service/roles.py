@@ -20,7 +20,7 @@ from streamgom.errors import ConfigError
 from streamgom.jobs import build_job
 from streamgom.kafka.topics import Topics
 from streamgom.service.consumer import ConsumerWorker
-from streamgom.service.destinations import Stores
+from streamgom.service.destinations import open_stores
 from streamgom.service.health import Health, listening
 from streamgom.service.kafka_group_client import KafkaGroupClient, open_group_client
 from streamgom.service.logs import configure_logs
@@ -29,7 +29,6 @@ from streamgom.service.monitor import Monitor
 from streamgom.service.pipeline import Pipeline, start_pipeline
 from streamgom.service.reducer import ReducerWorker
 from streamgom.service.worker import SURVEY_SECONDS, Context, Stopped
-from streamgom.sink.base import Description
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +44,10 @@ async def _consumer(context: Context) -> None:
 
 async def _reducer(context: Context) -> None:
     config, topics = context.config, Topics.of(context.config)
-    pipeline, description = await _start(context), Description.of(context.job, config.input)
-    stores = await context.retry(lambda: asyncio.to_thread(Stores, config, description))
+    pipeline = await _start(context)
+    stores = await context.retry(
+        lambda: asyncio.to_thread(open_stores, config, context.job, pipeline)
+    )
     with closing(stores):
         async with _joined(context, pipeline, topics.reducer_group, topics.shuffle) as client:
             await ReducerWorker(context, pipeline, client, stores).run()
