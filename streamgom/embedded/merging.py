@@ -8,7 +8,7 @@ first cut along the slices, which costs one more pass over them.
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +23,7 @@ from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.merge.merge import merge
 from streamgom.merge.merger import Merger
 from streamgom.model.events import NEVER
+from streamgom.model.job import Job
 from streamgom.model.lists import Lists
 from streamgom.model.threads import map_ahead, thread_pool
 
@@ -41,6 +42,17 @@ class HeldMerger(Merger):
 
     def advance(self, watermark: int) -> pa.RecordBatch:
         return super().advance(min(watermark, self.limit))
+
+
+def held_mergers(
+    job: Job, snapshots: Iterable[Mapping[str, pa.RecordBatch]], watermark: int, limit: int
+) -> list[Merger]:
+    """Mergers that go on from their snapshots at a watermark, up to the `limit`."""
+    mergers = [HeldMerger.restore(job, snapshot, watermark) for snapshot in snapshots]
+    for merger in mergers:
+        assert isinstance(merger, HeldMerger)
+        merger.limit = limit
+    return mergers
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
 """Runs a job on files. They are read in full before any is merged, so no event is ever late."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -16,6 +14,8 @@ from streamgom.embedded.budget import Budget
 from streamgom.embedded.buffer import Handle, SegmentBuffer
 from streamgom.embedded.merging import merge_slices, plan_slices
 from streamgom.embedded.reading import FileReport, Tally, read_files
+from streamgom.embedded.summary import Summary as Summary
+from streamgom.embedded.summary import moved_to_filtered
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
@@ -31,6 +31,8 @@ AnyMerger = TypeVar("AnyMerger", bound=Merger)
 
 class ResultWriter(Protocol):
     def write(self, rows: pa.RecordBatch) -> None: ...
+
+    def write_events(self, rows: pa.RecordBatch) -> None: ...
 
     def reject(self, rows: pa.RecordBatch) -> None: ...
 
@@ -64,24 +66,6 @@ class Watcher:
         pass
 
 
-@dataclass(frozen=True)
-class Summary:
-    """The account of a run: `read` is `events + filtered + late + rejected`."""
-
-    read: int
-    events: int
-    filtered: int
-    late: int
-    rejected: int
-    results: int
-    warnings: tuple[str, ...]
-    #: The place, reason and text of the first rejected record, and the files that keep them all.
-    first_reject: str | None
-    rejected_at: tuple[str, ...] = ()
-    #: How many of `filtered` were left out for each reason, where that is known.
-    filtered_by: Mapping[str, int] = field(default_factory=dict, hash=False)
-
-
 def run(
     config: Config,
     sources: Sequence[object],
@@ -97,24 +81,27 @@ def run(
     if output is not None:
         return run_job(job, files, output, config, watcher)
 
-    from streamgom.embedded.destinations import open_configured_output
-    from streamgom.sink.base import Description
+    from streamgom.embedded.guard import guarded_output
+    from streamgom.embedded.versions import outside
 
-    with open_configured_output(
-        config,
-        Description.of(job, config.input),
-        input_id=input_id(files),
-        mode="overwrite" if overwrite else "new",
-    ) as destinations:
-        summary = run_job(job, files, destinations, config, watcher)
-    return replace(summary, rejected_at=tuple(destinations.rejected_at))
+    mode: Literal["new", "overwrite"] = "overwrite" if overwrite else "new"
+    with guarded_output(config, job, sources, input_id=input_id(files), mode=mode) as guard:
+        summary = run_job(job, files, guard.output, config, watcher, guard.admit)
+        if overwrite and guard.output.stores:  # what incremental runs kept for repair
+            guard.output.obsolete += outside(guard.output.metadata, {})
+    return guard.completed(summary)
 
 
 def run_job(
-    job: Job, files: Sequence[InputFile], output: ResultWriter, config: Config, watcher: Watcher
+    job: Job,
+    files: Sequence[InputFile],
+    output: ResultWriter,
+    config: Config,
+    watcher: Watcher,
+    before_fold: Callable[[Lists], Lists] | None = None,
 ) -> Summary:
     watcher.opened(files)
-    with closing(Passes(job, output, config, watcher)) as passes:
+    with closing(Passes(job, output, config, watcher, before_fold)) as passes:
         passes.read(files)
         passes.refuse_unreadable()
         mergers = passes.merge(lambda wanted: [Merger(job) for _ in range(wanted)])
@@ -140,9 +127,11 @@ class Passes:
         self.budget = Budget.of(config.run)
         self.reports: list[FileReport] = []
         self.results = 0
+        #: Whether earlier runs have read a part of the input.
+        self.goes_on = False
         self._job, self._output, self._watcher = job, output, watcher
         self._before_fold, self._folding = before_fold or _unchanged, fold
-        self.review = job.review()
+        self._review = job.review()
         self._strict = config.input.strict
         self._buffer = SegmentBuffer(self.budget.buffer_bytes, config.run.spill)
         self._handles: list[Handle] = []
@@ -161,13 +150,19 @@ class Passes:
         self.reports += reports
         return reports
 
+    def add(self, segment: Lists) -> None:
+        """Events that come from no file."""
+        if len(segment):
+            self._handles.append(self._buffer.put(self.fold(segment).compact()))
+
     def fold(self, segment: Lists) -> Lists:
         """Duplicates are found among single events, so a segment that may have any stays whole."""
         folds = self._folding and len(segment) and DEDUPE not in segment.rows.schema.names
         return self._job.fold(segment) if folds else segment
 
     def _prepare(self, segment: Lists) -> Lists:
-        self.review.see(segment)
+        if not self.goes_on:
+            self._review.see(segment)
         return self.fold(self._before_fold(segment))
 
     @property
@@ -221,34 +216,44 @@ class Passes:
     def _write_events(self, mergers: Sequence[Merger]) -> None:
         for merger in mergers:
             if events := merger.take_events():
-                self._output.write_events(events)  # type: ignore[attr-defined,unused-ignore]
+                self._output.write_events(events)
 
     def _add_seeds(self) -> None:
         first, last = self.tally.first, self.tally.last
         seeds = self._job.seeds(first, last) if first <= last else None
-        if seeds and len(segment := self._before_fold(order(group(seeds)))):
-            self._handles.append(self._buffer.put(segment.compact()))
+        if seeds:
+            self.add(self._before_fold(order(group(seeds))))
 
-    def summary(self, duplicates: int = 0) -> Summary:
+    def summary(self, duplicates: int = 0, late: int = 0) -> Summary:
         """The mergers' `duplicates` count as filtered."""
         tally = self.tally
         total = tally.account
         warnings = [warning for report in self.reports for warning in report.warnings()]
-        return Summary(
+        # What a review says of no input at all is left out, since it has been shown none.
+        unfounded = self._job.review().warnings() if self.goes_on else []
+        warnings += tally.fields.warnings()
+        warnings += [warning for warning in self._review.warnings() if warning not in unfounded]
+        summary = Summary(
             total.read,
-            total.events - duplicates,
-            total.filtered + duplicates,
-            total.late,
+            total.events - late,
+            total.filtered,
+            late,
             total.rejected,
             self.results,
-            (*warnings, *tally.fields.warnings(), *self.review.warnings()),
+            tuple(warnings),
             next(filter(None, (report.first_reject for report in self.reports)), None),
-            filtered_by=dict(tally.filtered_by + Counter({"duplicates": duplicates})),
+            filtered_by=dict(tally.filtered_by),
         )
+        return moved_to_filtered(summary, duplicates, "duplicates")
+
+    def count(self, rows: pa.RecordBatch) -> None:
+        """Results that the caller writes in another way."""
+        self.results += len(rows)
+        self._review.see_results(rows)
 
     def write(self, rows: pa.RecordBatch) -> None:
         if len(rows):
-            self.results += len(rows)
+            self.count(rows)
             self._watcher.wrote(rows)
             self._output.write(rows)
 

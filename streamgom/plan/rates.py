@@ -12,3 +12,8 @@ REDUCER_EVENTS = {"sessions": 700_000, "flows": 500_000, "statements": 500_000}
 CUSTOM_REDUCER_EVENTS = 100_000
 #: Results that a reducer writes to each kind of destination.
 SINK_RESULTS = {"parquet": 500_000, "avro": 50_000, "cassandra": 25_000, "kafka": 100_000}
+
+
+def sink_results(kind: str) -> int:
+    """A kind that has not been measured is taken for Parquet."""
+    return SINK_RESULTS.get(kind, SINK_RESULTS["parquet"])

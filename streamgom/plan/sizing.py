@@ -115,7 +115,7 @@ def _reducer_seconds(config: Config, traffic: Traffic) -> float:
     """For one event, with its share of writing results."""
     merging = 1 / rates.REDUCER_EVENTS.get(config.job.kind, rates.CUSTOM_REDUCER_EVENTS)
     destinations = config.sink.to or config.sink.choose
-    writing = [1 / rates.SINK_RESULTS[parse_address(each).kind] for each in destinations]
+    writing = [1 / rates.sink_results(parse_address(each).kind) for each in destinations]
     return merging + traffic.results * (max(writing) if config.sink.choose else sum(writing))
 
 

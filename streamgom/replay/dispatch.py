@@ -207,14 +207,14 @@ async def open_dispatch(config: Config) -> AsyncIterator[Dispatch]:
     job = build_job(config)
     opener = Opener(config.input, job.fields)
     within = config.repair.within if job.longest_pause is not None or job.books_late else None
+    # The ledger's entries shrink most with zstd, but a cluster may refuse that.
+    codec = settings.compression if "compression" in settings.model_fields_set else "zstd"
     async with open_admin(settings) as admin:
         await ensure_topic(admin, settings, topics.input, settings.partitions)
         await ensure_topic(admin, settings, topics.ledger, 1, CONFIGS)
         async with (
             open_consumer(settings, fetch_max_wait_ms=2_000) as consumer,
-            Writer(
-                settings, None if "compression" in settings.model_fields_set else "zstd"
-            ) as writer,
+            Writer(settings, codec) as writer,
         ):
             log = LedgerTopic(settings, topics.ledger, admin, consumer, writer)
             yield Dispatch(config, topics, opener, admin, writer, log, within)

@@ -82,7 +82,6 @@ def test_objects_folders_and_globs_are_read(cloud, unique):
         names(f"{bucket}/lo")
 
 
-@pytest.mark.parametrize("cloud", ["s3"], indirect=True)
 def test_incremental_runs_are_stored_and_read_back(cloud, unique, tmp_path):
     out, seconds = f"{cloud.bucket(unique)}/web/out", range(0, 200_000, 2000)
     for count in (60, 100):
