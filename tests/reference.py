@@ -60,7 +60,7 @@ def describe(events, closed_by):
         "events": len(events),
         "duration": (last["time"] - first["time"]) / SECOND,
         "closed_by": closed_by,
-        "bytes": sum(sizes) if statuses or sizes else None,
+        "bytes": sum(sizes) if sizes else None,
         "errors": sum(status >= 400 for status in statuses) if statuses else None,
         "entry_page": first.get("path"),
         "exit_page": last.get("path"),

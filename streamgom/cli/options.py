@@ -8,6 +8,10 @@ from typing import Annotated, Any, NamedTuple, get_args
 
 from typer import Argument, Option
 
+from streamgom.errors import ConfigError
+
+#: Flags that are repeated as NAME=VALUE, and the config keys that they fill.
+NAMED = {"field": "fields", "table": "tables", "aggregate": "aggregates"}
 DEST_HELP = "A folder or s3:// address (after avro: for Avro), or cassandra://HOST/NAME."
 
 
@@ -54,6 +58,18 @@ class RecordOptions(NamedTuple):
     where: Annotated[
         list[str] | None, text("CONDITION", "Keep records that pass, such as 'status < 400'.")
     ] = None
+    dedupe: Annotated[
+        str | None, text("FIELD", "Of a key's events with one value here, keep the earliest.")
+    ] = None
+    field: Annotated[
+        list[str] | None, text("NAME=EXPR", "A field derived by an SQL expression.")
+    ] = None
+    table: Annotated[
+        list[str] | None, text("NAME=FILE", "A CSV or Parquet table for lookup().")
+    ] = None
+    geoip: Annotated[
+        list[str] | None, text("FILE", "A MaxMind-format file for country() and asn().")
+    ] = None
     columns: Annotated[str | None, text("NAME,...", "Names for a table with no header.")] = None
     delimiter: Annotated[str | None, text("CHARACTER", "What separates columns.")] = None
     decimal: Annotated[str | None, text("MARK", "The decimal mark: . or ,")] = None
@@ -86,6 +102,9 @@ class RunOptions(NamedTuple):
     incremental: Annotated[
         bool, switch("--incremental", "Add only what is new since the last such run to DEST.")
     ] = False
+    repair_within: Annotated[
+        str | None, text("DURATION", "With --incremental: take in events up to this late.")
+    ] = None
     json: Annotated[bool, switch("--json", "Print the account as one JSON object.")] = False
     memory: Annotated[str | None, text("SIZE", "Spill to disk past this. [default: 512MiB]")] = None
     threads: Annotated[int | None, text("N", "Worker threads. [default: one a core]")] = None
@@ -122,6 +141,20 @@ def given(*groups: Group, **flags: object) -> dict[str, object]:
     """The flags that the user set, as the config keys of the same names."""
     for group in groups:
         flags |= group._asdict()
+    for flag, key in NAMED.items():
+        flags[key] = _by_name(flag, flags.pop(flag, None))
     return {
         name: value for name, value in flags.items() if value is not None and value is not False
     }
+
+
+def _by_name(flag: str, pairs: Any) -> dict[str, str] | None:
+    values: dict[str, str] = {}
+    for pair in pairs or ():
+        name, sign, value = (part.strip() for part in pair.partition("="))
+        if not (sign and name.isidentifier()):
+            raise ConfigError(f"--{flag}: {pair!r} has no name; put one and = before it")
+        if name in values:
+            raise ConfigError(f"--{flag}: {name} is given twice")
+        values[name] = value
+    return values or None

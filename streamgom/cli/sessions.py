@@ -26,6 +26,25 @@ def sessions(
     pauses: Annotated[
         bool, switch("--pauses", "Count each session's pauses by length, for the report.")
     ] = False,
+    aggregate: Annotated[
+        list[str] | None, text("NAME=EXPR", "A column of your own, such as 'paid=sum(price)'.")
+    ] = None,
+    split_daily: Annotated[str | None, text("ZONE", "Midnight there ends a session.")] = None,
+    split_on_change: Annotated[
+        list[str] | None, text("FIELD", "A new value in this field begins a new session.")
+    ] = None,
+    split_before: Annotated[
+        str | None, text("CONDITION", "An event that meets it begins a new session.")
+    ] = None,
+    split_after: Annotated[
+        str | None, text("CONDITION", "An event that meets it ends its session.")
+    ] = None,
+    events_to: Annotated[
+        str | None, text("DEST", "Also store each event, with its session's id and its position.")
+    ] = None,
+    events_with: Annotated[
+        list[str] | None, text("FIELD,...", "The fields that those events keep.")
+    ] = None,
     run: RunOptions,
     records: RecordOptions,
     visitors: VisitorOptions,
@@ -37,10 +56,22 @@ def sessions(
       streamgom sessions access.log
       streamgom sessions /var/log/nginx/access.log* --skip-bots --to out/
       streamgom sessions clicks.jsonl --key user.id --time ts --gap 15m --collect page
+      streamgom sessions segment.jsonl --aggregate 'paid=sum(properties.revenue)' --split-daily UTC
     """
     from streamgom.cli.running import parse_flags, run_on_files
 
-    fields = collect and ",".join(collect)
-    job = given(kind="sessions", gap=gap, max_duration=max_duration, collect=fields, pauses=pauses)
-    config = parse_flags({"job": job, "input": given(records, visitors)})
-    run_on_files(config, files, run)
+    job = given(
+        kind="sessions",
+        gap=gap,
+        max_duration=max_duration,
+        collect=collect and ",".join(collect),
+        pauses=pauses,
+        aggregate=aggregate,
+        split_daily=split_daily,
+        split_on_change=split_on_change and ",".join(split_on_change),
+        split_before=split_before,
+        split_after=split_after,
+    )
+    sink = given(events_to=events_to, events_with=events_with and ",".join(events_with))
+    config = parse_flags({"job": job, "input": given(records, visitors), "sink": sink})
+    run_on_files(config, files, run, know_exports=True)

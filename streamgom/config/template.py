@@ -14,12 +14,18 @@ OFFERED: dict[str, tuple[str, ...] | None] = {
     "input": ("lateness", "idle"),
     "job": None,
     "sink": ("open_results", "file_age"),
+    "repair": ("every",),
 }
 OFFERED_FOR_SESSIONS = ("skip_bots", "skip_assets")
+#: Keys that have no default, and so are shown by an example.
+EXAMPLES = {
+    "split_daily": "Europe/Paris",
+    "aggregates": {"paid": "sum(revenue) filter (where event = 'Order Completed')"},
+}
 
 
-def commented_config(chosen: Mapping[str, Any], notes: list[str]) -> str:
-    lines = [line for note in notes for line in _comment(note)]
+def commented_config(chosen: Mapping[str, Any], remarks: list[str]) -> str:
+    lines = [line for remark in remarks for line in _comment(remark)]
     kind = chosen["job"]["kind"]
     for section in sections():
         if section.name not in OFFERED or section.kind not in (None, kind):
@@ -29,18 +35,36 @@ def commented_config(chosen: Mapping[str, Any], notes: list[str]) -> str:
         if offered is not None and (section.name, kind) == ("input", "sessions"):
             offered += OFFERED_FOR_SESSIONS
         lines += ["", f"[{section.name}]"] if section.name else [""]
+        # A table within a section has to follow all of the section's own keys.
+        tables: list[str] = []
         for entry in section.entries:
+            is_offered = offered is None or entry.key in offered
             if entry.key in values:
-                value = values[entry.key]
-                setting = (
-                    f"{entry.key} = {toml(str(value) if isinstance(value, PurePath) else value)}"
-                )
-            elif entry.default is not None and (offered is None or entry.key in offered):
-                setting = f"# {entry.key} = {entry.default}"
+                mark, value = "", values[entry.key]
+            elif is_offered and (entry.default is not None or entry.key in EXAMPLES):
+                mark, value = "# ", EXAMPLES.get(entry.key)
             else:
                 continue
-            lines += [setting] if entry.key == "kind" else [*_comment(entry.description), setting]
+            about = (
+                []
+                if entry.key == "kind"
+                else _comment(entry.description + " For example:" * bool(mark and value))
+            )
+            if isinstance(value, dict):
+                tables += ["", *about, f"{mark}[{section.name}.{entry.key}]"]
+                tables += [f"{mark}{_key(name)} = {toml(each)}" for name, each in value.items()]
+            else:
+                written = toml(str(value) if isinstance(value, PurePath) else value)
+                lines += [
+                    *about,
+                    f"{mark}{entry.key} = {entry.default if value is None else written}",
+                ]
+        lines += tables
     return "\n".join(lines) + "\n"
+
+
+def _key(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else toml(name)
 
 
 def _comment(text: str) -> list[str]:

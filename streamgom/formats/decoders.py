@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from streamgom.config.input import InputSettings
 from streamgom.formats.layout import PACKETS, Layout
+from streamgom.formats.ledgers.fields import rules_of
 from streamgom.formats.text.decoder import TextDecoder
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Field
@@ -13,10 +14,15 @@ from streamgom.model.records import Decoder
 
 def decoder_for(layout: bytes | None, settings: InputSettings, fields: Sequence[Field]) -> Decoder:
     """`layout` is a block's, or `None` for ordinary records, each of which shows its own format."""
+    if rules_of(fields):
+        from streamgom.formats.ledgers.decoder import ledger_decoder
+
+        return ledger_decoder(layout, settings, fields, decoder_for)
     if layout == PACKETS or (layout is None and settings.format == "pcap"):
         from streamgom.formats.packets.decoder import PacketDecoder
+        from streamgom.formats.packets.selection import Selection
 
-        return PacketDecoder(settings.by_vlan)
+        return PacketDecoder(Selection.of(settings, fields))
     known = Layout.of(settings) if layout is None else Layout.from_bytes(layout)
     if known.format == "worldcup98":
         from streamgom.formats.worldcup import WorldCupDecoder

@@ -11,10 +11,12 @@ def json_names(records: Iterable[bytes]) -> set[str]:
     names: set[str] = set()
     for record in records:
         with suppress(orjson.JSONDecodeError, RecursionError):
-            names.update(_walk(orjson.loads(record), ""))
+            names.update(names_in(orjson.loads(record)))
     return names
 
 
-def _walk(value: object, prefix: str) -> Iterator[str]:
+def names_in(value: object, prefix: str = "") -> Iterator[str]:
     for name, inner in value.items() if isinstance(value, dict) else ():
-        yield from _walk(inner, f"{prefix}{name}.") if isinstance(inner, dict) else [prefix + name]
+        yield from (
+            names_in(inner, f"{prefix}{name}.") if isinstance(inner, dict) else [prefix + name]
+        )

@@ -31,9 +31,9 @@ def build_job(config: Config | JobSettings) -> Job:
 
             return Flows(settings)
         case StatementSettings():
-            from streamgom.jobs.statements import Statements
+            from streamgom.jobs.statements import statements_job
 
-            return Statements(settings)
+            return statements_job(settings)
         case _:
             from streamgom.jobs.custom import load_job
 

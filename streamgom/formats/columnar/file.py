@@ -1,5 +1,6 @@
 """Parquet and Arrow files, and streams of Arrow batches. A record's position is its row."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -58,8 +59,6 @@ class _Block:
 
 
 class ColumnarFile:
-    warnings = ()
-
     def __init__(
         self,
         name: str,
@@ -72,7 +71,12 @@ class ColumnarFile:
         rows: int | None = None,
     ) -> None:
         self.name, self.size, self._rows, self._parts = name, size, rows, parts
-        columns = tuple(_flat(null_batch(schema)).schema.names)
+        columns = tuple(flat_schema(schema).names)
+        self.warnings = []
+        if wanted.settings.trusted_proxies and not {"forwarded_for", "peer"} & {
+            *wanted.find_columns(columns)
+        }:
+            self.warnings.append(f"{name}: --trusted-proxies finds no forwarded-for column to use")
         layout = replace(Layout.of(wanted.settings), format="csv", delimiter=",", columns=columns)
         try:
             self.description = describe_columns(kind, columns, wanted)
@@ -112,6 +116,26 @@ def open_columnar(stored: Stored, form: str, wanted: Wanted) -> InputFile:
         return (_open_parquet if form == "parquet" else _open_arrow)(stored, connect, wanted)
 
 
+def stored_schema(stored: Stored, form: str) -> pa.Schema:
+    with _reading(stored.name):
+        connect = _connector(stored)
+        if form == "arrow":
+            return _arrow_reader(connect).schema
+        import pyarrow.parquet as pq
+
+        return pq.read_schema(connect())
+
+
+def held_in_memory(piped: Stored) -> Stored:
+    """So that it can be read more than once."""
+    with piped.open() as stream:
+        return replace(piped, open_raw=partial(io.BytesIO, stream.read()))
+
+
+def flat_schema(schema: pa.Schema) -> pa.Schema:
+    return _flat(null_batch(schema)).schema
+
+
 def _open_parquet(
     stored: Stored, connect: Callable[[], pa.NativeFile], wanted: Wanted
 ) -> InputFile:
@@ -146,13 +170,16 @@ def _open_parquet(
     return ColumnarFile(stored.name, "Parquet", schema, parts, sample, wanted, *sizes)
 
 
+def _arrow_reader(connect: Callable[[], pa.NativeFile]) -> pa.RecordBatchReader:
+    if connect().read(6) != b"ARROW1":
+        return pa.ipc.open_stream(connect())
+    file = pa.ipc.open_file(connect())
+    batches = map(file.get_batch, range(file.num_record_batches))
+    return pa.RecordBatchReader.from_batches(file.schema, batches)
+
+
 def _open_arrow(stored: Stored, connect: Callable[[], pa.NativeFile], wanted: Wanted) -> InputFile:
-    def reader() -> pa.RecordBatchReader:
-        if connect().read(6) != b"ARROW1":
-            return pa.ipc.open_stream(connect())
-        file = pa.ipc.open_file(connect())
-        batches = map(file.get_batch, range(file.num_record_batches))
-        return pa.RecordBatchReader.from_batches(file.schema, batches)
+    reader = partial(_arrow_reader, connect)
 
     def parts(_: Sequence[str], rows: int) -> Iterator[_Part]:
         return _cut(map(_validated, reader()), rows)

@@ -114,7 +114,7 @@ def _sums_of_events(events: Stretches) -> dict[str, pa.Array]:
     return {
         "events": as_arrow(np.diff(events.bounds)),
         "errors": as_arrow(errors, has_status),
-        "bytes": as_arrow(sizes, has_status | has_size),
+        "bytes": as_arrow(sizes, has_size),
     }
 
 
