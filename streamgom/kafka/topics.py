@@ -47,6 +47,7 @@ class Topics:
     checkpoints: str
     dead_letters: str
     problems: str
+    erasures: str
     tasks: str
     ledger: str
     consumer_group: str
@@ -65,6 +66,7 @@ class Topics:
             checkpoints=f"{name}-checkpoints",
             dead_letters=f"{name}-dead-letters",
             problems=f"{name}-problems",
+            erasures=f"{name}-erasures",
             tasks=f"{name}-tasks",
             ledger=f"{name}-ledger",
             consumer_group=f"{name}-consumers",

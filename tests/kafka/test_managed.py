@@ -59,12 +59,13 @@ def documented_acls(name):
     """Each as (user, kind of resource, its name, pattern, operation)."""
     head, _, *rows = re.search(r"\| Resource \|.*?\n\n", MANUAL.read_text(), re.S)[0].splitlines()
     users = head.split()[3::2]
-    acls = [(user, "topic", f"{name}-", PREFIXED, "Create") for user in users if user != "status"]
+    acls = []
     for row in filter(None, rows):
         resource, *cells = row.split("|")[1:-1]
         kind, named = resource.replace("`", "").replace("NAME", name).split()
+        pattern, named = PREFIXED if named.endswith("*") else LITERAL, named.rstrip("*")
         for user, cell in zip(users, cells, strict=True):
-            acls += [(user, kind, named, LITERAL, each) for each in re.findall(r"\w+", cell)]
+            acls += [(user, kind, named, pattern, each) for each in re.findall(r"\w+", cell)]
     return acls
 
 
@@ -106,7 +107,7 @@ def test_each_role_works_with_its_documented_acls_while_tokens_expire(
         logged = "".join(worker.log for worker in deployment.workers)
 
     assert not re.findall(r".*(?:forbids|[Aa]uthoriz).*", logged)
-    assert "Denied" not in broker.log
+    assert not re.findall(r"Principal = .* is Denied .*", broker.log)
     assert tokens.secret not in logged + status
 
 
