@@ -16,7 +16,10 @@ from streamgom.errors import (
 )
 
 if TYPE_CHECKING:
-    from streamgom.api import compute, flows, run, sessions, statements
+    from streamgom.api import compute, flows, label, run, sessions, statements
+    from streamgom.correct.erasing import erase
+    from streamgom.correct.rebuilding import rebuild
+    from streamgom.correct.shared import Corrected
     from streamgom.embedded.runner import Summary
     from streamgom.jobs.keyed import Key, KeyedJob
     from streamgom.model.events import NEVER, Field
@@ -27,7 +30,10 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use, so that `streamgom --help` does not wait for Arrow.
     _HOMES = {
-        "api": ("compute", "flows", "run", "sessions", "statements"),
+        "api": ("compute", "flows", "label", "run", "sessions", "statements"),
+        "correct.erasing": ("erase",),
+        "correct.rebuilding": ("rebuild",),
+        "correct.shared": ("Corrected",),
         "embedded.runner": ("Summary",),
         "jobs.keyed": ("Key", "KeyedJob"),
         "model.events": ("NEVER", "Field"),
@@ -52,6 +58,7 @@ __all__ = [
     "NEVER",
     "RESULT_COLUMNS",
     "ConfigError",
+    "Corrected",
     "Field",
     "InputError",
     "InputWarning",
@@ -65,9 +72,12 @@ __all__ = [
     "Summary",
     "UnavailableError",
     "compute",
+    "erase",
     "export",
     "flows",
+    "label",
     "query",
+    "rebuild",
     "run",
     "sessions",
     "statements",

@@ -20,7 +20,7 @@ from streamgom.errors import StreamgomError, UnavailableError
 JOB_COMMANDS = ("sessions", "flows", "statements")
 COMMANDS = (
     *JOB_COMMANDS,
-    *("run", "report", "query", "export"),
+    *("run", "report", "query", "export", "rebuild", "erase"),
     *("init", "plan", "serve", "replay", "status", "schema"),
 )
 HELP_FLAGS = ("-h", "--help")
@@ -114,7 +114,7 @@ def main() -> None:
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115 (it is None after `2>&-`)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     first_argument = next(iter(sys.argv[1:]), "")
-    if first_argument in (*JOB_COMMANDS, "run", "serve"):
+    if first_argument in (*JOB_COMMANDS, "run", "serve", "rebuild"):
         from streamgom.cli.allocator import share_one_heap
 
         share_one_heap()

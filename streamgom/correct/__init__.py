@@ -1,0 +1,1 @@
+"""The corrections that a person asks for: `rebuild` and `erase`."""

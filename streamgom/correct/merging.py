@@ -1,0 +1,61 @@
+"""A rebuild's second pass: results, and the state and history that the service goes on from."""
+
+from collections.abc import Callable
+from threading import Lock
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.changes.recomputed import Recomputed
+from streamgom.consumers.order import cut, order
+from streamgom.correct.cutoffs import Anchors, before_stretches_reaching
+from streamgom.embedded.merging import HeldMerger
+from streamgom.merge.merge import merge
+from streamgom.merge.merger import Merger
+from streamgom.merge.open_keys import KeyStates
+from streamgom.model._keys import hash_keys
+from streamgom.model.arrays import as_numpy
+from streamgom.model.events import BEFORE_ALL
+from streamgom.model.job import Job
+from streamgom.model.lists import Lists
+
+
+def start_mergers(job: Job, count: int, anchors: Anchors, limit: int) -> list[Merger]:
+    """Each has its keys' state as of their anchors, and merges no event from `limit` on."""
+    snapshots: list[dict[str, pa.RecordBatch]] = [{} for _ in range(count)]
+    if len(anchors.rows) and (step := job.resume(anchors.rows)):
+        keys, rows = anchors.rows["key"], np.arange(len(anchors.rows) + 1)
+        states = KeyStates(
+            keys, hash_keys(keys), step.state, step.deadlines, as_numpy(anchors.rows["end"])
+        )
+        one_each = Lists(keys, states.hashes, rows, rows[:-1], anchors.rows)
+        shares = cut(order(one_each), count)
+        snapshots = [{"open": states.take(s.indices).to_arrow()} if len(s) else {} for s in shares]
+    mergers = [HeldMerger.restore(job, snapshot, BEFORE_ALL) for snapshot in snapshots]
+    for merger in mergers:
+        assert isinstance(merger, HeldMerger)
+        merger.limit = limit
+    return mergers
+
+
+class HistoryKeeper:
+    """Gives repairs the events that a late one, from `since` on, could join. Thread-safe."""
+
+    def __init__(self, made: Recomputed, since: int, write: Callable[[Lists], None]) -> None:
+        self._made, self._write = made, write
+        self._cutoffs = before_stretches_reaching(made, since)
+        self._held: list[Lists] = []
+        self._lock = Lock()
+
+    def add(self, events: Lists) -> None:
+        if len(events := self._cutoffs.events_after(self._made.job, events)):
+            events = events.compact()
+            with self._lock:
+                self._held.append(events)
+                if sum(each.nbytes for each in self._held) > self._made.budget:
+                    self.flush()
+
+    def flush(self) -> None:
+        held, self._held = self._held, []
+        if held:
+            self._write(merge(held))

@@ -1,0 +1,155 @@
+"""What a rebuild must know of the topic and of the service, from Kafka."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from streamgom.config import Config
+from streamgom.errors import StateError, UnavailableError
+from streamgom.kafka.clients import open_admin
+from streamgom.kafka.groups import Commit, member_count, read_commits
+from streamgom.kafka.topics import Topics, end_offsets, partitions_of, start_offsets
+from streamgom.kafka.types import Admin, TopicPartition
+from streamgom.merge.reducer.progress import ReducerProgress
+from streamgom.model.advice import rebuild_command, start_afresh
+from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.job import Job
+from streamgom.service.pipeline import check_topics, read_pipeline
+
+_LOOK_SECONDS = 0.25
+#: How often to look for reducers to read the reports of silence, which keep coming.
+_MOST_LOOKS = 12
+
+
+@dataclass(frozen=True)
+class Live:
+    """A service that a rebuild works beside."""
+
+    #: The offsets that each partition of the input holds.
+    extents: list[range]
+    #: As in `Scope`, and the least of the reducers' watermarks. `None` if it has never started.
+    settled: int | None
+    watermark: int = BEFORE_ALL
+
+
+async def require_brokers(config: Config) -> None:
+    """`init` writes `[kafka]` for everyone, also for those who only ever run on files."""
+    try:
+        await input_extents(config)
+    except UnavailableError as error:
+        raise UnavailableError(f"{error}. To read the files alone, leave [kafka] out") from None
+
+
+async def input_extents(config: Config) -> list[range]:
+    """Empty if the topic does not exist."""
+    async with open_admin(config.kafka) as admin:
+        return await _extents(admin, config)
+
+
+async def look_beside(config: Config, job: Job) -> Live:
+    """The reducers come first, so that the input holds every event of what they have settled."""
+    topics = Topics.of(config)
+    async with open_admin(config.kafka) as admin:
+        if (pipeline := await read_pipeline(admin, config)) is None:
+            return Live(await _extents(admin, config), None)
+        pipeline.check_not_rebuilding(config)
+        pipeline.check_settings(config, job)
+        await check_topics(admin, config, pipeline)
+        reducers = await _reducers(admin, config)
+        extents = await _extents(admin, config)
+        if len(reducers) < config.service.reducers:
+            raise StateError(
+                f"the group {topics.reducer_group} has no offsets, so it is not known which "
+                "results are stored. If the service is just starting, wait; otherwise "
+                f"{start_afresh(config)}"
+            )
+        watermark = min(reducer.watermark for reducer in reducers)
+        if all(r.closed for r in reducers) and await _is_at_rest(admin, config, extents):
+            return Live(extents, NEVER, watermark)
+        return Live(extents, min(_settled(reducer, job) for reducer in reducers), watermark)
+
+
+async def require_stopped(config: Config) -> dict[TopicPartition, Commit]:
+    """Gives both groups' commits, which tell later whether it has run since."""
+    topics, settings = Topics.of(config), config.kafka
+    groups = {topics.consumer_group: topics.input, topics.reducer_group: topics.shuffle}
+    # A killed worker stays a member for this long.
+    looks = int(settings.session_timeout.total_seconds() / _LOOK_SECONDS) + _MOST_LOOKS
+    async with open_admin(settings) as admin:
+        while any([await member_count(admin, settings, group) for group in groups]):
+            if not (looks := looks - 1):
+                raise StateError(
+                    f"the service {config.name} is running, and a rebuild to the topic's end "
+                    "replaces its state. Stop it, or add --until to leave it what is still open"
+                )
+            await asyncio.sleep(_LOOK_SECONDS)
+        commits = [await _commits(admin, config, *each) for each in groups.items()]
+    return commits[0] | commits[1]
+
+
+async def first_unstored(config: Config, job: Job) -> int:
+    """A time before which the state that is about to be replaced owes the stores nothing."""
+    async with open_admin(config.kafka) as admin:
+        pipeline, times = await read_pipeline(admin, config), [NEVER]
+        if pipeline and pipeline.rebuilding is not None:
+            times.append(pipeline.rebuilding)
+        with suppress(StateError):  # another tool's commits
+            reducers = await _reducers(admin, config)
+            times += [_settled(reducer, job) - (job.longest_pause or 0) for reducer in reducers]
+    return max(BEFORE_ALL, min(times))
+
+
+def never_started(config: Config, since: int | None) -> StateError:
+    return StateError(
+        f"the service {config.name} has never run, and would write the topic's results a second "
+        "time. Leave out --until, so that it goes on from the rebuild: "
+        f"{rebuild_command(config, since)}"
+    )
+
+
+def _settled(reducer: ReducerProgress, job: Job) -> int:
+    if reducer.closed:
+        # What it has yet to read is at the watermark or later.
+        return max(reducer.settled, reducer.watermark + (job.longest_pause or 0))
+    if reducer.settled == BEFORE_ALL and not reducer.unpublished:
+        return reducer.watermark  # an earlier release's commit does not say
+    return reducer.settled
+
+
+async def _is_at_rest(admin: Admin, config: Config, extents: list[range]) -> bool:
+    """Whether all of this input has been through the reducers, and they still have nothing open."""
+    topics = Topics.of(config)
+    read = await _commits(admin, config, topics.consumer_group, topics.input)
+    offsets = {partition.partition: commit.offset for partition, commit in read.items()}
+    if any(extent and offsets.get(n, 0) < extent.stop for n, extent in enumerate(extents)):
+        return False
+    shuffle = await partitions_of(admin, config.kafka, topics.shuffle)
+    ends = await end_offsets(admin, config.kafka, shuffle)
+    for _ in range(_MOST_LOOKS):
+        reducers = await _reducers(admin, config)
+        if all(r.position >= ends[p] for r, p in zip(reducers, shuffle, strict=False)):
+            return all(
+                r.closed and not r.open_keys + r.pending_events + r.unpublished for r in reducers
+            )
+        await asyncio.sleep(_LOOK_SECONDS)
+    return False
+
+
+async def _extents(admin: Admin, config: Config) -> list[range]:
+    partitions = await partitions_of(admin, config.kafka, Topics.of(config).input)
+    starts = await start_offsets(admin, config.kafka, partitions)
+    ends = await end_offsets(admin, config.kafka, partitions, stable=True)
+    return [range(min(starts[each], ends[each]), ends[each]) for each in partitions]
+
+
+async def _reducers(admin: Admin, config: Config) -> list[ReducerProgress]:
+    topics = Topics.of(config)
+    commits = await _commits(admin, config, topics.reducer_group, topics.shuffle)
+    return [ReducerProgress.from_metadata(commits[each].metadata) for each in sorted(commits)]
+
+
+async def _commits(
+    admin: Admin, config: Config, group: str, topic: str
+) -> dict[TopicPartition, Commit]:
+    partitions = await partitions_of(admin, config.kafka, topic)
+    return await read_commits(admin, config.kafka, group, partitions)
