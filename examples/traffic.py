@@ -17,9 +17,9 @@ from examples.visits import MOST_PER_DAY, generate
 
 def combined_lines(batch: pa.RecordBatch, end: str = "") -> pa.Array:
     """The requests as lines of a Combined access log, whose times are whole seconds."""
-    return _join(
+    return join(
         batch["client"],
-        _seconds(batch, " - - [%d/%b/%Y:%H:%M:%S +0000] "),
+        seconds(batch, " - - [%d/%b/%Y:%H:%M:%S +0000] "),
         *('"', batch["method"], " ", batch["path"], ' HTTP/1.1" '),
         *(batch["status"].cast(pa.string()), " ", batch["bytes"].cast(pa.string())),
         *(' "', batch["referrer"].fill_null("-"), '" "', batch["user_agent"], '"' + end),
@@ -29,30 +29,36 @@ def combined_lines(batch: pa.RecordBatch, end: str = "") -> pa.Array:
 def json_lines(batch: pa.RecordBatch, end: str = "") -> pa.Array:
     """The requests as JSON objects. The site has no text that would need escaping."""
     fractions = pa.array([f'.{millis:03}Z","client":"' for millis in range(1000)])
-    return _join(
-        _seconds(batch, '{"time":"%Y-%m-%dT%H:%M:%S'),
+    return join(
+        seconds(batch, '{"time":"%Y-%m-%dT%H:%M:%S'),
         fractions.take(batch["time"].cast(pa.int64()).to_numpy() % 1000),
         *(batch["client"], '","method":"', batch["method"], '","path":"', batch["path"]),
         *('","status":', batch["status"].cast(pa.string())),
         *(',"bytes":', batch["bytes"].cast(pa.string())),
-        *(',"referrer":', _join('"', batch["referrer"], '"').fill_null("null")),
+        *(',"referrer":', join('"', batch["referrer"], '"').fill_null("null")),
         *(',"user_agent":"', batch["user_agent"], '"}' + end),
     )
 
 
 def write(path: Path, batches: Iterable[pa.RecordBatch]) -> Path:
     """Write requests in the format that the suffix names. The file appears once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    if path.suffix == ".parquet":
-        _write_parquet(partial, batches)
-    else:
+    if path.suffix != ".parquet":
         spell = json_lines if path.suffix == ".jsonl" else combined_lines
-        with partial.open("wb") as file:
-            for batch in batches:
-                lines = spell(batch, "\n")
-                file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+        return write_lines(path, (spell(batch, "\n") for batch in batches))
+    _write_parquet(partial := _partial(path), batches)
     return partial.replace(path)
+
+
+def write_lines(path: Path, batches: Iterable[pa.Array]) -> Path:
+    with (partial := _partial(path)).open("wb") as file:
+        for lines in batches:
+            file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+    return partial.replace(path)
+
+
+def _partial(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.partial")
 
 
 def _write_parquet(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
@@ -64,14 +70,14 @@ def _write_parquet(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
             writer.write_batch(batch)
 
 
-def _join(*parts: pa.Array | str) -> pa.Array:
+def join(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*parts, "")
 
 
-def _seconds(batch: pa.RecordBatch, pattern: str) -> pa.Array:
+def seconds(batch: pa.RecordBatch, pattern: str) -> pa.Array:
     """Formatting a time is slow, so do it once for each second."""
-    seconds = batch["time"].cast(pa.int64()).to_numpy() // 1000
-    distinct, places = np.unique(seconds, return_inverse=True)
+    whole = batch["time"].cast(pa.int64()).to_numpy() // 1000
+    distinct, places = np.unique(whole, return_inverse=True)
     return pc.strftime(pa.array(distinct, pa.timestamp("s")), pattern).take(places)
 
 
