@@ -17,11 +17,13 @@ _GAP = 2
 #: What a spreadsheet would run, unless it is a plain number.
 _FORMULA = r"^[=+\-@\t\r\n]"
 _NUMBER = r"^[+\-]?[0-9]*\.?[0-9]*$"
+#: Sessions have these whatever their input, and only a web log fills them.
+_WEB_COLUMNS = ["bytes", "errors", "entry_page", "exit_page", "referrer", "user_agent"]
 
 
 def write_json(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
     for rows in filter(len, batches):
-        written = payload.encode(rows, versioned=False)
+        written = payload.encode(_trim_decimals(rows), versioned=False)
         # JSON allows these control characters as they are, but terminals obey them.
         if pc.any(pc.match_substring_regex(written, r"[\x7f-\x9f]")).as_py():
             for code in range(0x7F, 0xA0):
@@ -34,7 +36,7 @@ def write_csv(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
     from pyarrow import csv
 
     for number, rows in enumerate(batches):
-        columns = [_defused(_flat(column)) for column in rows.columns]
+        columns = [_defused(_flat(column)) for column in _trim_decimals(rows).columns]
         options = csv.WriteOptions(include_header=not number)
         written = pa.BufferOutputStream()
         csv.write_csv(pa.record_batch(columns, rows.schema.names), written, options)
@@ -43,16 +45,20 @@ def write_csv(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
 
 
 def print_table(
-    rows: pa.Table | pa.RecordBatch, console: "Console", every_column: bool = False
+    rows: pa.Table | pa.RecordBatch, console: "Console", every_column: bool = False, chosen: bool = False
 ) -> list[str]:
-    """Unless `every_column`, show the columns that fit, and return the names of the others."""
+    """Unless `every_column`, show the columns that fit, and return the names of the others.
+
+    Web columns that are all empty are left out, unless the user has `chosen` the columns.
+    """
     from rich.cells import cell_len
     from rich.table import Table
     from rich.text import Text
 
-    rows = plain.one_batch(rows)
+    rows = plain.one_batch(rows) if chosen else _without_empty_web_columns(plain.one_batch(rows))
+    trimmed = _trim_decimals(rows)
     names = rows.schema.names if every_column else _by_interest(rows)
-    cells = {name: _cells(rows[name], name == "key" or every_column) for name in names}
+    cells = {name: _cells(trimmed[name], name == "key" or every_column) for name in names}
     shown: list[str] = []
     room = console.width + _GAP
     for name in names:
@@ -82,6 +88,25 @@ def rendered(part: "RenderableType", console: "Console", width: int | None = Non
     with console.capture() as captured:
         console.print(part, width=width)
     return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def _without_empty_web_columns(rows: pa.RecordBatch) -> pa.RecordBatch:
+    empty = {name for name in rows.schema.names if rows[name].null_count == len(rows)}
+    return rows.drop_columns(_WEB_COLUMNS) if empty.issuperset(_WEB_COLUMNS) else rows
+
+
+def _trim_decimals(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """As text with no zeros at its end, where a column's scale says nothing about its values."""
+
+    def trim(array: pa.Array, kind: pa.DataType) -> pa.Array:
+        if not pa.types.is_decimal(kind) or kind.scale <= 0:
+            return array
+        return pc.ascii_rtrim(pc.ascii_rtrim(payload.to_json_type(array, kind), "0"), ".")
+
+    for number, field in enumerate(rows.schema):
+        if (field.metadata or {}).get(b"decimals") == b"any":
+            rows = rows.set_column(number, field.name, plain.simplify(rows.column(number), trim))
+    return rows
 
 
 def _by_interest(rows: pa.RecordBatch) -> list[str]:

@@ -102,7 +102,7 @@ def _print_table(rows: pa.RecordBatch, file: TextIO, chosen: bool) -> list[str]:
     if not len(rows):
         return ["No results match."]
     console = Console(file=file, width=None if file.isatty() else _ANY_WIDTH)
-    hidden = printing.print_table(rows, console, every_column=chosen or not file.isatty())
+    hidden = printing.print_table(rows, console, chosen or not file.isatty(), chosen)
     return [f"Not shown: {', '.join(hidden)}. Pick with --columns."] if hidden else []
 
 
