@@ -1,7 +1,6 @@
 """Opens a config's destinations for a pipeline."""
 
 import asyncio
-from typing import Any
 
 from streamgom.config import Config
 from streamgom.kafka.clients import open_admin
@@ -12,21 +11,10 @@ from streamgom.model.job import Job
 from streamgom.service.pipeline import Pipeline
 from streamgom.sink.base import Description
 from streamgom.sink.pipelines import Claim
-from streamgom.sink.stores import Stores as Opened
+from streamgom.sink.stores import Stores
 
 
-class Stores(Opened):
-    """For callers that have not yet moved to `open_stores`."""
-
-    def __new__(cls, config: Config, description: Description) -> Any:
-        from streamgom.cost.service import open_planned_stores
-
-        return open_planned_stores(config, description, None, None)
-
-    def __init__(self, config: Config, description: Description) -> None: ...
-
-
-def open_stores(config: Config, job: Job, pipeline: Pipeline) -> Any:
+def open_stores(config: Config, job: Job, pipeline: Pipeline) -> Stores:
     """It blocks, and must not be called on an event loop's thread."""
     description = Description.of(job, config.input)
     events, topic = Description.of_events(job, config.input), Topics.of(config).input
@@ -42,7 +30,7 @@ def open_stores(config: Config, job: Job, pipeline: Pipeline) -> Any:
         from streamgom.cost.service import open_planned_stores
 
         return open_planned_stores(config, description, events, claim)
-    return Opened(config.sink, description, events=events, claim=claim)
+    return Stores(config.sink, description, events=events, claim=claim)
 
 
 async def _follows(config: Config, pipeline: Pipeline, other: Claim) -> bool:
