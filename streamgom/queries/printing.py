@@ -45,7 +45,10 @@ def write_csv(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
 
 
 def print_table(
-    rows: pa.Table | pa.RecordBatch, console: "Console", every_column: bool = False, chosen: bool = False
+    rows: pa.Table | pa.RecordBatch,
+    console: "Console",
+    every_column: bool = False,
+    chosen: bool = False,
 ) -> list[str]:
     """Unless `every_column`, show the columns that fit, and return the names of the others.
 

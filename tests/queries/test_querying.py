@@ -2,16 +2,21 @@ import csv
 import io
 import json
 import random
+import re
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 from rich.console import Console
 
 from streamgom.errors import ConfigError, InputError, StateError
+from streamgom.model.job import RESULT_COLUMNS
 from streamgom.queries import exporting
 from streamgom.queries.printing import print_table
 from streamgom.queries.querying import print_results, query
+from streamgom.sink.base import Description
 from streamgom.sink.selection import Selection, parse_time
 from tests.servers.commands import run_streamgom, write_config
 from tests.sink.results import (
@@ -181,3 +186,28 @@ def test_export_keeps_to_its_rate_and_never_doubles_or_harms_its_source(tmp_path
     with pytest.raises(InputError, match="no results were written here"):
         exporting.export(tmp_path / "absent", tmp_path / "c")
     assert not (tmp_path / "c").exists()
+
+
+def test_a_table_leaves_out_the_web_columns_only_if_all_are_empty(tmp_path):
+    web = ["bytes", "errors", "entry_page", "exit_page", "referrer", "user_agent"]
+    schema = pa.schema([*RESULT_COLUMNS, *((name, pa.string()) for name in web)])
+    rows = [result("app"), result("web", referrer="r")]
+    run(tmp_path, rows, description=Description("sessions", schema, {}, {}))
+    assert printed(tmp_path, "table", key="app")[0].split()[:5] == [
+        *schema.names[:4],
+        rows[0]["id"],
+    ]
+    assert "user_agent" in printed(tmp_path, "table", key="web")[0]
+    assert "user_agent" in printed(tmp_path, "table", key="app", columns=web)[0]
+    assert "user_agent" in printed(tmp_path, "csv", key="app")[0]
+
+
+@pytest.mark.parametrize("form", ["table", "json", "csv"])
+def test_sums_of_any_scale_are_printed_without_trailing_zeros(tmp_path, form):
+    total = pa.field("total", pa.decimal128(38, 9), metadata={"decimals": "any"})
+    rows = [result("a", n, total=Decimal(text)) for n, text in enumerate(["100", "0", "-1.50"])]
+    run(
+        tmp_path, rows, description=Description("sums", pa.schema([*RESULT_COLUMNS, total]), {}, {})
+    )
+    text = printed(tmp_path, form, key="a", columns=["total"])[0]
+    assert re.findall(r"-?[0-9.]+", text) == ["100", "0", "-1.5"]

@@ -136,6 +136,10 @@ class MemoryFolder(InMemory, FileStore):
         with self.effect():
             self.tables.setdefault(file, rows)
 
+    def delete_file(self, file):
+        with self.effect():
+            self.tables.pop(file, None)
+
     def transaction(self, check, description=None):
         return _Transaction(self, description)
 

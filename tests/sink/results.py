@@ -1,12 +1,14 @@
 """Results for the sinks' tests, and ways to read them back."""
 
 import hashlib
-from contextlib import closing
+import itertools
+from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from streamgom.config.sink import SinkSettings
 from streamgom.model.job import RESULT_COLUMNS, TIMESTAMP
@@ -155,3 +157,27 @@ def sent_by(sink):
         lambda request: isinstance(request.query, FramedBatch) and sent.append(request)
     )
     return sent
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def dying(kind, methods, kill_at):
+    """Of the calls of these methods, none succeeds from the one with this number on."""
+    steps = itertools.count()
+
+    def mortal(method):
+        def attempt(owner, name, *arguments, **options):
+            # A lease is renewed by a thread of its own, and lapses in a process that is killed.
+            if "lease-" not in name and next(steps) >= kill_at:
+                raise Killed
+            return method(owner, name, *arguments, **options)
+
+        return attempt
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in methods:
+            patch.setattr(kind, name, mortal(getattr(kind, name)))
+        yield

@@ -19,7 +19,20 @@ from streamgom.sink.corrections import Mentions
 from streamgom.sink.destinations import open_sink, open_store
 from streamgom.sink.output import open_output
 from streamgom.sink.selection import Selection
-from tests.sink.results import DAY, MIDNIGHT, SESSIONS, at, batch, by_id, many, put, result, table
+from tests.sink.results import (
+    DAY,
+    MIDNIGHT,
+    SESSIONS,
+    Killed,
+    at,
+    batch,
+    by_id,
+    dying,
+    many,
+    put,
+    result,
+    table,
+)
 
 SETTINGS = SinkSettings()
 #: Seconds after `MIDNIGHT`.
@@ -40,10 +53,6 @@ def replace(destination, removed, added, description=SESSIONS):
 
 def holds(destination, results):
     return by_id(query(destination)) == by_id(table(results))
-
-
-class Killed(BaseException):
-    pass
 
 
 class CorrectionContract:
@@ -111,30 +120,16 @@ class CorrectionContract:
             live.put("r0-2", table([later]))
         assert holds(destination, [*others, later])
 
-    def test_a_correction_that_is_cut_short_is_all_or_nothing(self, destination, monkeypatch):
-        """It dies at each check of the lock and each write of a record in turn."""
-
-        def dying(operation, steps, kill_at):
-            def attempt(*arguments):
-                if arguments[1].startswith("lease-") or next(steps) < kill_at:
-                    return operation(*arguments)
-                raise Killed
-
-            return attempt
-
+    def test_a_correction_that_is_cut_short_is_all_or_nothing(self, destination):
+        """It dies at each write of a record in turn."""
         with open_store(destination, SETTINGS) as store:
             records = type(store.metadata)
         old, outcomes = [result("a", 0, 9), result("a", DAY)], set()
         put(destination, "r0-1", old)
         for kill_at in itertools.count():
-            new, steps = (
-                [result("a", 0, kill_at + 1), result("a", DAY + kill_at + 1)],
-                itertools.count(),
-            )
+            new = [result("a", 0, kill_at + 1), result("a", DAY + kill_at + 1)]
             try:
-                with monkeypatch.context() as patch:
-                    for name in ("save", "delete"):
-                        patch.setattr(records, name, dying(getattr(records, name), steps, kill_at))
+                with dying(records, ["save", "delete"], kill_at):
                     replace(destination, old, new)
                 break
             except Killed:

@@ -27,8 +27,10 @@ from tests.sink.results import (
     DAY,
     REJECTS,
     SESSIONS,
+    Killed,
     batch,
     by_id,
+    dying,
     in_parquet,
     many,
     of_every_type,
@@ -250,10 +252,6 @@ def test_going_incremental_after_a_plain_run_doubles_nothing(tmp_path):
     assert night(tmp_path / "other", many(3, first=DAY)) == 8
 
 
-class Killed(BaseException):
-    pass
-
-
 def test_a_kill_at_any_step_of_publishing_to_two_folders_is_made_good(tmp_path, monkeypatch):
     """Each night closes the last one's open result. No operation succeeds after the kill."""
 
@@ -263,28 +261,15 @@ def test_a_kill_at_any_step_of_publishing_to_two_folders_is_made_good(tmp_path, 
             output.write(batch(result("a", n * DAY, events=2) for n in range(done, last)))
             output.keep(b"%d" % last, batch([result("a", last * DAY, closed_by="open")]))
 
-    def dying(operation, steps, kill_at):
-        def attempt(*arguments):
-            if next(steps) >= kill_at:
-                raise Killed
-            return operation(*arguments)
-
-        return attempt
-
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     closed = [result("a", n * DAY, events=2) for n in range(4)]
     expected = by_id(table([*closed, result("a", 4 * DAY, closed_by="open")]))
     for kill_at in itertools.count():
-        folders, steps = [tmp_path / f"{kill_at}{name}" for name in "ab"], itertools.count()
+        folders = [tmp_path / f"{kill_at}{name}" for name in "ab"]
         night(folders, 1)
-        with monkeypatch.context() as patch:
-            for name in ("write", "move", "delete", "delete_tree"):
-                patch.setattr(Disk, name, dying(getattr(Disk, name), steps, kill_at))
-            try:
-                night(folders, 3)
-                break
-            except Killed:
-                pass
+        with suppress(Killed), dying(Disk, ["write", "move", "delete", "delete_tree"], kill_at):
+            night(folders, 3)
+            break
         with suppress(UnavailableError):
             assert len(query(folders[0])) in (2, 4), "the rows of one night or of the next"
         night(folders, 4)

@@ -22,7 +22,8 @@ from streamgom.sink.files import journal
 from streamgom.sink.files.volume import PRIVATE, Disk, Subfolder, Volume
 from streamgom.sink.layout import Layout, Tuner
 from streamgom.sink.publishing.contract import Commit, FileStore, ResultFile, Transaction
-from streamgom.sink.selection import Found, Selection, parse_time
+from streamgom.sink.publishing.merged import LAST_MERGE
+from streamgom.sink.selection import Selection, parse_time
 from streamgom.sources.buckets import is_in_bucket
 
 MANIFEST = f"{PRIVATE}/manifest.json"
@@ -89,13 +90,20 @@ class Folder(FileStore):
             if path.endswith(ending)
         )
 
-    def read(self, description: Description, selection: Selection) -> Iterator[Found]:
-        if journal.is_half_published(self.volume):
-            raise UnavailableError(
-                f"{self.address.name}: a run has published only some of its files; read again, "
-                "or if that run was killed, run it again"
-            )
-        yield from super().read(description, selection)
+    def files_to_read(self, since: int, until: int) -> list[ResultFile]:
+        last_merge = self.metadata.load(LAST_MERGE)
+        if not journal.is_half_published(self.volume):
+            files = self.files(since, until)
+            if self.metadata.load(LAST_MERGE) == last_merge:
+                return files
+        raise UnavailableError(
+            f"{self.address.name}: a run or `compact` has published only some of its files; read "
+            "again, or if it was killed, run it again"
+        )
+
+    def size_of(self, file: ResultFile) -> int:
+        with self.volume.open(file.path) as opened:
+            return int(opened.size())
 
     def read_file(
         self, file: ResultFile, description: Description, selection: Selection
@@ -119,6 +127,11 @@ class Folder(FileStore):
         kind = self.address.kind
         data = self.encode(rows, kind, layout)
         self.volume.write(self.path_of(file, kind, rows.schema), data, replace=False)
+
+    def delete_file(self, file: ResultFile) -> None:
+        for held in self.files(file.day * DAY, (file.day + 1) * DAY):
+            if held == file:
+                self.volume.delete(held.path)
 
     @contextmanager
     def lock(self) -> Iterator[Check]:

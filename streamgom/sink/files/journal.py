@@ -40,11 +40,15 @@ def settle(volume: Volume) -> None:
     """Carry out the journal, if there is one, and drop whatever else is staged."""
     if (journal := _read(volume)) is not None:
         waiting = set(volume.list(STAGED))
+        moves = {to: f"{STAGED}/{staged}" for staged, to in journal["move"] if _ours(to)}
+        moves = {target: source for target, source in moves.items() if source in waiting}
+        # A writer that misses a file must already find the record that says where it went.
+        for target in [target for target in moves if target.startswith(PRIVATE)]:
+            volume.move(moves.pop(target), target)
         for path in filter(_ours, journal["delete"]):
             volume.delete(path)
-        for source, target in journal["move"]:
-            if f"{STAGED}/{source}" in waiting and _ours(target):
-                volume.move(f"{STAGED}/{source}", target)
+        for target, source in moves.items():
+            volume.move(source, target)
         volume.delete(_JOURNAL)
     volume.delete_tree(STAGED)
     volume.sweep()

@@ -17,6 +17,7 @@ from streamgom.sink.base import Check, Description, Sink, Store
 from streamgom.sink.layout import Tuner
 from streamgom.sink.metadata import Metadata
 from streamgom.sink.pipelines import Claim, admit
+from streamgom.sink.publishing.merged import merged_on
 from streamgom.sink.publishing.rolling import split_by_day
 from streamgom.sink.selection import Found, Selection
 
@@ -40,7 +41,10 @@ class ResultFile:
 
 @dataclass
 class Commit:
-    """Changes that take effect together. A value is what `Transaction` gave; `None` deletes."""
+    """Changes that take effect together. A value is what `Transaction` gave; `None` deletes.
+
+    Where they cannot appear at one instant, `metadata` does first.
+    """
 
     files: dict[ResultFile, str | None] = field(default_factory=dict)
     rejected: dict[str, str | None] = field(default_factory=dict)
@@ -85,14 +89,26 @@ class FileStore(Store):
 
     @abstractmethod
     def create_file(self, file: ResultFile, rows: pa.Table, layout: Tuner | None) -> None:
-        """Publish it whole, with no lock, unless one of this name has ever been published.
+        """Publish it whole, with no lock, unless one of this name is there.
 
         A correction may have changed that one, and its rows must not come back.
         """
 
     @abstractmethod
+    def delete_file(self, file: ResultFile) -> None:
+        """With no lock, if it is there."""
+
+    @abstractmethod
     def transaction(self, check: Check, description: Description | None = None) -> Transaction:
         """For the holder of the lock. A run gives its `description`, which the commit records."""
+
+    def files_to_read(self, since: int, until: int) -> list[ResultFile]:
+        """As `files`, for a reader with no lock, who must not see a part of a commit."""
+        return self.files(since, until)
+
+    def size_of(self, file: ResultFile) -> int:
+        """Its stored bytes, where that is quicker to learn than its rows."""
+        return 0
 
     def differences(self, description: Description) -> list[str]:
         """In words, why such results do not belong here."""
@@ -106,7 +122,7 @@ class FileStore(Store):
         """Remove what else may hold erased rows, such as old snapshots and halves of files."""
 
     def read(self, description: Description, selection: Selection) -> Iterator[Found]:
-        for file in self.files(selection.since, selection.until):
+        for file in self.files_to_read(selection.since, selection.until):
             unwanted = selection.final_only and file.is_open
             if not (unwanted or (selection.without_runs and file.by_a_run)):
                 for rows in self.read_file(file, description, selection):
@@ -146,7 +162,12 @@ class _FileSink(Sink):
             for day, part in split_by_day(batch):
                 days.setdefault(day, []).append(part)
         for day, parts in days.items():
-            store.create_file(ResultFile(day, name), pa.Table.from_batches(parts), self._layout)
+            file = ResultFile(day, name)
+            if name not in merged_on(store.metadata, day):
+                store.create_file(file, pa.Table.from_batches(parts), self._layout)
+            # Asked again, as the file of an earlier put may have been merged away meanwhile.
+            if name in merged_on(store.metadata, day):
+                store.delete_file(file)
 
     def close(self) -> None:
         self._store.close()

@@ -1,0 +1,33 @@
+"""Merges the small files of a folder, or of every store of files that a config names."""
+
+from contextlib import ExitStack
+
+from streamgom.errors import ConfigError
+from streamgom.queries.reading import Source, config_of, description_of, job_of, open_source
+from streamgom.sink.destinations import is_store, open_store
+from streamgom.sink.publishing.compacting import Compacted, compact
+from streamgom.sink.publishing.contract import FileStore
+from streamgom.sink.selection import Selection
+
+
+def compact_source(source: Source) -> dict[str, Compacted]:
+    """By each store's address."""
+    layout = None
+    with ExitStack() as stack:
+        if config := config_of(source):
+            from streamgom.cost.tuning import tuner
+
+            sink, layout = config.sink, tuner(config)
+            places = filter(is_store, filter(None, [*sink.to, *sink.choose, sink.events_to]))
+            stores = [stack.enter_context(open_store(at, sink, job_of(config))) for at in places]
+        else:
+            stores = stack.enter_context(open_source(source, Selection()))
+        if not (of_files := [store for store in stores if isinstance(store, FileStore)]):
+            raise ConfigError(f"{source}: only a store of files has files to merge; name a folder")
+        filled = [(store, held) for store in of_files if (held := store.describe())]
+        if not filled:
+            description_of(of_files)  # says that nothing was written there
+        return {
+            str(store.address): compact(store, held, None if held.job == "events" else layout)
+            for store, held in filled
+        }
