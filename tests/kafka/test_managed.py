@@ -1,5 +1,6 @@
 """OAuth and ACLs on a real broker, and MSK's tokens as far as they go without AWS."""
 
+import asyncio
 import base64
 import re
 import sys
@@ -15,6 +16,7 @@ from streamgom.kafka.clients import open_admin
 from streamgom.kafka.internals import client_of
 from streamgom.kafka.security import security_options
 from streamgom.kafka.tokens import TokenError, Tokens, sign_for_msk
+from streamgom.kafka.topics import delete_below, grow_topic
 from streamgom.kafka.writer import Message, Writer
 from tests.servers.commands import run_streamgom
 from tests.servers.kafka import ManagedKafka
@@ -76,6 +78,13 @@ async def grant(admin, acls):
         assert response.creation_responses[0][0] == 0
 
 
+async def seldom(settings, name):
+    """What only a long ledger, or an input that gains partitions, makes the controller do."""
+    async with open_admin(settings) as admin:
+        await delete_below(admin, settings, f"{name}-ledger", {0: 0})
+        await grow_topic(admin, settings, f"{name}-tasks", 3)
+
+
 @pytest.mark.timeout(600)
 def test_each_role_works_with_its_documented_acls_while_tokens_expire(
     broker, tokens, tmp_path, unique
@@ -104,6 +113,7 @@ def test_each_role_works_with_its_documented_acls_while_tokens_expire(
             deployment.until(lambda _: min(map(tokens.granted.get, roles)) > 2, "new tokens")
         deployment.until(lambda _: len(deployment.sessions()) == 50, "the first day's sessions")
         status = run_streamgom("status", config_of("status"), "--check").stdout
+        asyncio.run(seldom(KafkaSettings(**signing_in(broker, tokens, "controller")), unique))
         logged = "".join(worker.log for worker in deployment.workers)
 
     assert not re.findall(r".*(?:forbids|[Aa]uthoriz).*", logged)
