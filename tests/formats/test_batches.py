@@ -138,6 +138,18 @@ def test_an_object_that_is_cut_short_spoils_no_other(save, kept):
         assert (result.rows, len(result.rejects)) == (only(ALL, EVENTS[:5] + EVENTS[6:]), 1)
 
 
+def test_text_between_glued_objects_spoils_none(save):
+    result = check_agreement(
+        save(BATCHES["glued"](slice(5)) + "oops" + BATCHES["glued"](slice(5, 40)))
+    )
+    assert (result.rows, [r["record"] for r in result.rejects]) == (only(ALL, EVENTS), [b"oops"])
+
+
+def test_a_remark_may_stand_above_indented_json(save):
+    result = read(save(["# exported", BATCHES["indented"](slice(None))]))
+    assert (result.rows, result.rejects) == (only(ALL, EVENTS), [])
+
+
 def test_an_events_own_array_is_no_batch(save):
     order = OBJECTS[0] | {"records": OBJECTS[1:3]}
     nameless = {"time": 1768469405, "events": [], "mentions": OBJECTS[1:3]}

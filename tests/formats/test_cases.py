@@ -11,9 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 from streamgom.cli.app import build_app
+from streamgom.errors import InputError
 
 CASES = Path(os.environ.get("STREAMGOM_CORPUS", "/nonexistent"), "cases", "cases.json")
-OPEN = ("negative_debits.csv", "azure_appgw.jsonl", "w3c_no_size.log", "currency_column.csv")
 ACCOUNT = ("results", "events", "filtered", "rejected")
 MONEY = ("closing", "credits", "debits")
 ORDER = ("key", "currency", "period", "start")
@@ -43,9 +43,7 @@ def expected(name, value):
 
 
 @pytest.mark.parametrize(
-    "case",
-    [c for c in json.loads(CASES.read_text()) if c["file"] not in OPEN] if CASES.exists() else [{}],
-    ids=lambda c: c.get("file"),
+    "case", json.loads(CASES.read_text()) if CASES.exists() else [{}], ids=lambda c: c.get("file")
 )
 def test_a_case_gives_its_right_answer(corpus, tmp_path, case):
     (command, *flags), want, out = case["command"], case["want"], tmp_path / "out"
@@ -56,6 +54,9 @@ def test_a_case_gives_its_right_answer(corpus, tmp_path, case):
     if want.get("refused"):
         assert run.exit_code != 0
         assert "currenc" in run.stderr
+        return
+    if case.get("or_refuse") and run.exit_code == InputError.exit_code:
+        assert "pass --" in run.stderr
         return
     assert run.exit_code == 0, run.stderr or run.exception
     files = [file for file in out.rglob("*.parquet") if "/_" not in str(file.relative_to(tmp_path))]

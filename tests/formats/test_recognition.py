@@ -134,6 +134,13 @@ def test_a_connection_with_no_request_has_no_path():
         assert from_topic(*[tcp] * 3, format=form).column("path") == [None] * 3
 
 
+def test_a_dash_for_a_size_is_zero_and_no_size_at_all_is_null(save):
+    dashed = combined().replace(" 5 ", " - ")
+    assert streamgom.sessions(save([dashed] * 9))["bytes"].to_pylist() == [0]
+    w3c = ["#Fields: date time c-ip sc-status", "2026-01-15 09:30:00 192.0.2.1 200"]
+    assert streamgom.sessions(save(w3c))["bytes"].to_pylist() == [None]
+
+
 FORWARDED = {
     "haproxy": LINES["haproxy"][0].replace("{key}:", "10.0.0.9:").replace(
         "{{shop.example}}", "{{shop.example|{key}, 10.0.0.2|{user_agent}}} {{10.9.9.9}}"

@@ -13,11 +13,18 @@ from streamgom.formats.decoders import decoder_for
 from streamgom.formats.scan.shapes import Shapes
 from streamgom.model.events import Field
 from tests.formats.reading import WEB, as_records, from_topic, micros
-from tests.formats.samples import LINES, combined, lines, requests, written
+from tests.formats.samples import ENVELOPES, LINES, combined, lines, requests, written
 from tests.formats.test_properties import mutated
 
 NUMBERS = (Field("money", pa.decimal128(30, 4), "bytes"), Field("code", pa.float64(), "status"))
 NEEDED = (Field("referrer", pa.string(), "referrer", required=True, nullable=False),)
+SIZE = (Field("bytes", pa.int64(), "bytes", dash_is_zero=True),)
+MOVED = ["combined", "extra fields"] * 6 + [
+    "host first",
+    "no referrer",
+    "list first",
+    "client for a user",
+]
 PASTED = '$time_iso8601|$remote_addr|$status "$request" $http_user_agent'
 EVENTS = [
     event | {name: value for name, value in odd if number % 5 == len(name) % 5}
@@ -51,6 +58,20 @@ CASES = {
     "pasted": (
         written('{t:%FT%T}+01:00|{key}|{status} "GET {path} HTTP/2" curl', EVENTS),
         {"format": PASTED},
+        WEB,
+    ),
+    "sizes of zero": ([x.replace(" 0 ", " - ") for x in lines("combined", EVENTS)], {}, SIZE),
+    "fields out of place": ([x for name in MOVED for x in lines(name, EVENTS[:9])], {}, WEB),
+    "only the status": ([x for name in MOVED for x in lines(name, EVENTS[:9])], {}, WEB[3:4]),
+    "only the referrer": ([x for name in MOVED for x in lines(name, EVENTS[:9])], {}, WEB[1:2]),
+    "w3c": (written("{t:%s} {key} {status} -", EVENTS), {"columns": "ts,c-ip,sc-status,x"}, WEB),
+    "pasted in an envelope": (
+        [
+            wrap(x)
+            for x in written("{t:%FT%T}Z {key} a", EVENTS)
+            for wrap in (str, str, ENVELOPES["cri"])
+        ],
+        {"format": "$time_iso8601 $remote_addr $rest"},
         WEB,
     ),
     "compact json": (COMPACT, {}, WEB),

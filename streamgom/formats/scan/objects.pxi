@@ -39,7 +39,7 @@ cdef Span next_item(Walk* walk) noexcept nogil:
         last_chance = walk.final or end - at > LONGEST_RECORD
         limit = min(end, at + LONGEST_RECORD + 1)
         if at[0] != c'{' and at[0] != c']':
-            stop = find(at, end, walk.newline)
+            stop = junk_end(at, end, walk.newline)
             if stop == end and not walk.final:
                 return Span(NULL, NULL)
             break
@@ -64,6 +64,15 @@ cdef Span next_item(Walk* walk) noexcept nogil:
         walk.at, walk.depth, walk.bracketed = inside, walk.depth + 1, True
     walk.at = stop
     return Span(at, stop)
+
+
+cdef Bytes junk_end(Bytes at, Bytes end, uint8_t newline) noexcept nogil:
+    """What is no object reaches to the next object, or to the end of its line as a comment does."""
+    cdef uint8_t opening = newline if at[0] == c'#' else c'{'
+    at = find_either(at, end, newline, opening)
+    while at < end and at[0] != newline and (at + 1 == end or at[1] != c'"'):
+        at = find_either(at + 1, end, newline, opening)
+    return at
 
 
 cdef Bytes object_end(Bytes at, Bytes end, uint8_t newline, bint* has_array) noexcept nogil:

@@ -22,7 +22,9 @@ from streamgom.formats.wanted import Wanted
 from streamgom.model.records import Records
 
 #: An array of objects, or an object that goes on past its first line.
-_OBJECTS = re.compile(rb'\s*(?:\[\s*\{|\{\s*?[\r\n]\s*"|\{[^\r\n]*[\[{,][ \t]*[\r\n]\s*["{])')
+_OBJECTS = re.compile(rb'(?:\[\s*\{|\{\s*?[\r\n]\s*"|\{[^\r\n]*[\[{,][ \t]*[\r\n]\s*["{])')
+#: Comments, and the fence of a block that was copied from Markdown.
+_REMARKS = re.compile(rb"\A(?:\s+|(?:#|//|```)[^\r\n]*)*+")
 _SHAPELESS = (Outcome.UNKNOWN_FORMAT, Outcome.BROKEN_JSON, Outcome.FOREIGN_MESSAGE)
 
 
@@ -56,12 +58,13 @@ def recognise(sample: bytes, is_whole: bool, wanted: Wanted) -> tuple[Layout, Fr
 def _has_no_line_each(sample: bytes, lines: Records, scanner: Scanner) -> bool:
     """A few batches among ordinary lines are left to the decoder. Where there are many, one of
     them may be longer than a line can be."""
-    if not sample.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
+    text = _REMARKS.sub(b"", sample.removeprefix(codecs.BOM_UTF8), 1)
+    if not text.startswith((b"{", b"[")):
         return False
-    if _OBJECTS.match(sample.removeprefix(codecs.BOM_UTF8)):
+    if _OBJECTS.match(text):
         outcomes = scanner.read(lines.data, lines.starts, lines.ends)[1]
         # Unless it is only the first of some JSON lines that is cut short.
-        if np.mean(outcomes == Outcome.EVENT) < 0.5 or not sample.startswith(b'{"'):
+        if np.mean(outcomes == Outcome.EVENT) < 0.5 or not text.startswith(b'{"'):
             return True
     batches = np.unique(scanner.find_batched(lines.data, lines.starts, lines.ends)[:, 4])
     return bool(2 * (lines.ends - lines.starts)[batches].sum() > len(sample))

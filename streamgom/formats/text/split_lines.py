@@ -15,7 +15,7 @@ _CRI = _START + rb"\d{4}-\S+ (?P<stream>stdout|stderr) (?P<tag>[FP]\S*) ?(?P<tex
 #: Docker's own members and no others. Shippers add theirs, and drop the line end.
 _DOCKER = _START + (
     rb'\{"log": ?"(?P<text>(?:[^"\\]++|\\.)*+)", ?"stream": ?"(?P<stream>stdout|stderr)", ?'
-    rb'(?:"attrs": ?\{[^{}]*\}, ?)?"time": ?"[^"]*"\}\r?'
+    rb'(?:"attrs": ?\{[^{}]*\}, ?)?"time": ?"[^"]*"\}\s*'
 )
 _LINES = re.compile(_CRI), re.compile(_DOCKER)
 _SAMPLED_LINES = 50
@@ -38,7 +38,7 @@ class _SplitLine:
 
 def may_split_lines(sample: bytes) -> bool:
     """Whether a container runtime wrote this."""
-    matches = filter(None, map(_match, sample.split(b"\n", _SAMPLED_LINES)[:_SAMPLED_LINES]))
+    matches = filter(None, map(_match, sample.splitlines()[:_SAMPLED_LINES]))
     return any(each.re is _LINES[0] or each["text"].endswith(b"\\n") for each in matches)
 
 
