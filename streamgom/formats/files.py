@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
+from streamgom.formats.columnar import MAGICS
+from streamgom.formats.columnar.frames import table_reader
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.ledgers.fields import rules_of
 from streamgom.formats.text.file import TextFile
@@ -18,7 +18,6 @@ from streamgom.sources.compression import codec_of
 from streamgom.sources.stored import Stored, list_files
 
 _HEAD_BYTES = 4096
-_COLUMNAR = {"parquet": (b"PAR1",), "arrow": (b"ARROW1", b"\xff\xff\xff\xff")}
 _CAPTURES = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
 _UNREADABLE = {
     (*_CAPTURES, *(magic[::-1] for magic in _CAPTURES)): (
@@ -39,7 +38,7 @@ def open_files(
     paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     stored = list_files(paths) + [source for source in sources if isinstance(source, Stored)]
     tables = [source for source in sources if not isinstance(source, str | os.PathLike | Stored)]
-    readers = {f"table {n}": _reader(table) for n, table in enumerate(tables, 1)}
+    readers = {f"table {n}": table_reader(table) for n, table in enumerate(tables, 1)}
     if settings.format == "pcap":
         from streamgom.formats.packets.captures import open_captures
         from streamgom.formats.packets.tables import PacketTable
@@ -60,12 +59,12 @@ def _open(stored: Stored, wanted: Wanted) -> InputFile:
     with stored.open() as stream:
         head = stream.read(_HEAD_BYTES)
     form = wanted.settings.format
-    for name, magics in _COLUMNAR.items():
+    for name, magics in MAGICS.items():
         if head.startswith(magics):
             from streamgom.formats.columnar.file import open_columnar
 
             return open_columnar(stored, name, wanted)
-    if form in _COLUMNAR and head:
+    if form in MAGICS and head:
         raise InputError(f"{stored.name}: this is not {form}; leave --format out")
     for magics, advice in _UNREADABLE.items():
         if head.startswith(magics):
@@ -82,15 +81,3 @@ def _open(stored: Stored, wanted: Wanted) -> InputFile:
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) and not wanted.settings.encoding:
         raise InputError(f"{stored.name}: this is UTF-16 text; pass --encoding utf-16")
     return TextFile(stored, wanted)
-
-
-def _reader(table: Any) -> pa.RecordBatchReader:
-    if not hasattr(table, "__arrow_c_stream__"):
-        raise InputError(
-            f"cannot read a {type(table).__name__}; pass paths, or a table of pyarrow, Polars, "
-            "pandas or DuckDB"
-        )
-    try:
-        return pa.RecordBatchReader.from_stream(table)
-    except pa.ArrowException as error:
-        raise InputError(f"the table cannot be read as Arrow: {error}") from None

@@ -22,6 +22,10 @@ STATES = {
     "SH": "SYN then FIN, with no reply",
     "SHR": "SYN-ACK then FIN, with no SYN seen",
     "OTH": "seen midstream",
+    "UDP S0": "no reply",
+    "UDP SF": "answered",
+    "UDP SHR": "only the reply was seen",
+    "ICMP OTH": "any message",
 }
 
 
@@ -30,6 +34,7 @@ class FlowsOverview(Overview):
         *("start", "end", "orig_h", "resp_h", "resp_p", "conn_state"),
         *("orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes"),
     )
+    extras = ("proto",)
     settings = ("timeout",)
 
     def __init__(self) -> None:
@@ -47,10 +52,17 @@ class FlowsOverview(Overview):
         self.talkers.add([responders], answered)
         self.pairs.add([originators, responders], pc.add(sent, answered))
         self.callers.add([originators])
-        self.ports.add([rows.column("resp_p")])
-        states = rows.column("conn_state").cast(pa.string()).dictionary_encode()
-        told = [f"{state}: {STATES[state]}" for state in states.dictionary.to_pylist()]
-        self.states.add([pa.array(told, pa.string()).take(states.indices)])
+        ports, states = rows.column("resp_p"), rows.column("conn_state").cast(pa.string())
+        if "proto" in rows.schema.names:
+            protocols = rows.column("proto").cast(pa.string())
+            ports = pc.binary_join_element_wise(ports.cast(pa.string()), protocols, "/")
+            ports = pc.if_else(pc.equal(protocols, "icmp"), protocols, ports)
+            named = pc.binary_join_element_wise(pc.utf8_upper(protocols), states, " ")
+            states = pc.if_else(pc.equal(protocols, "tcp"), states, named)
+        self.ports.add([ports])
+        coded = states.dictionary_encode()
+        told = [f"{state}: {STATES[state]}" for state in coded.dictionary.to_pylist()]
+        self.states.add([pa.array(told, pa.string()).take(coded.indices)])
 
     def figures(self) -> list[Figure]:
         return [

@@ -1,5 +1,6 @@
 """The page for statements: each on a printed sheet of its own."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ AMOUNTS = ("opening", "credits", "debits", "closing")
 class StatementsOverview(Overview):
     template = "statements.html.j2"
     columns = (*Overview.columns, *AMOUNTS, "period", "events", "lines")
+    extras = ("currency", "rejected")
     settings = ("period",)
 
     def __init__(self) -> None:
@@ -27,11 +29,12 @@ class StatementsOverview(Overview):
 
     def add(self, rows: pa.RecordBatch) -> None:
         super().add(rows)
-        self.events += total(rows.column("events"))
+        self.events += total(pc.list_value_length(rows.column("lines")))
         table = pa.table(rows)
         if self._first is not None:
             table = pa.concat_tables([self._first, table])
-        order = pc.sort_indices(table, [("key", "ascending"), ("start", "ascending")])
+        names = [name for name in ("key", "currency", "start") if name in table.schema.names]
+        order = pc.sort_indices(table, [(name, "ascending") for name in names])
         order = order[:MOST_STATEMENTS]
         lengths = table["events"].take(order).to_numpy()
         fitting = np.count_nonzero(np.cumsum(lengths) - lengths < MOST_LINES)
@@ -41,9 +44,13 @@ class StatementsOverview(Overview):
         return [Figure("Statements", f"{self.count:,}"), Figure("Lines", f"{self.events:,}")]
 
     def statements(self) -> list[dict[str, Any]]:
-        """The first ones by account and period, each with the decimal `places` that it needs."""
+        """The first ones by account and period, each with its `places` and `missing` lines."""
         statements = [] if self._first is None else self._first.to_pylist()
+        missing: Counter[tuple[str, str | None]] = Counter()
         for statement in statements:
+            book = statement["key"], statement.get("currency")
+            missing[book] += statement["events"] - len(statement["lines"])
+            statement["missing"] = statement.get("rejected", missing[book])
             amounts = [statement["opening"], *(line["amount"] for line in statement["lines"])]
             decimals = [f"{amount:f}".partition(".")[2] for amount in amounts]
             needed = max(len(digits.rstrip("0")) for digits in decimals)

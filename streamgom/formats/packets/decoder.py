@@ -32,9 +32,9 @@ SEGMENT = pa.field("segment", pa.binary(16))
 _LONGEST_KEY = 46
 
 
+@dataclass(frozen=True)
 class PacketDecoder:
-    def __init__(self, selection: Selection | bool) -> None:
-        self.selection = Selection(selection) if isinstance(selection, bool) else selection
+    selection: Selection
 
     def decode(self, records: Records, source: int) -> Decoded:
         packets, sizes = np.zeros(len(records), PACKET), records.ends - records.starts
