@@ -199,10 +199,15 @@ class Segmenter:
         ceiling = progress.horizon.ceiling
         late &= times < ceiling - self._lateness
         segmented.dead_letters.add("late", _only(events, late), self._late_reason)
-        if not self._within:
-            return _Judged(_only(events, ~late), events[:0])
-        too_old = progress.clock.after(times, self._within)[1] & (times < ceiling - self._within)
-        return _Judged(_only(events, ~late), _only(events, late & ~too_old))
+        lost = late
+        if self._within:
+            lost = progress.clock.after(times, self._within)[1] & (times < ceiling - self._within)
+            lost &= late
+        if jump := segmented.progress.jump:
+            count = np.count_nonzero(lost & jump.passed_over(times, self._lateness))
+            jump = jump._replace(lost=jump.lost + int(count))
+            segmented.progress = replace(segmented.progress, jump=jump)
+        return _Judged(_only(events, ~late), _only(events, late & ~lost))
 
     def _send(
         self, segmented: Segmented, chunk: Chunk, judged: _Judged, acked: int, end: bool = False

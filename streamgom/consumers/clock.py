@@ -24,6 +24,12 @@ class Jump(NamedTuple):
     offset: int
     before: int
     after: int
+    #: The events that it has made late, and that no repair takes in.
+    lost: int = 0
+
+    def passed_over(self, times: Int64s, lateness: int) -> Mask:
+        """Which of some late events would have been on time but for the jump."""
+        return (times >= self.before - lateness) & (times < self.after - lateness)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from statistics import median_high
 from typing import NamedTuple
 
+import numpy as np
+
 from streamgom.consumers.clock import STORED_CLOCK, Clock, Jump
 from streamgom.consumers.horizon import STORED_HORIZON, Evidence, Horizon
 from streamgom.consumers.hot_keys import HotKeys
@@ -79,9 +81,9 @@ class Progress:
 
     def stranded(self, lateness: int) -> bool:
         """Whether most recent events are late, and would not be but for the jump."""
-        return self.jump is not None and (
-            self.jump.before - lateness <= median_high(self.clock.stamps) < self.watermark(lateness)
-        )
+        usual = np.array([median_high(self.clock.stamps)])
+        is_late = usual[0] < self.watermark(lateness)
+        return bool(is_late and self.jump and self.jump.passed_over(usual, lateness)[0])
 
     def to_metadata(self) -> str:
         return CONSUMER_COMMIT.to_json(_STORED.encode(self)).decode()

@@ -2,12 +2,16 @@
 
 from streamgom.config import Config
 from streamgom.config.base import micros
+from streamgom.consumers.clock import Jump
 from streamgom.consumers.horizon import future_from
 from streamgom.consumers.progress import Progress
 from streamgom.kafka.topics import Topics
 from streamgom.model.advice import start_afresh
 from streamgom.model.times import show_time
 from streamgom.problems import PROBLEMS, Kind
+
+#: Fewer late events after a jump are stragglers.
+_LEAST_LOST = 8
 
 
 def report_clock(
@@ -31,20 +35,23 @@ def report_clock(
             f"{show_time(after.clock.time)}), so its times are taken as they are and a wrong "
             "clock cannot be told. Unless it is test data, check `input.timezone`",
         )
-    if message := jump_message(config, partition, after, lateness):
-        PROBLEMS.report(Kind.CLOCK_JUMPED, message, partition)
-    elif after.account.events > before.account.events:
-        PROBLEMS.resolve(Kind.CLOCK_JUMPED, partition)
+    # A backlog may have passed the jump again by now, so it is the losses that count.
+    if (jump := after.jump) and jump != before.jump and jump.lost >= _LEAST_LOST:
+        PROBLEMS.report(Kind.CLOCK_JUMPED, _describe(config, partition, jump, lateness), partition)
 
 
 def jump_message(config: Config, partition: int, progress: Progress, lateness: int) -> str | None:
     """`None` unless a jump of its clock is making the partition's events late."""
-    if not (jump := progress.jump) or not progress.stranded(lateness):
-        return None
+    if progress.jump and progress.jump.lost and progress.stranded(lateness):
+        return _describe(config, partition, progress.jump, lateness)
+    return None
+
+
+def _describe(config: Config, partition: int, jump: Jump, lateness: int) -> str:
     return (
         f"{Topics.of(config).input} partition {partition}: at offset {jump.offset} its clock "
-        f"jumped from {show_time(jump.before)} to {show_time(jump.after)}, and the events that "
-        "follow are late. Set the producer's clock right; then "
+        f"jumped from {show_time(jump.before)} to {show_time(jump.after)}, and events that "
+        "follow are late. If a producer's clock is wrong, set it right. To take them in, "
         f"{start_afresh(config, jump.before - lateness)}"
     )
 

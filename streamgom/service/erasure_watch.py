@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from streamgom.changes.erased import NOTICE_SECONDS, erasure_names, load_erasures
+from streamgom.changes.erased import NOTICE_SECONDS, last_erasure, load_erasures
 from streamgom.model.erasures import Erasures
 from streamgom.sink.metadata import Metadata
 
@@ -11,7 +11,7 @@ from streamgom.sink.metadata import Metadata
 class ErasureWatch:
     def __init__(self, stores: Sequence[Metadata]) -> None:
         self._stores, self._erasures = stores, Erasures()
-        self._seen: Sequence[object] = [None] * len(stores)
+        self._seen: list[bytes | None] = [None] * len(stores)
         self._good_until = 0.0
         self._looking = asyncio.Lock()
 
@@ -23,6 +23,6 @@ class ErasureWatch:
         return self._erasures
 
     def _look(self) -> None:
-        if (latest := list(map(erasure_names, self._stores))) != self._seen:
+        if (latest := list(map(last_erasure, self._stores))) != self._seen:
             self._erasures |= load_erasures(self._stores)
             self._seen = latest

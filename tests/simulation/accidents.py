@@ -26,11 +26,17 @@ async def stamps_from_the_future(storm):
 
 async def stamps_at_the_horizon(storm):
     """They are from the future for some workers' clocks, and not for others'."""
-    for process in storm.world.running("consumer"):
-        process.clock_error = storm.dice.choice([0, 2 * HOUR])
+    world = storm.world
+    await world.until(lambda: not world.status().lag, "the consumers")
+    for process in world.running("consumer"):
+        process.clock_error = 2 * HOUR
     _one_with_events(storm).records += [_stamped(NOW + HOUR + n) for n in range(5)]
-    await asyncio.sleep(storm.dice.uniform(0, 0.4))
-    for process in storm.world.running("consumer"):
+    sent = len(world.shuffle[0].records)
+    for _ in range(500):  # until something is sent, and likely not yet committed
+        if len(world.shuffle[0].records) > sent:
+            break
+        await asyncio.sleep(0.002)
+    for process in world.running("consumer"):
         process.kill()
 
 

@@ -10,11 +10,13 @@ import sys
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from streamgom.consumers import chunks
 from streamgom.errors import StateError
 from streamgom.shuffle import wire
+from streamgom.sink import corrections
 from tests.simulation import accidents, checks, operators, oracle, workloads
 from tests.simulation.brokers import Log
 from tests.simulation.replayers import Replay
@@ -23,7 +25,7 @@ from tests.simulation.world import World, simulate
 STORM_SECONDS = 10
 
 
-def run_seed(seed):
+def run_seed(seed, wanted=lambda storm: True):
     """Raises an error that names the seed if any guarantee was broken. Gives the storm."""
     dice = random.Random(seed)
     # Small limits make every segment and checkpoint travel in parts, and cut every chunk.
@@ -32,9 +34,13 @@ def run_seed(seed):
         with (
             patch.object(wire, "BODY_BYTES", body_bytes),
             patch.object(chunks, "MOST_RECORDS", records),
+            patch.object(
+                corrections, "time", SimpleNamespace(time_ns=lambda: 1000 * storm.present)
+            ),
         ):
             storm = Storm(dice)
-            simulate(storm.run())
+            if wanted(storm):
+                simulate(storm.run())
             return storm
     except Exception as error:
         error.add_note(f"seed {seed}: run it again with `python -m tests.simulation.storm {seed}`")
@@ -48,7 +54,7 @@ class Storm:
         self.is_replay = self.kind == "flows" or dice.random() < 0.25
         #: Partitions go idle in the traffic's pauses, so events may be late, or close early.
         self.impatient = dice.random() < 0.4
-        self.lull = self.impatient and dice.random() < 0.4
+        self.lull = self.impatient and not self.is_replay and dice.random() < 0.4
         self.repairs = dice.random() < 0.45
         self.workload = workloads.WORKLOADS[self.kind](dice, disorder=not self.is_replay)
         self.world = world = World(
@@ -65,12 +71,16 @@ class Storm:
         )
         self.roles = ["consumer", "reducer"]
         if self.repairs:
-            world.configure(repair={"within": "30d", "every": "3s"})
+            world.configure(repair={"within": "30d", "every": "1s"})
+            world.configure(sink={"file_age": dice.choice(["3s", "1h"])})
             self.roles += [] if world.job.books_late else ["repairer"]
-        #: The names of the faults that it has had, beside those of every storm.
-        self.faults = set()
+        #: What happens once while records are shipped, and the names of all such faults.
+        self._interludes = [] if self.is_replay else self._choose_interludes()
+        self.faults = {fault.__name__ for fault in self._interludes}
         #: Each erased key's time of erasure.
         self.erased, self.rebuilt = {}, False
+        #: The time that stores take for the present. It keeps to the events' times.
+        self.present = 0
         self._disturbing = True
 
     async def run(self):
@@ -119,9 +129,10 @@ class Storm:
     async def _ship(self):
         world, dice = self.world, self.dice
         writes = workloads.shipped(dice, self.workload, len(world.input), late=self.repairs)
-        interludes = {dice.randrange(20, len(writes)): each for each in self._interludes()}
-        if self.lull:
-            interludes[len(writes) // 2] = partial(asyncio.sleep, 20)
+        interludes = [*self._interludes, *[Storm._pause] * self.lull]
+        interludes = dict(
+            zip(dice.sample(range(20, len(writes)), len(interludes)), interludes, strict=True)
+        )
         for number, (partition, record) in enumerate(writes):
             if self.impatient and dice.random() < 0.005:
                 world.input.append(Log())
@@ -129,28 +140,29 @@ class Storm:
                 partition = len(world.input) - 1
             world.input[partition].append(record)
             if number in interludes:
-                await interludes[number]()
+                await interludes[number](self)
             if dice.random() < 0.1:
                 await asyncio.sleep(dice.expovariate(len(writes) / 10 / STORM_SECONDS))
 
-    def _interludes(self):
-        """What may happen once while records are shipped."""
+    def _choose_interludes(self):
         dice, has_time_out = self.dice, self.world.job.longest_pause is not None
         possible = [*accidents.HARMLESS, dice.choice(accidents.WRONG_CLOCKS)]
         if self.repairs:
             possible = [each for each in possible if each is not accidents.stamps_at_the_horizon]
             possible += [Storm.erase] * 2
             possible += [Storm.rebuild_beside, Storm.lose_state] * 2 if has_time_out else []
-        return [partial(self._happen, each) for each in possible if dice.random() < 0.15]
+        return [each for each in possible if dice.random() < 0.15]
 
-    async def _happen(self, fault):
-        self.faults.add(fault.__name__)
-        await fault(self)
+    async def _pause(self):
+        """Long enough for open results to close as idle."""
+        await asyncio.sleep(16)
+        if "repairer" in self.roles:
+            await self.world.repaired()
 
     async def erase(self):
         """The erasure is later than all that has been shipped, and nothing is shipped meanwhile."""
         world, key = self.world, self.dice.choice(["hot", "user-1"])
-        time = max(event["time"] for event in oracle.read_input(world).all_events())
+        time = self.present = max(event["time"] for event in oracle.read_input(world).all_events())
         self.erased[key] = await operators.until_done(
             world, partial(operators.erase, key=key, time=time)
         )

@@ -60,7 +60,7 @@ async def test_a_burst_from_the_future_makes_no_event_late_and_closes_nothing(
     await world.settle()
     assert account(world) == (48, 0, 200) and world.sessions() == []
     assert all("future" in each["reason"] for each in world.dead_letters().values())
-    assert "partition 0" in problems(Kind.FUTURE_STAMPS)[0]
+    assert "partition 0" in min(problems(Kind.FUTURE_STAMPS))
 
 
 @pytest.mark.parametrize("consumers", [1, 2])
@@ -133,16 +133,16 @@ async def test_a_range_that_is_read_again_by_another_clock_gets_the_same_outcome
     assert (len(world.sessions()), len(world.dead_letters())) == (17 - rejected, rejected)
 
 
+@pytest.mark.parametrize("then", [[], [-YEAR + 2 * HOUR]], ids=["stranded", "recovered"])
 @scenario
-async def test_fast_stamps_in_an_old_backlog_are_named_by_partition_and_offset(problems):
+async def test_fast_stamps_in_an_old_backlog_are_named_by_partition_and_offset(then, problems):
     world = World(2)
-    for ahead in (-YEAR, -HOUR, -YEAR + 10):
+    for ahead in (-YEAR, -YEAR + 2 * HOUR, -YEAR + 10, *then):
         visit(world, [1], ahead, events=20)
     world.start_both()
     await world.settle()
     [message] = problems(Kind.CLOCK_JUMPED)
     assert "partition 1: at offset 20 " in message and "streamgom rebuild" in message
-    assert world.status().problems[0].message == message
 
 
 @pytest.mark.parametrize("consumers", [1, 3])

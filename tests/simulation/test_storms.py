@@ -3,14 +3,26 @@
 import asyncio
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pytest
 
+from streamgom.changes import history
+from streamgom.changes.history import History
+from streamgom.errors import StateError
 from streamgom.kafka.groups import Commit
+from streamgom.merge.merger import Merger
 from streamgom.merge.reducer.inbox import Inbox
+from streamgom.merge.reducer.intake import Intake
 from streamgom.merge.reducer.outbox import Outbox
+from streamgom.merge.reducer.reducer import Reducer
 from streamgom.merge.reducer.waiting import Waiting
+from streamgom.model.events import NEVER
+from streamgom.replay.ledger import Ledger, Proposal
+from streamgom.service import repairer
 from streamgom.service.consumer import ConsumerWorker
+from streamgom.service.delivery import Delivery
 from streamgom.service.reducer import ReducerWorker
 from tests.simulation.storm import run_seed
 
@@ -68,19 +80,107 @@ def leave_unpublished_rows_out_of_checkpoints(patch):
     patch.setattr(Outbox, "restore", lambda self, blobs: None)
 
 
+def use_a_horizon_before_it_is_committed(patch):
+    commit_all = ConsumerWorker._commit_all
+
+    async def keep_it_private(self, assignment, news):
+        if any(new.horizon.until > new.offset for new in news.values()):
+            for partition, progress in news.items():
+                self._mine[partition].progress = progress
+            return True
+        return await commit_all(self, assignment, news)
+
+    patch.setattr(ConsumerWorker, "_commit_all", keep_it_private)
+
+
+def let_a_late_proposal_replace_an_epoch(patch):
+    apply = Ledger.apply
+
+    def last_wins(self, entry):
+        overtaken = isinstance(entry, Proposal)
+        return apply(self, replace(entry, follows=self.epoch_id) if overtaken else entry)
+
+    patch.setattr(Ledger, "apply", last_wins)
+
+
+def repair_rows_that_wait_for_a_file(patch):
+    patch.setattr(Reducer, "settled", property(lambda self: self.watermarks.watermark))
+
+
+def leave_no_marks_at_a_close(patch):
+    patch.setattr(Intake, "mark_open_keys", lambda self: None)
+
+
+def forget_a_mark_before_its_stretch_is_settled(patch):
+    patch.setattr(repairer, "repair", partial(_repair_once_and_for_all, repairer.repair))
+
+
+def _repair_once_and_for_all(repair, history, correctors, settled, *, closed, **more):
+    return repair(history, correctors, NEVER if closed else settled, **more)
+
+
+def commit_a_checkpoint_before_its_history(patch):
+    keep = Delivery.keep
+
+    async def one_checkpoint_late(self, reducer, entries, *, at_once):
+        older, newest = entries[:-1], entries[-1:]
+        await keep(self, reducer, older or list(entries), at_once=at_once)
+        entries[:] = newest if at_once and older else [] if at_once else entries
+
+    patch.setattr(Delivery, "keep", one_checkpoint_late)
+
+
+def keep_repeats_in_the_history(patch):
+    patch.setattr(history, "_first_copies", lambda events: np.ones(events.event_count, bool))
+
+
+def count_late_events_as_repaired_before_they_are(patch):
+    load = History.load
+
+    def load_and_move(self, file):
+        loaded = load(self, file)
+        if file.kind == "late" and loaded:
+            self.delete([file], self.add(history.joined(loaded), "repaired"))
+        return loaded
+
+    patch.setattr(History, "load", load_and_move)
+
+
+def keep_the_state_of_an_erased_key(patch):
+    patch.setattr(Merger, "forget", lambda self, chosen: None)
+
+
+def any_storm(storm):
+    return True
+
+
+def with_a_repairer(storm):
+    return "repairer" in storm.roles
+
+
 @pytest.mark.parametrize(
-    "sabotage",
+    ("sabotage", "wanted"),
     [
-        keep_repeated_rows,
-        commit_input_before_sending,
-        commit_checkpoint_before_the_sinks,
-        leave_pending_events_out_of_checkpoints,
-        leave_unpublished_rows_out_of_checkpoints,
+        (keep_repeated_rows, any_storm),
+        (commit_input_before_sending, any_storm),
+        (commit_checkpoint_before_the_sinks, any_storm),
+        (leave_pending_events_out_of_checkpoints, any_storm),
+        (leave_unpublished_rows_out_of_checkpoints, any_storm),
+        (use_a_horizon_before_it_is_committed, lambda s: "stamps_at_the_horizon" in s.faults),
+        (let_a_late_proposal_replace_an_epoch, lambda storm: storm.is_replay),
+        (repair_rows_that_wait_for_a_file, with_a_repairer),
+        (leave_no_marks_at_a_close, lambda storm: with_a_repairer(storm) and storm.lull),
+        (forget_a_mark_before_its_stretch_is_settled, lambda s: with_a_repairer(s) and s.lull),
+        (commit_a_checkpoint_before_its_history, with_a_repairer),
+        (keep_repeats_in_the_history, with_a_repairer),
+        (count_late_events_as_repaired_before_they_are, with_a_repairer),
+        (keep_the_state_of_an_erased_key, lambda storm: "erase" in storm.faults),
     ],
 )
-def test_the_same_seeds_catch_a_broken_protocol(sabotage, monkeypatch):
+def test_the_seeds_catch_a_broken_protocol(sabotage, wanted, monkeypatch):
+    """Only the storms in which the bug can show are run."""
     sabotage(monkeypatch)
-    with pytest.raises(AssertionError) as caught:
-        for seed in range(SEEDS):
-            run_seed(seed)
+    with pytest.raises((AssertionError, StateError)) as caught:
+        for seed in range(5 * SEEDS):
+            run_seed(seed, wanted)
     assert caught.value.__notes__[0].startswith("seed ")

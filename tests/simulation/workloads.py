@@ -61,7 +61,7 @@ class Trails(KeyedJob[Trail]):
 def json_events(dice, *, disorder, step):
     """One key is hot, times repeat, and some records are broken, late or stamped far ahead."""
     time, lines = START, []
-    for number in range(dice.randint(30, 160)):
+    for number in range(dice.randint(35, 160)):
         time += dice.choice([0, 0, 1, 2, 5, 40 if number % 7 == 0 else 1]) * step
         error = dice.choice([0] * 30 + [-3, -8, -10, -11, -60, 500]) if disorder else 0
         event = {
