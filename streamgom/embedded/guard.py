@@ -15,6 +15,7 @@ from streamgom.model.lists import Lists
 from streamgom.sink.base import Description
 from streamgom.sink.output import Output
 from streamgom.sink.runs import Mode
+from streamgom.sources.stored import Stored
 
 
 class Guard:
@@ -55,7 +56,8 @@ def guarded_output(
         if any(store.holds_a_service() for store in output.stores):
             from streamgom.changes.overlap import guarding_the_service
 
-            names = [fspath(source) for source in sources if isinstance(source, str | PathLike)]
+            names = [fspath(each) for each in sources if isinstance(each, str | PathLike)]
+            names += [each.name for each in sources if isinstance(each, Stored)]
             guard.warnings = stack.enter_context(guarding_the_service(config, job, output, names))
         yield guard
 

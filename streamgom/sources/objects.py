@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -75,7 +75,7 @@ class Objects:
             offset = prefix if name else None
             pages = self._client.list(folder or None, offset=offset, chunk_size=_PAGE_OBJECTS)
             listed = map(Object.of, chain.from_iterable(pages))
-            found = list(takewhile(lambda each: each.key.startswith(prefix) or not name, listed))
+            found = list(takewhile(lambda each: each.key[: len(prefix)] <= prefix, listed))
         found = [each for each in found if each.key.startswith(prefix) and each.key != prefix]
         found = sorted([exact, *found] if exact else found, key=lambda each: each.key)
         # Other tools mark a folder with an empty object.
@@ -102,34 +102,30 @@ class Objects:
     def put(self, key: str, data: Any) -> None:
         self._put(key, data, "overwrite")
 
-    def create(self, key: str, data: Any) -> bool:
-        """False, and nothing is written, if there is such an object."""
+    def create(self, key: str, data: Any) -> None:
+        """Nothing is written if there is such an object."""
         try:
-            self._put(key, data, "create")
+            self._put_if(key, data, "create", lambda: self.find(key) is None)
         except FileExistsError:
             # S3 says the same while another write is under way, which may yet fail.
             if self.find(key) is None:
                 raise OSError(f"{key} is being written by another process") from None
-            return False
-        except RefusedError as refusal:
-            if refusal.code != "NotImplemented":
-                raise
-            if self.find(key):  # the best that a store with no conditional writes allows
-                return False
-            self.put(key, data)
-        return True
 
-    def replace(self, found: Object, data: bytes) -> bool:
-        """False, and nothing is written, if the object has changed or gone since it was found."""
+    def replace(self, found: Object, data: bytes) -> None:
+        """Nothing is written if the object has changed or gone since it was found."""
+        names = {"e_tag": found.e_tag, "version": found.version}
+        version = {name: value for name, value in names.items() if value}
+        with suppress(FileNotFoundError):
+            self._put_if(found.key, data, version, lambda: self.find(found.key) == found)
+
+    def _put_if(self, key: str, data: Any, condition: Any, holds: Callable[[], bool]) -> None:
         try:
-            self._put(found.key, data, {"e_tag": found.e_tag, "version": found.version})
-        except FileNotFoundError:
-            return False
+            self._put(key, data, condition)
         except RefusedError as refusal:
             if refusal.code != "NotImplemented":
                 raise
-            self.put(found.key, data)
-        return True
+            if holds():  # the best that a store with no conditional writes allows
+                self.put(key, data)
 
     def move(self, source: str, target: str) -> None:
         with self._explaining():

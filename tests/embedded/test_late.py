@@ -2,10 +2,13 @@
 
 import json
 import random
+import shutil
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import streamgom
@@ -17,11 +20,15 @@ from streamgom.embedded.incremental import run_incremental
 from streamgom.embedded.incremental_state import HISTORY_NAME, State, erase_from_state
 from streamgom.embedded.versions import Version
 from streamgom.errors import StateError
+from streamgom.sink.cassandra.connection import Connection
 from streamgom.sink.destinations import open_store
+from streamgom.sink.files.volume import Disk
 from streamgom.sink.runs import Run
 from tests.replay.logs import EPOCH, JSON, append, line, lines, write
+from tests.replay.test_ingestion import CLOSING, OPENING, capture
 
 HOUR, DAY = 3600, 86_400
+STORED = Path(__file__).parents[1] / "stored" / "incremental-v2"
 
 
 class Nightly:
@@ -100,7 +107,10 @@ def test_any_late_logs_give_the_rows_of_one_run_after_every_run(tmp_path, monkey
         log = day(number, seed)[: rng.choice([3, 300, 300]) if number in (1, 4, 8) else None]
         filtered += nightly.run(*log, threads=rng.randint(1, 3), memory="1MiB").filtered
         nightly.check()
-    assert filtered == 0 if not input else filtered > 0
+    whole = streamgom.run(
+        nightly.sections | {"sink": {"to": str(tmp_path / "whole")}}, nightly.seen
+    )
+    assert (filtered, filtered > 0) == (whole.filtered, "dedupe" in input)
     # Days 0 to 5 are no longer kept.
     assert len(list(tmp_path.glob("out/**/kept-*"))) <= 7
 
@@ -119,6 +129,60 @@ def test_labelled_events_are_repaired_too(tmp_path):
     found, expected = (streamgom.query(tmp_path / name / "events") for name in ("nightly", "whole"))
     assert len(expected) == 4 * 258
     assert in_order(found) == in_order(expected)
+
+
+def test_a_late_parquet_file_is_taken_in(tmp_path):
+    nightly = Nightly(tmp_path, input={"format": "auto"})
+    nightly.logs.mkdir()
+    for number in (0, 2, 1):
+        nightly.seen.append(nightly.logs / f"{number}.parquet")
+        pq.write_table(pa.Table.from_pylist(list(map(json.loads, day(number)))), nightly.seen[-1])
+        nightly.run()
+    nightly.check()
+
+
+def test_erase_and_rebuild_leave_a_destination_that_runs_go_on_with(tmp_path):
+    nightly = Nightly(tmp_path)
+    for number in (0, 2):
+        nightly.run(*day(number))
+    streamgom.erase(nightly.to[0], ["probe"])
+    assert not any(
+        b"probe" in path.read_bytes() for path in tmp_path.glob("out/**/*-*") if path.is_file()
+    )
+    nightly.run(*day(1))
+    for log in nightly.seen:
+        write(
+            log, "".join(each for each in log.read_text().splitlines(True) if "probe" not in each)
+        )
+    nightly.check()
+    nightly.add([line(HOUR, "new")])
+    streamgom.rebuild(nightly.sections, nightly.seen, since="2026-01-01", until="2026-01-02")
+    nightly.check()
+    shutil.rmtree(nightly.logs)
+    with pytest.raises(StateError, match="closed up to 2026-01-03T2"):
+        nightly.run(line(DAY + 1))
+
+
+def test_a_run_goes_on_from_a_stored_history(tmp_path):
+    """The sample was given days 0 and 2."""
+    nightly = Nightly(tmp_path)
+    shutil.copytree(STORED, tmp_path / "out")
+    nightly.add(day(0)), nightly.add(day(2))
+    assert nightly.run(*day(1)).read == 258
+    nightly.check()
+
+
+def test_a_late_capture_closes_a_connection_that_had_timed_out(tmp_path):
+    pcap = {"format": "pcap", "key": None, "time": None}
+    nightly = Nightly(tmp_path, job={"kind": "flows"}, input=pcap)
+    nightly.logs.mkdir()
+    next_day = [(DAY + n, *packet[1:]) for n in range(9) for packet in OPENING]
+    for number, packets in enumerate([OPENING, next_day, CLOSING]):
+        nightly.seen.append(nightly.logs / f"{number}.pcap")
+        nightly.seen[-1].write_bytes(capture(packets))
+        late = nightly.run().late
+        nightly.check()
+    assert late == len(CLOSING)
 
 
 def test_hosts_logs_that_begin_with_the_same_line_keep_both(tmp_path):
@@ -218,8 +282,6 @@ ROUNDS = [
 
 @pytest.mark.parametrize("stores", [1, 2])
 def test_a_run_into_folders_may_be_killed_at_any_write(tmp_path, stores):
-    from streamgom.sink.files.volume import Disk
-
     for step in count(0, stores):
         (folder := tmp_path / str(step)).mkdir()
         nightly = Nightly(folder, [str(folder / f"out{n}") for n in range(stores)])
@@ -234,8 +296,6 @@ def test_a_run_into_folders_may_be_killed_at_any_write(tmp_path, stores):
 
 
 def test_a_run_into_cassandra_may_be_killed_at_any_write(tmp_path, new_table):
-    from streamgom.sink.cassandra.connection import Connection
-
     nightly = Nightly(tmp_path, [new_table])
     for step in count():
         # Each attempt has a week of its own, since tables are slow to make.
@@ -262,7 +322,7 @@ def test_an_open_row_in_cassandra_goes_when_its_start_moves(tmp_path, new_table)
         nightly.check()
 
 
-@pytest.mark.parametrize("swept", [False])
+@pytest.mark.parametrize("swept", [True, False])
 def test_an_erased_key_does_not_come_back(tmp_path, swept):
     nightly = Nightly(tmp_path)
     for number in (0, 4):

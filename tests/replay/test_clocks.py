@@ -2,16 +2,27 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 
-from streamgom.errors import StateError
+import streamgom
+from streamgom.errors import StateError, UnavailableError
 from streamgom.replay.controller import Leader
 from streamgom.replay.dispatch import open_dispatch
 from streamgom.service.metrics import ReplayMetrics
 from tests.replay.logs import EPOCH, Heard, line, lines, read_ledger, send, write
 
 HOUR, YEAR = 3600, 365 * 86_400
+
+
+def in_order(rows):
+    return rows.sort_by("id").to_pylist()
+
+
+def stored_rows(deployment):
+    with suppress(StateError, UnavailableError):  # while a repair is publishing
+        return in_order(streamgom.query(deployment.out))
 
 
 def now():
@@ -63,10 +74,14 @@ def test_a_moment_of_a_fast_clock_does_not_put_the_schedule_off(deployment, tmp_
 def test_with_repair_a_file_behind_the_clock_is_taken_if_it_is_within(deployment, tmp_path):
     deployment.configure(repair={"within": "1d", "every": "1s"}, sink={"file_age": "1s"})
     today = write(
-        tmp_path / "today", lines([100_000, 103_000]) + lines(range(120_000, 120_020), "b")
+        tmp_path / "logs" / "today", lines([100_000, 103_000]) + lines(range(120_000, 120_020), "b")
     )
-    behind = write(tmp_path / "behind", line(101_500))
+    behind = write(tmp_path / "logs" / "behind", line(101_500))
     assert [send(deployment, today), send(deployment, behind, end=True)] == [22, 1]
+    deployment.serve()
+    deployment.until(lambda status: status.account["late"] == 1, "the late event")
+    expected = in_order(deployment.embedded_rows(tmp_path / "logs"))
+    deployment.until(lambda _: stored_rows(deployment) == expected, "the repair")
     rebuild = r"run `streamgom rebuild \S+ --since 2026-01-01T00:00:05Z --until \S+:10Z \S+old`"
     with pytest.raises(StateError, match=rf"{rebuild}.*raise repair\.within"):
         send(deployment, write(tmp_path / "old", lines([5, 9])))

@@ -4,14 +4,17 @@ import gzip
 import io
 import os
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import streamgom
-from streamgom.errors import ConfigError, InputError, UnavailableError
+from streamgom.errors import ConfigError, InputError, StateError, UnavailableError
+from streamgom.sink import lease
 from streamgom.sink.files.bucket import Bucket
 from streamgom.sources import ranges
 from streamgom.sources.stored import list_files
@@ -100,6 +103,39 @@ def test_of_many_first_writers_one_wins(cloud, unique):
 
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(write_and_read, range(8)))) == 1
+
+
+def test_of_many_runs_one_gets_the_lock_also_from_a_killed_one(cloud, unique, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(lease, "EXPIRE_SECONDS", 2)
+    volume, all_have_tried = Bucket(cloud.bucket(unique)), threading.Barrier(4, timeout=60)
+
+    def gets_it(_):
+        with suppress(lease.LockedError), volume.lock() as check:
+            all_have_tried.wait()
+            check()
+            return True
+        all_have_tried.wait()
+        return False
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(gets_it, range(4))) == 1
+        assert volume.list(recursive=True) == []
+        volume.write("_streamgom/lock", b"a killed run's")
+        assert sum(pool.map(gets_it, range(4))) == 1
+
+
+def test_a_run_that_was_held_up_has_lost_the_lock_for_good(cloud, unique, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
+    monkeypatch.setattr(lease, "EXPIRE_SECONDS", 0)
+    volume = Bucket(cloud.bucket(unique))
+    with ExitStack() as held_up:
+        check_first = held_up.enter_context(volume.lock())
+        with volume.lock() as check_second:
+            with pytest.raises(StateError, match="took over"):
+                check_first()
+            held_up.close()
+            check_second()
 
 
 def test_an_object_that_is_replaced_while_it_is_read_is_not_mixed(cloud, unique):

@@ -1,13 +1,16 @@
 """A folder of results in S3, GCS or Azure, where an object appears whole or not at all."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 
 import pyarrow as pa
 
 from streamgom.errors import ConfigError
-from streamgom.sink.files.volume import Volume
+from streamgom.sink.files.bucket_lock import BucketLock
+from streamgom.sink.files.volume import PRIVATE, Volume
 from streamgom.sources.objects import Objects, RefusedError
+
+_LOCK = f"{PRIVATE}/lock"
 
 
 class Bucket(Volume):
@@ -54,6 +57,19 @@ class Bucket(Volume):
     def delete_tree(self, folder: str) -> None:
         for path in self.list(folder, recursive=True):
             self.delete(path)
+
+    @contextmanager
+    def lock(self) -> Iterator[Callable[[], None]]:
+        """As `Store.lock`."""
+
+        def check() -> None:
+            with self.attempt("read", _LOCK):
+                lock.check()
+
+        with self.attempt("write", _LOCK):
+            lock = BucketLock(self._objects, self._prefix + _LOCK, self.root)
+        with closing(lock):
+            yield check
 
     @contextmanager
     def attempt(self, action: str, path: str) -> Iterator[None]:
