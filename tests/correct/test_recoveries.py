@@ -1,0 +1,189 @@
+"""Each way of losing a pipeline's state, and the `rebuild` that gets it back, on real servers."""
+
+import re
+import shlex
+import time
+
+import pytest
+
+import streamgom
+from streamgom import StateError
+from streamgom.correct import handover
+from streamgom.kafka.groups import Commit, set_commits
+from streamgom.kafka.topics import delete_below
+from streamgom.kafka.types import TopicPartition
+from tests.correct.traffic import (
+    DAY,
+    HOUR,
+    START,
+    assert_holds,
+    counts,
+    records,
+    results_of,
+    stored,
+    visits,
+    write,
+)
+from tests.servers.commands import run_streamgom
+
+FIRST, SECOND, THIRD = (visits(n * 8 * HOUR, (n + 1) * 8 * HOUR, seed=n) for n in range(3))
+
+
+def serve_and_stop(deployment, events):
+    """Leaves results in Cassandra, rows that wait for a file, and open sessions."""
+    deployment.ship(records(events))
+    worker = deployment.serve()
+    deployment.settle()
+    deployment.stop(worker)
+
+
+def advised_command(deployment):
+    """What the service says as it refuses to go on."""
+    said = run_streamgom("serve", deployment.path, exit_code=4)
+    command = re.findall(r"`streamgom (rebuild [^`]+)`", said.stdout + said.stderr)[-1]
+    return shlex.split(command)
+
+
+def assert_goes_on(deployment, before, **job):
+    deployment.ship(records(THIRD))
+    deployment.serve()
+    status = deployment.finish()
+    assert not status.account["late"]
+    expected = results_of(before + THIRD, deployment.folder, **job)
+    for address in deployment.config.sink.to:
+        assert_holds(address, expected)
+
+
+def delete_offsets(deployment):
+    async def delete(admin):
+        from aiokafka.protocol.admin import DeleteGroupsRequest
+
+        for group in (deployment.topics.consumer_group, deployment.topics.reducer_group):
+            coordinator = await admin.find_coordinator(group)
+            answer = await admin._client.send(coordinator, DeleteGroupsRequest([group]))
+            assert [code for _, code in answer.results] == [0]
+
+    deployment.admin(delete)
+
+
+def set_offsets(deployment):
+    commits = {TopicPartition(deployment.topics.input, 0): Commit(0)}
+    group = deployment.topics.consumer_group
+    assert deployment.admin(lambda a: set_commits(a, deployment.config.kafka, group, commits))
+
+
+ACCIDENTS = {
+    "deleted offsets": delete_offsets,
+    "offsets set by another tool": set_offsets,
+    "deleted checkpoints": lambda d: d.delete_topic(d.topics.checkpoints),
+    "deleted shuffle": lambda d: d.delete_topic(d.topics.shuffle),
+    "from 8 reducers to 3": lambda d: d.configure(service={"reducers": 3}),
+}
+
+
+@pytest.mark.parametrize("accident", ACCIDENTS)
+def test_the_advised_rebuild_recovers(deployment, new_table, accident):
+    sink = {"to": [deployment.out, new_table], "open_results": True}
+    deployment.configure(sink=sink, service={"reducers": 8 if "8" in accident else 2})
+    serve_and_stop(deployment, FIRST)
+    ACCIDENTS[accident](deployment)
+    deployment.ship(records(SECOND))
+    run_streamgom(*advised_command(deployment))
+    assert_goes_on(deployment, FIRST + SECOND)
+
+
+def test_a_recreated_input_topic_goes_on_from_the_old_log(deployment, new_table):
+    deployment.configure(sink={"to": [deployment.out, new_table]})
+    serve_and_stop(deployment, FIRST)
+    deployment.delete_topic(deployment.topics.input)
+    deployment.ship(records(SECOND))
+    run_streamgom(*advised_command(deployment), write(deployment.folder / "old.jsonl", FIRST))
+    assert_goes_on(deployment, FIRST + SECOND)
+
+
+def test_a_clock_that_the_release_let_jump_a_year_is_healed(deployment, new_table, released):
+    deployment.configure(sink={"to": [deployment.out, new_table]})
+    next_year = int(time.time() - START.timestamp()) + 365 * DAY
+    deployment.ship(records(FIRST))
+    for partition in range(2):
+        deployment.ship(records([("fast", next_year)] * 10), partition)
+    deployment.ship(records(SECOND))
+    deployment.end()
+    with released.process("serve", deployment.path, log_path=deployment.folder / "old.log") as old:
+        assert deployment.settle().account["late"] == len(SECOND)
+        assert old.stop() == 0
+    assert "fast" in stored(new_table)["key"].to_pylist()
+
+    more = visits(16 * HOUR - 60, 16 * HOUR, count=40)
+    deployment.ship(records(more[::2]), 0)
+    deployment.ship(records(more[1::2]), 1)
+    corrected = streamgom.rebuild(deployment.path, since="earliest")
+    assert corrected.warnings == ("20 events from the future go to the dead letters",)
+    assert sum("future" in each["reason"] for each in deployment.dead_letters()) == 20
+    assert_goes_on(deployment, FIRST + SECOND + more)
+
+
+def test_a_new_gap_fills_a_new_destination_and_goes_live(deployment):
+    serve_and_stop(deployment, [("erased", 0), *FIRST, *SECOND])
+    streamgom.erase(deployment.path, "erased")
+    deployment.configure(job={"gap": "10m"}, sink={"to": [deployment.folder / "new"]})
+    streamgom.rebuild(deployment.path, since="earliest")
+    deployment.ship(records([("erased", 16 * HOUR)]))
+    assert_goes_on(deployment, FIRST + SECOND, gap="10m")
+
+
+def test_a_long_session_goes_on_from_its_last_stored_part(deployment, new_table):
+    """Retention has taken its beginning, and with that where it is cut."""
+    job = {"max_duration": "3h"}
+    deployment.configure(job=job, kafka={"partitions": 1}, sink={"to": [new_table]})
+    events = [("bot", second) for second in range(0, 16 * HOUR, 60)]
+    serve_and_stop(deployment, events)
+    deployment.admin(
+        lambda a: delete_below(a, deployment.config.kafka, deployment.topics.input, {0: 250})
+    )
+    assert "'bot'" in streamgom.rebuild(deployment.path, since="earliest").warnings[0]
+    assert_goes_on(deployment, events, **job)
+
+
+def test_statements_keep_their_balances(deployment):
+    job = {"kind": "statements", "amount": "amount", "period": "day"}
+    deployment.configure(job=job, kafka={"partitions": 1}, sink={"file_age": "1s"})
+    lines = [("A-1", hour * HOUR, {"amount": hour}) for hour in range(120)]
+    lines.insert(0, ("dormant", 0, {"amount": 7}))
+    deployment.ship(records(lines[:100]))
+    worker = deployment.serve()
+    deployment.until(
+        lambda s: s.results == 4 and not any(r.unpublished for r in s.reducers), "files"
+    )
+    deployment.stop(worker)
+    deployment.admin(
+        lambda a: delete_below(a, deployment.config.kafka, deployment.topics.input, {0: 30})
+    )
+    late = [("A-1", 2 * DAY + 1, {"amount": 1000})]
+    deployment.ship(records(late))
+
+    with pytest.raises(streamgom.ConfigError, match="no time-out"):
+        streamgom.rebuild(deployment.path, since="earliest", until="2026-01-04")
+    assert streamgom.rebuild(deployment.path, since="earliest").changed == 1
+    rest = [*lines[100:], ("dormant", 120 * HOUR, {"amount": 1})]
+    deployment.ship(records(rest))
+    deployment.serve()
+    deployment.finish()
+    assert_holds(deployment.out, results_of(lines[:100] + late + rest, deployment.folder, **job))
+
+
+@pytest.mark.parametrize("step", ["replace_pipeline", "resume_pipeline"])
+def test_a_rebuild_that_was_cut_off_is_named_and_can_be_repeated(deployment, monkeypatch, step):
+    deployment.ship(records(FIRST + SECOND))
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(handover, step, interrupt)
+        streamgom.rebuild(deployment.path, since="earliest")
+    with pytest.raises(StateError, match=r"has not finished.*--since 2026-01-01T00:0"):
+        deployment.start_pipeline()
+    assert counts(streamgom.rebuild(deployment.path, since="2026-01-01"))[:3] == (0, 0, 0)
+    if step == "resume_pipeline":
+        assert_goes_on(deployment, FIRST + SECOND)
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
