@@ -124,7 +124,7 @@ def _roles_for(config: Config, role: str) -> list[str]:
 
 
 async def _serve(config: Config, roles: list[str], health: Health) -> None:
-    job, stop = build_job(config.job), asyncio.Event()
+    job, stop = build_job(config), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     with ExitStack() as stack:

@@ -18,7 +18,7 @@ CONFIG = parse_config({"input": {"key": "user", "time": "ts"}, "job": {"gap": "1
 def sample(folder, users, seconds, config=CONFIG):
     lines = (f'{{"user":"{u}","ts":{START + s}}}\n' for u, s in zip(users, seconds, strict=True))
     (folder / "sample.jsonl").write_text("".join(lines))
-    return read_sample(config, build_job(config.job), [str(folder / "sample.jsonl")])
+    return read_sample(config, build_job(config), [str(folder / "sample.jsonl")])
 
 
 def test_rates_results_and_open_keys_are_those_of_the_sample(tmp_path):

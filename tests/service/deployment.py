@@ -86,7 +86,7 @@ class Deployment(ExitStack):
         return self.admin(lambda a: ensure_topic(a, kafka, self.topics.input, kafka.partitions))
 
     def start_pipeline(self):
-        return asyncio.run(start_pipeline(self.config, build_job(self.config.job)))
+        return asyncio.run(start_pipeline(self.config, build_job(self.config)))
 
     def delete_topic(self, topic):
         self.admin(lambda admin: delete_topic(admin, self.config.kafka, topic))

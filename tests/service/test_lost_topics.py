@@ -87,7 +87,7 @@ def test_a_pipeline_is_replaced_whatever_is_left_of_it(deployment, lost):
     for topic in lost:
         deployment.delete_topic(getattr(deployment.topics, topic))
     deployment.configure(service={"reducers": 3})
-    config, job = deployment.config, build_job(deployment.config.job)
+    config, job = deployment.config, build_job(deployment.config)
     deployment.admin(lambda admin: suspend_pipeline(admin, config, 1_767_225_600_000_000))
     new = deployment.admin(lambda admin: replace_pipeline(admin, config, job, [5, 7]))
     with pytest.raises(StateError, match=r"has not finished.*--since 2026-01-01T00:00:00Z"):
