@@ -23,7 +23,11 @@ WHERE_FROM = {
 }
 
 # A short-lived, mostly idle JVM gains nothing from the optimising compiler or a parallel collector.
-QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
+# Nor need the classes of a server be verified, which slows its start.
+QUICK_JVM = (
+    *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"),
+    *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"),
+)
 
 
 class MissingProgramError(unittest.SkipTest):

@@ -1,7 +1,7 @@
 """A pipeline on real servers: its config, its input, its processes and its results."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import orjson
@@ -141,15 +141,22 @@ class Deployment(ExitStack):
     def until(self, condition, what, **patience):
         """Wait for `condition(status)`, and give that status. A worker that exits is a failure."""
 
+        last = [None]
+
         def holds():
             for worker in self.workers:
                 assert worker.running, f"a worker exited:\n{worker.log[-4000:]}"
-            with suppress(StateError, UnavailableError):  # until the pipeline has started
-                status = read_status(self.config)
+            try:
+                last[0] = status = read_status(self.config)
                 return condition(status) and status
-            return False
+            except (StateError, UnavailableError) as error:  # until the pipeline has started
+                last[0] = error
+                return False
 
-        return wait_until(holds, what, **patience)
+        try:
+            return wait_until(holds, what, **{"every": 0.4} | patience)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}; the last look gave {last[0]!r}") from None
 
     def settle(self, **patience):
         """Wait until all input has been through the reducers."""

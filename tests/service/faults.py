@@ -14,6 +14,8 @@ from tests.servers.kafka import active_controller
 from tests.servers.waiting import wait_until
 
 SESSION_SECONDS = 3
+#: A look at the status costs as much CPU as an idle worker does in a second.
+PATIENCE = {"timeout": 600, "every": 0.5}
 POISON = "poison-"
 
 #: Each fault is a method of `Chaos`. The numbers say how many of two hundred it makes.
@@ -41,28 +43,31 @@ IN_THE_INPUT = {
     "starve a partition": 9,
     "send a poison record": 6,
 }
+#: A rebuild of everything may follow these, and would hide what earlier faults had done.
+FIRST = {
+    "empty the folder": 1,
+    "drop the table": 1,
+    "delete the shuffle": 1,
+    "recreate the input": 1,
+}
 #: With another fault at the same moment, there would be no telling what the service must do.
-ALONE = {
+ALONE = FIRST | {
     "delete the dead letters": 3,
     "delete the checkpoints": 3,
     "start a second name": 2,
-    "delete the shuffle": 1,
-    "recreate the input": 1,
-    "empty the folder": 1,
-    "drop the table": 1,
 }
 FAULTS = ON_WORKERS | _ON_SERVERS | IN_THE_INPUT | ALONE
 ON_SERVERS = set(_ON_SERVERS)
-_MOST_WORKERS = 5
+_MOST_WORKERS = 4
 
 
 class Chaos:
     def __init__(self, deployment, brokers, cassandra, dice):
         self.deployment, self.dice = deployment, dice
         self.brokers, self.cassandra = brokers, cassandra
-        #: Records beside the events, by their outcome.
-        self.extra = Counter()
-        self.poisoned = self.rebuilds = 0
+        #: What the account must come to. A late event counts under `events`.
+        self.account = Counter()
+        self.poisoned = 0
         self._kinds = ["consumer", "reducer", "all"]
         self._needed = ["consumer", "reducer"] + ["repairer"] * bool(
             deployment.config.repair.within
@@ -79,11 +84,11 @@ class Chaos:
         deployment = self.deployment
         if ON_SERVERS.union(ALONE).intersection(volley):
             self.wait_for_servers()
-        before = deployment.until(self._all_have_joined, "the workers to join").account["read"]
+        before = deployment.until(self._all_have_joined, "the workers", **PATIENCE).account["read"]
         self._records, self._partitions = records, list(range(deployment.config.kafka.partitions))
         self._do(fault for fault in volley if fault in IN_THE_INPUT)
         self._ship(records)
-        deployment.until(lambda status: status.account["read"] > before, "progress", every=0.1)
+        deployment.until(lambda status: status.account["read"] > before, "progress", **PATIENCE)
         time.sleep(self.dice.uniform(0, 0.3))
         self._unstruck = self.dice.sample(deployment.workers, len(deployment.workers))
         self._do(fault for fault in volley if fault not in IN_THE_INPUT)
@@ -103,6 +108,7 @@ class Chaos:
 
     def _ship(self, records):
         self.deployment.ship(records, among=self._partitions)
+        self.account["events"] += len(records)
         with self._shipped.open("ab") as file:
             file.writelines(record + b"\n" for record in records)
 
@@ -227,7 +233,7 @@ class Chaos:
 
     def _send(self, outcome, records, partition):
         self.deployment.ship(records, partition)
-        self.extra[outcome] += len(records)
+        self.account[outcome] += len(records)
 
     # Accidents
 
@@ -243,7 +249,7 @@ class Chaos:
             ends = [end for _, end in deployment.offsets(topics.checkpoints, topics.reducer_group)]
             return ends and all(ends[: deployment.config.service.reducers])
 
-        wait_until(lambda: self._exited() or saved_again(), "new checkpoints")
+        wait_until(lambda: self._exited() or saved_again(), "new checkpoints", **PATIENCE)
         if self._exited():
             self._rebuild(self._advice())
 
@@ -276,7 +282,7 @@ class Chaos:
 
     def _go_on_and_rebuild(self):
         """The service has to go on by itself. Only a rebuild brings back what was deleted."""
-        self.deployment.settle()
+        self.deployment.settle(**PATIENCE)
         self._rebuild("earliest")
 
     def _exited(self):
@@ -294,8 +300,9 @@ class Chaos:
         for worker in self._roles:
             deployment.kill(worker)
         self._roles = {}
-        deployment.until(lambda status: not any(status.workers.values()), "the groups to empty")
+        deployment.until(lambda s: not any(s.workers.values()), "the groups to empty", **PATIENCE)
         run_streamgom("rebuild", deployment.path, "--since", since, *self._gone, timeout=1800)
-        self.rebuilds += 1
+        self.account = Counter(deployment.until(bool, "the new account").account)
+        del self.account["read"]
         for role in roles:
             self._start(role)
