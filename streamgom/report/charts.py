@@ -1,26 +1,38 @@
-"""Bar charts as inline SVG. They hold only labels made here, never text from a log."""
+"""Bar charts, which `templates/bars.svg.j2` draws."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
-
-import pygal
-from markupsafe import Markup
+from itertools import count, pairwise
 
 from streamgom.model.times import DAY
 from streamgom.report import wording
 from streamgom.report.tallies import MINUTE, Histogram, Timeline
 
-WIDE, HALF = 1080, 520
+MOST_TICKS = 5
 #: About how many labels fit under a chart of full width.
 WIDE_LABELS = 9
 
 
 @dataclass(frozen=True)
+class Bars:
+    """Stacked bars. Each has a label below it, and a name that pointing at it shows."""
+
+    labels: Sequence[str]
+    names: Sequence[str]
+    series: Sequence[Sequence[int]]
+
+    def ticks(self) -> range:
+        """Round numbers from zero to at least the highest bar."""
+        highest = max(1, *map(sum, zip(*self.series, strict=True)))
+        steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+        step = next(step for step in steps if step * MOST_TICKS >= highest)
+        return range(0, highest + step, step)
+
+
+@dataclass(frozen=True)
 class Chart:
     title: str
-    svg: Markup
+    bars: Bars
     note: str = ""
     legend: tuple[str, ...] = ()
     wide: bool = False
@@ -39,12 +51,12 @@ def timeline_chart(title: str, timeline: Timeline) -> Chart:
         for time, name in zip(times, names, strict=True)
     ]
     note = f"By start, in steps of {wording.length(timeline.step)}. Times are UTC."
-    return Chart(title, bars(labels, names, [counts], WIDE), note, wide=True)
+    return Chart(title, Bars(labels, names, [counts]), note, wide=True)
 
 
 def lengths_chart(title: str, histogram: Histogram, note: str) -> Chart:
     labels, names = length_buckets(histogram.edges)
-    return Chart(title, bars(labels, names, [histogram.counts.tolist()], HALF), note)
+    return Chart(title, Bars(labels, names, [histogram.counts.tolist()]), note)
 
 
 def length_buckets(edges: Sequence[int]) -> tuple[list[str], list[str]]:
@@ -53,47 +65,3 @@ def length_buckets(edges: Sequence[int]) -> tuple[list[str], list[str]]:
     between = [f"{low} to {high}" for low, high in pairwise(words)]
     names = [f"under {words[0]}", *between, f"{words[-1]} or more"]
     return [f"<{words[0]}", *words[:-1], f"{words[-1]}+"], names
-
-
-def bars(
-    labels: Sequence[str], names: Sequence[str], series: Sequence[Sequence[int]], width: int
-) -> Markup:
-    """Stacked bars. The page's style sheet colours them; pointing at one shows its name."""
-    highest = max(1, *map(sum, zip(*series, strict=True)))
-    chart = pygal.StackedBar(
-        width=width,
-        height=230,
-        margin=6,
-        margin_right=24,
-        css=[],
-        js=[],
-        no_prefix=True,
-        show_legend=False,
-        disable_xml_declaration=True,
-        truncate_label=-1,
-        range=(0, highest),
-        min_scale=2,
-        max_scale=5,
-        order_min=0,
-        rounded_bars=1.5,
-        value_formatter=wording.compact,
-        x_labels=labels,
-    )
-    for counts in series:
-        tips = zip(names, counts, strict=True)
-        chart.add("", [{"value": n or None, "tooltip": f"{name}: {n:,}"} for name, n in tips])
-    chart.add_xml_filter(_only_drawing)
-    return Markup(chart.render())
-
-
-def _only_drawing(root: Any) -> Any:
-    """Drop pygal's script and style, which are under the LGPL, and what only they would read."""
-    root.attrib.pop("id")
-    root.attrib["role"] = "img"
-    for parent in list(root.iter()):
-        for child in list(parent):
-            if child.tag in ("defs", "desc") or (
-                child.tag == "title" and parent.get("class") != "bar"
-            ):
-                parent.remove(child)
-    return root

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.report import wording
-from streamgom.report.charts import Chart, timeline_chart
-from streamgom.report.overview import Figure, Overview, TopList, top_list
+from streamgom.report.charts import timeline_chart
+from streamgom.report.overview import Figure, Overview, Panel, top_list
 from streamgom.report.tallies import Ranking, total
 
 STATES = {
@@ -37,8 +37,8 @@ class FlowsOverview(Overview):
     extras = ("proto",)
     settings = ("timeout",)
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, schema: pa.Schema) -> None:
+        super().__init__(schema)
         self.packets = 0
         self.talkers, self.pairs, self.callers = Ranking(), Ranking(), Ranking()
         self.ports, self.states = Ranking(), Ranking()
@@ -72,7 +72,7 @@ class FlowsOverview(Overview):
             self.mean_duration(),
         ]
 
-    def panels(self) -> list[Chart | TopList]:
+    def panels(self) -> list[Panel]:
         return [
             timeline_chart("Flows over time", self.timeline),
             top_list("Top talkers", self.talkers, "IP bytes sent.", wording.size),

@@ -42,6 +42,20 @@ class TopList:
     wide: bool = False
 
 
+@dataclass(frozen=True)
+class Grid:
+    """A table with a name at the head of each row."""
+
+    title: str
+    headings: tuple[str, ...]
+    entries: dict[str, list[str]]
+    note: str = ""
+    wide: bool = True
+
+
+Panel = Chart | TopList | Grid
+
+
 def top_list(
     title: str,
     ranking: Ranking,
@@ -68,13 +82,17 @@ class Overview:
     #: The job's settings to show in the heading.
     settings: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self) -> None:
+    def __init__(self, schema: pa.Schema) -> None:
+        self._schema = schema
         self.count = 0
         #: From the earliest start to the latest end.
         self.span = NEVER, BEFORE_ALL
         self.timeline = Timeline()
         self.durations = Histogram(DURATION_EDGES)
         self._duration_sum = 0.0
+
+    def wanted(self) -> tuple[str, ...]:
+        return (*self.columns, *(name for name in self.extras if name in self._schema.names))
 
     def add(self, rows: pa.RecordBatch) -> None:
         starts, ends = times_of(rows)
@@ -87,7 +105,7 @@ class Overview:
     def figures(self) -> list[Figure]:
         return []
 
-    def panels(self) -> list[Chart | TopList]:
+    def panels(self) -> list[Panel]:
         return []
 
     def mean_duration(self) -> Figure:
@@ -100,8 +118,8 @@ class Overview:
 class CustomOverview(Overview):
     """A user's job: the columns that every result has."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, schema: pa.Schema) -> None:
+        super().__init__(schema)
         self._keys = Ranking()
 
     def add(self, rows: pa.RecordBatch) -> None:
@@ -111,7 +129,7 @@ class CustomOverview(Overview):
     def figures(self) -> list[Figure]:
         return [Figure("Results", f"{self.count:,}"), self.mean_duration()]
 
-    def panels(self) -> list[Chart | TopList]:
+    def panels(self) -> list[Panel]:
         return [
             timeline_chart("Results over time", self.timeline),
             self.durations_chart(),

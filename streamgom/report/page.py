@@ -53,8 +53,7 @@ def make_report(source: Source, selection: Selection, advance: Callable[[int], N
     with open_source(source, selection) as stores:
         description = description_of(stores)
         overview = overview_for(description)
-        extras = [name for name in overview.extras if name in description.schema.names]
-        wanted = replace(selection, columns=(*overview.columns, *extras))
+        wanted = replace(selection, columns=overview.wanted())
         for rows in _gathered(read_stores(stores, wanted)):
             overview.add(rows)
             advance(len(rows))
@@ -65,7 +64,8 @@ def make_report(source: Source, selection: Selection, advance: Callable[[int], N
 def overview_for(description: Description) -> Overview:
     """A user's job may share a built-in one's name, and gets its page only with its columns."""
     overview = OVERVIEWS.get(description.job, CustomOverview)
-    return overview() if {*overview.columns} <= {*description.schema.names} else CustomOverview()
+    fits = {*overview.columns} <= {*description.schema.names}
+    return (overview if fits else CustomOverview)(description.schema)
 
 
 def render(overview: Overview, description: Description, place: str, selection: Selection) -> str:
@@ -77,6 +77,7 @@ def render(overview: Overview, description: Description, place: str, selection: 
         lstrip_blocks=True,
     )
     templates.filters |= {"span": wording.span, "shown": wording.shown, "visible": visible}
+    templates.filters["compact"] = wording.compact
     is_statements = isinstance(overview, StatementsOverview)
     return templates.get_template(overview.template).render(
         title=description.job.capitalize(),

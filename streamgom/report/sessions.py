@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.jobs.sessions.spans import PAUSES
+from streamgom.jobs.sessions.job import COLUMNS
+from streamgom.jobs.sessions.spans import COLLECTED, PAUSES
 from streamgom.model.arrays import as_numpy, spread
 from streamgom.report import wording
-from streamgom.report.charts import HALF, WIDE, Chart, bars, length_buckets, timeline_chart
+from streamgom.report.aggregates import Aggregates
+from streamgom.report.charts import Bars, Chart, length_buckets, timeline_chart
 from streamgom.report.key_sample import KeySample
-from streamgom.report.overview import Figure, Overview, TopList, top_list
+from streamgom.report.overview import Figure, Overview, Panel, top_list
 from streamgom.report.tallies import SECOND, Histogram, Ranking, times_of, total
 
 PATH_STEPS = 3
@@ -30,18 +32,26 @@ RANKED = {
 
 class SessionsOverview(Overview):
     columns = (*Overview.columns, *RANKED, "events", "bytes")
-    extras = ("pauses", "path")
-    settings = ("gap", "max_duration")
+    settings = ("gap", "max_duration", "split_daily")
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, schema: pa.Schema) -> None:
+        super().__init__(schema)
         self.events = self.bytes = 0
         self.sizes = Histogram(EVENT_EDGES)
         self.inner_pauses = np.zeros(len(PAUSE_EDGES) + 1, np.int64)
         self.keys = KeySample()
         self.paths = Ranking()
         self.rankings = {name: Ranking() for name in RANKED}
-        self._has_paths = self._has_pauses = False
+        # An aggregate or a collected field could have either name.
+        types = dict(zip(schema.names, schema.types, strict=True))
+        self._has_paths = types.get("path") == COLLECTED
+        self._has_pauses = types.get("pauses") == PAUSES
+        usual = {"id", *self.columns, *COLUMNS}
+        self._aggregates = Aggregates([column for column in schema if column.name not in usual])
+
+    def wanted(self) -> tuple[str, ...]:
+        optional = ["path"] * self._has_paths + ["pauses"] * self._has_pauses
+        return (*self.columns, *optional, *self._aggregates.columns)
 
     def add(self, rows: pa.RecordBatch) -> None:
         super().add(rows)
@@ -50,11 +60,11 @@ class SessionsOverview(Overview):
         self.sizes.add(as_numpy(columns["events"]))
         self.keys.add(rows)
         self._add_pauses(rows)
+        self._aggregates.add(rows)
         self.bytes += total(columns["bytes"])
         for name, ranking in self.rankings.items():
             ranking.add([columns[name]])
 
-        self._has_paths = "path" in columns
         if self._has_paths:
             paths = columns["path"].filter(pc.greater_equal(columns["events"], PATH_STEPS))
             steps = pc.list_slice(paths, 0, PATH_STEPS, return_fixed_size_list=True)
@@ -64,9 +74,6 @@ class SessionsOverview(Overview):
             self.paths.add([columns[name].filter(went_on) for name in ("entry_page", "exit_page")])
 
     def _add_pauses(self, rows: pa.RecordBatch) -> None:
-        # Without --pauses, a collected field could have that name.
-        schema = rows.schema
-        self._has_pauses = "pauses" in schema.names and schema.field("pauses").type == PAUSES
         if self._has_pauses:
             lengths = pc.list_value_length(rows.column("pauses")).fill_null(0).to_numpy()
             counts = as_numpy(rows.column("pauses").flatten())
@@ -88,23 +95,21 @@ class SessionsOverview(Overview):
         ]
         return figures + [Figure("Sent", wording.size(self.bytes))] * bool(self.bytes)
 
-    def panels(self) -> list[Chart | TopList]:
+    def panels(self) -> list[Panel]:
         names = [f"{label} events" for label in EVENT_LABELS]
-        sizes = bars(EVENT_LABELS, names, [self.sizes.counts.tolist()], HALF)
+        sizes = Bars(EVENT_LABELS, names, [self.sizes.counts.tolist()])
         entries, exits, *sources = (top_list(RANKED[n], self.rankings[n]) for n in RANKED)
         sources = [replace(each, note="Of the sessions that name one.") for each in sources]
         if self._has_paths:
             note = f"The first {PATH_STEPS} pages of the sessions that have as many."
         else:
             note = "First and last page, without bounces. Run with --collect path for the steps."
+        assets = " Images count, unless --skip-assets." if entries.entries else ""
         return [
             timeline_chart("Sessions over time", self.timeline),
             self.durations_chart(),
-            Chart(
-                "Events in a session",
-                sizes,
-                "One event is a bounce. Images count, unless --skip-assets.",
-            ),
+            Chart("Events in a session", sizes, f"One event is a bounce.{assets}"),
+            *self._aggregates.panels(),
             self._pauses_chart(),
             entries,
             exits,
@@ -122,5 +127,5 @@ class SessionsOverview(Overview):
             note += " Pauses inside a session are taken to be equal; run with --pauses to see them."
         if self.keys.scale > 1:
             note += f" Those between sessions are estimated from 1 in {self.keys.scale} visitors."
-        svg = bars(labels, names, [inner.tolist(), outer.tolist()], WIDE)
-        return Chart("Pauses", svg, note, ("inside a session", "between sessions"), wide=True)
+        bars = Bars(labels, names, [inner.tolist(), outer.tolist()])
+        return Chart("Pauses", bars, note, ("inside a session", "between sessions"), wide=True)

@@ -22,8 +22,8 @@ class StatementsOverview(Overview):
     extras = ("currency", "rejected")
     settings = ("period",)
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, schema: pa.Schema) -> None:
+        super().__init__(schema)
         self.events = 0
         self._first: pa.Table | None = None
 

@@ -1,6 +1,7 @@
 """Numbers, sizes and times as a reader wants them."""
 
 from datetime import datetime
+from decimal import Decimal
 
 from streamgom.model.events import EARLIEST
 from streamgom.model.text import visible
@@ -15,6 +16,13 @@ def compact(number: float) -> str:
         if number >= size:
             return f"{number / size:.4g}{suffix}"
     return f"{number:g}"
+
+
+def number(value: Decimal) -> str:
+    """With two decimal places unless it is whole, or three digits if it is small."""
+    if value == value.to_integral_value():
+        return f"{value:,.0f}"
+    return f"{value:,.2f}" if abs(value) >= Decimal("0.1") else f"{float(value):.3g}"
 
 
 def size(count: float) -> str:

@@ -12,10 +12,14 @@ from streamgom.sink.selection import Selection
 def report_of(folder, events, job, **selection):
     """`events` is a table whose first two columns are the key and the time."""
     key, time = events.column_names[:2]
-    config = {"input": {"key": key, "time": time}, "job": job, "sink": {"to": str(folder)}}
+    config = {"input": {"key": key, "time": time}, "job": job}
     log = folder.with_suffix(".jsonl")
     log.write_text("".join(f"{json.dumps(row, default=str)}\n" for row in events.to_pylist()))
-    streamgom.run(config, log)
+    return report_on(folder, config, log, **selection)
+
+
+def report_on(folder, config, file, **selection):
+    streamgom.run(config | {"sink": {"to": str(folder)}}, file)
     return make_report(folder, Selection.of(**selection), lambda _: None)
 
 

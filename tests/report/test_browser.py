@@ -27,8 +27,8 @@ onload = () => {{
     title: page.title,
     active: all("script, img, iframe, a").length,
     texts: all("bdi").map((each) => each.textContent),
-    bars: all("svg .bar rect").filter((each) => each.getBoundingClientRect().height > 1).length,
-    colours: [...new Set(all("svg .bar rect").map((each) => getComputedStyle(each).fill))],
+    bars: all("svg .bar").filter((each) => each.getBoundingClientRect().height > 1).length,
+    colours: [...new Set(all("svg .bar").map((each) => getComputedStyle(each).fill))],
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   }});
 }};</script>"""

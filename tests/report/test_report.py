@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pyarrow as pa
@@ -36,7 +37,7 @@ STATEMENTS = {"kind": "statements", "amount": "amount", "collect": "memo"}
 
 
 def counted(page, title):
-    return [bar for bar in bars(panel(page, title)) if not bar.endswith(": 0")]
+    return bars(panel(page, title))
 
 
 def test_sessions_show_their_totals_pages_paths_and_pauses(tmp_path):
@@ -65,9 +66,44 @@ def test_sessions_without_the_optional_columns_say_what_is_estimated(tmp_path):
     assert "--pauses" in panel(page, "Pauses")
 
 
-def test_a_page_holds_none_of_the_chart_librarys_script_or_style(tmp_path):
-    page = report_of(tmp_path / "out", EVENTS, {})
-    assert (page.count("<svg"), page.count("<script"), page.count("<style")) == (4, 0, 1)
+def test_bars_are_to_scale_and_stacked(tmp_path):
+    events = pa.table({"user": ["a"] * 5, "ts": [at(s) for s in (0, 70, 140, 210, 310)]})
+    chart = panel(report_of(tmp_path / "out", events, {"gap": "90s"}), "Pauses")
+    assert re.findall(r'dy="4">(\d+)<', chart) == ["0", "1", "2", "3", "4"]
+    inner, outer = re.findall(r'<rect.* x="(.*?)" y="(.*?)".* height="(.*?)"', chart)
+    assert (inner[1:], outer) == (("59.0", "147.0"), (inner[0], "10.0", "49.0"))
+
+
+def test_a_clickstream_shows_its_own_columns_and_funnels_and_nothing_of_the_web(tmp_path):
+    clicks = [("a", "view", None), ("a", "<buy>", "19.99"), ("b", "view", None)]
+    clicks += [("c", "<buy>", "1200.02"), ("d", "open", None)]
+    events = [
+        {"user": user, "ts": at(second), "event": event, "price": price}
+        for second, (user, event, price) in enumerate(clicks)
+    ]
+    aggregates = {
+        "paid": "sum(price)",
+        "huge": "max(cast(9000000000000000000 as bigint))",
+        "never": "avg(price) filter (where false)",
+        "bought": "bool_or(event = '<buy>')",
+        "path": "first(event)",
+        "reached": "funnel(event = 'view', event = '<buy>', event in ('x', 'y'))",
+    }
+    page = report_of(tmp_path / "out", pa.Table.from_pylist(events), {"aggregates": aggregates})
+    assert rows(panel(page, "Your columns"))[1:] == [
+        ["paid", "2", "1,220.01", "610.00", "19.99", "1,200.02"],
+        ["huge", "4", "36" + ",000" * 6, *["9" + ",000" * 6] * 3],
+        ["never", "0", "", "", "", ""],
+    ]
+    assert rows(panel(page, "Funnel: reached")) == [
+        ["All sessions", "4", "100.0%"],
+        ["event = 'view'", "2", "50.0%"],
+        ["event = '<buy>'", "1", "25.0%"],
+        ["event in ('x', 'y')", "0", "0.0%"],
+    ]
+    assert rows(panel(page, "bought")) == [["false", "2", "50.0%"], ["true", "2", "50.0%"]]
+    assert rows(panel(page, "path"))[0] == ["view", "2", "50.0%"]
+    assert not re.search("<buy>|Entry pages|Common paths|Sent|skip-assets", page)
 
 
 def test_a_selection_narrows_the_page_and_may_leave_it_empty(tmp_path):
@@ -94,7 +130,7 @@ def test_flows_show_talkers_ports_and_states(tmp_path):
             [("10.0.0.2", 443, "SF", 3000), ("10.0.0.2", 443, "SF", 1700), ("::3", 22, "S0", 0)]
         )
     ]
-    run(tmp_path, flows, description=Description.of(build_job(config.job), config.input))
+    run(tmp_path, flows, description=Description.of(build_job(config), config.input))
     page = make_report(tmp_path, Selection(), lambda _: None)
     assert (figures(page)["Packets"], figures(page)["Traffic"]) == ("9", "5.0 kB")
     talkers = [["10.0.0.2", "4.7 kB", "94.0%"], ["10.0.0.1", "300 B", "6.0%"]]

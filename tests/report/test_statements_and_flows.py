@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from tests.captures import exchange, frames_of, pcap
 from tests.jobs.test_flows_of_datagrams import A, B, datagram, icmp
-from tests.report.pages import panel, report_of
+from tests.report.pages import panel, report_of, report_on
 
 
 def test_a_statement_shows_its_currency_and_that_it_is_incomplete(tmp_path):
@@ -21,6 +21,6 @@ def test_ports_and_states_name_their_protocol(tmp_path):
     frames = [*frames_of(exchange()), datagram(1, (A, 50000), (B, 53)), icmp(2, A, B, 8)]
     (tmp_path / "a.pcap").write_bytes(pcap(frames))
     job = {"kind": "flows", "protocols": "tcp,udp,icmp"}
-    page = report_of(tmp_path / "out", tmp_path / "a.pcap", job)
+    page = report_on(tmp_path / "out", {"job": job}, tmp_path / "a.pcap")
     assert all(port in panel(page, "Ports") for port in ("7000/tcp", "53/udp", "icmp"))
     assert "UDP S0: no reply" in panel(page, "States")

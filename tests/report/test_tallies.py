@@ -40,7 +40,7 @@ def test_any_span_of_time_can_be_drawn(times):
     timeline = Timeline()
     timeline.add(np.array(times))
     assert len(timeline.bars()) <= Timeline.MOST_BARS
-    assert timeline_chart("", timeline).svg.count(": 1</title>") == len(times)
+    assert sum(timeline_chart("", timeline).bars.series[0]) == len(times)
 
 
 def test_a_sample_of_keys_keeps_each_keys_every_pause():
