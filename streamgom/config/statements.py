@@ -1,6 +1,5 @@
 """`[job]` with `kind = "statements"`."""
 
-import csv
 import re
 from collections.abc import Mapping
 from decimal import Decimal
@@ -9,6 +8,7 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from streamgom.config.balances import CURRENCY_SEPARATOR, read_balances
 from streamgom.config.base import Names, Settings, find_zone
 
 #: Digits of an amount, decimal places included. A balance has 38, so 10^8 of the largest fit.
@@ -17,8 +17,6 @@ MOST_FACTOR_DECIMALS = 8
 LINE_COLUMNS = ("time", "amount", "balance")
 #: The key of an input that names no account.
 ONE_ACCOUNT = "account"
-#: Stands between an account and a currency in `opening`.
-CURRENCY_SEPARATOR = "|"
 _NO_CURRENCY = "none"
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)", re.ASCII)
@@ -35,53 +33,9 @@ def _read_balances(given: object, by_currency: bool) -> object:
     if _NUMBER.fullmatch(str(given)) and not Path(given).exists():
         return {ONE_ACCOUNT: str(given)}
     try:
-        lines = Path(given).expanduser().read_text(encoding="utf-8-sig").splitlines(True)
-    except OSError as error:
-        raise ValueError(f"{given}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{given}: not UTF-8 text; save it as CSV in UTF-8") from None
-    try:
-        return _parse_balances(lines, by_currency)
-    except (ValueError, csv.Error) as error:
+        return read_balances(Path(given), by_currency)
+    except ValueError as error:
         raise ValueError(f"{given}: {error}") from None
-
-
-def _parse_balances(lines: list[str], by_currency: bool) -> dict[str, Decimal]:
-    delimiter = max("\t;,", key=next(filter(str.strip, lines), "").count)
-    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = [(table.line_num, [cell.strip() for cell in row]) for row in table if any(row)]
-    if not rows:
-        raise ValueError("the file is empty")
-    header = [name.lower() for name in rows[0][1]]
-    if len(header) > 1 and header[1][:1].isalpha():
-        del rows[0]
-    else:
-        header = ["account", "balance"]
-    named = [place for place, name in enumerate(header) if "balance" in name]
-    if len(named) != 1 and sum(map(bool, header)) > 2:
-        raise ValueError("exactly one of its columns must have `balance` in its name")
-    place = named[0] if len(named) == 1 else 1
-    currency = next((n for n, name in enumerate(header) if "currency" in name), None)
-    if by_currency and currency is None:
-        raise ValueError("with `currency`, it needs a header like account,currency,balance")
-    taken = (place, currency) if by_currency else (place,)
-    first = min({0, 1, 2} - set(taken))
-
-    balances: dict[str, Decimal] = {}
-    for line, cells in rows:
-        cells += [""] * (max(len(header), first + 1) - len(cells))
-        account, balance = cells[first], cells[place]
-        if not (account and _NUMBER.fullmatch(balance)) or any(cells[len(header) :]):
-            raise ValueError(
-                f"line {line}: expected an account and a balance like -1234.50, "
-                f"found {lines[line - 1].rstrip()[:80]!r}"
-            )
-        if by_currency and currency is not None:
-            account += CURRENCY_SEPARATOR + cells[currency].upper()
-        if account in balances:
-            raise ValueError(f"line {line}: account {account!r} is listed twice")
-        balances[account] = Decimal(balance)
-    return balances
 
 
 class StatementSettings(Settings):

@@ -1,6 +1,5 @@
 """Look-ups in user agents, in MaxMind-format files and in tables, once for each distinct value."""
 
-import csv
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
@@ -12,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.config.base import suggest
+from streamgom.config.sheets import HEAD_LINES, read_sheet
 from streamgom.errors import ConfigError
 from streamgom.expressions.terms import Batch, Term, Wrong, as_text, cast
-from streamgom.expressions.text import for_each_distinct
+from streamgom.expressions.text import for_each_distinct, optional_strings
 from streamgom.expressions.types import Type
 from streamgom.model._keys import find_keys, hash_keys
 from streamgom.model.arrays import as_arrow, take
@@ -58,14 +58,14 @@ class Lookups:
             hint = suggest(name, list(self._paths)) if self._paths else "name its file there"
             raise Wrong(f"[input.tables] has no table {name!r}; {hint}")
         if name not in self._tables:
-            self._tables[name] = _Table(self._paths[name], f"input.tables.{name}")
+            self._tables[name] = _Table(self._paths[name], f"input.tables.{name}", column)
         table, key = self._tables[name], as_text(key)
         values = table.column(column)
+        sql = f"lookup({name}, {key.sql}, {column})"
 
         def compute(batch: Batch) -> pa.Array:
-            return take(values, table.rows_of(batch.array(key)))
+            return batch.note_found(sql, take(values, table.rows_of(batch.array(key))))
 
-        sql = f"lookup({name!r}, {key.sql}, {column!r})"
         return replace(Term.of(sql, Type.TEXT, compute, key), foreign=True)
 
     @cached_property
@@ -106,11 +106,14 @@ class Lookups:
 
 def _looked_up(name: str, term: Term, read: Callable[[str], str | None], longest: int) -> Term:
     text = as_text(term)
+    sql = f"{name}({text.sql})"
 
     def compute(batch: Batch) -> pa.Array:
-        return for_each_distinct(batch.array(text), lambda value: read(value[:longest]))
+        found = for_each_distinct(batch.array(text), lambda value: read(value[:longest]))
+        # Most agents name no device, so there a run with none is no sign of a mistake.
+        return found if name == "device" else batch.note_found(sql, found)
 
-    return Term.of(f"{name}({text.sql})", Type.TEXT, compute, text)
+    return Term.of(sql, Type.TEXT, compute, text)
 
 
 @cache
@@ -148,15 +151,15 @@ def _knows(database: Any, fact: str) -> bool:
 class _Table:
     """A CSV or Parquet file as text, in the order of its keys' hashes."""
 
-    def __init__(self, path: Path, setting: str) -> None:
+    def __init__(self, path: Path, setting: str, column: str) -> None:
         self._place = f"{setting}: {path}"
         try:
-            table = _read_table(path.expanduser())
+            table = _read_table(path, column)
             keys = table.column(0).cast(pa.string()).combine_chunks()
         except OSError as error:
             raise ConfigError(f"{self._place}: {error.strerror or error}") from None
-        except (pa.ArrowException, UnicodeError, csv.Error) as error:
-            raise ConfigError(f"{self._place}: not Parquet, nor CSV in UTF-8: {error}") from None
+        except (pa.ArrowException, ValueError) as error:
+            raise ConfigError(f"{self._place}: {error}") from None
         rows, keys = pc.indices_nonzero(keys.is_valid()), keys.drop_null()
         counts = keys.value_counts()
         if len(counts) < len(keys):
@@ -194,24 +197,30 @@ class _Table:
         return take(as_arrow(rows, rows >= 0), encoded.indices)
 
 
-def _read_table(path: Path) -> pa.Table:
-    import pyarrow.csv
-    import pyarrow.parquet
+def _read_table(path: Path, column: str) -> pa.Table:
+    with path.expanduser().open("rb") as file:
+        is_parquet = file.read(4) == b"PAR1"
+    if is_parquet:
+        import pyarrow.parquet
 
-    with path.open("rb") as file:
-        head = file.readline()
-    if head.startswith(b"PAR1"):
-        return pyarrow.parquet.ParquetFile(path).read()
-    header = head.decode("utf-8-sig")
-    delimiter = max(",;\t|", key=header.count)
-    names = [name.strip() for name in next(csv.reader([header], delimiter=delimiter), [])]
-    return pyarrow.csv.read_csv(
-        path,
-        pyarrow.csv.ReadOptions(column_names=names, skip_rows=1),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
-    )
+        return pyarrow.parquet.ParquetFile(path.expanduser()).read()
+    # A title may stand above the header, which is known by the column that is asked for.
+    rows, wanted = read_sheet(path).rows, plain(column)
+    head = rows[:HEAD_LINES]
+    headers = (row for row in head if len(row.cells) > 1 and wanted in map(plain, row.cells))
+    header = next(headers, max(head, key=lambda row: len(row.cells)))
+    rows, width = rows[rows.index(header) + 1 :], len(header.cells)
+    if long := next((row for row in rows if len(row.cells) > width), None):
+        raise ValueError(
+            f"line {long.line} has more cells than the header; put a value that holds the "
+            "delimiter in double quotes"
+        )
+
+    def values(place: int) -> pa.Array:
+        return optional_strings(
+            [cells[place] or None if place < len(cells) else None for _, cells in rows]
+        )
+
+    # A column with no name is a margin, or the row numbers that pandas writes.
+    places = [place for place, name in enumerate(header.cells) if name]
+    return pa.Table.from_arrays(list(map(values, places)), [header.cells[n] for n in places])

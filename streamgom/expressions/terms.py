@@ -70,6 +70,7 @@ class Batch:
         self._failed: dict[tuple[str, str], Mask] = {}
         self._examples: dict[tuple[str, str], str] = {}
         self._failures = 0
+        self._found: dict[str, int] = {}
 
     def array(self, term: Term) -> pa.Array:
         if term.sql in self._computed:
@@ -114,9 +115,14 @@ class Batch:
                 self._examples.setdefault(matter, example)
         return converted
 
+    def note_found(self, lookup: str, values: pa.Array) -> pa.Array:
+        """A look-up that never finds anything is warned of, as a field that no record has is."""
+        self._found[lookup] = len(values) - values.null_count
+        return values
+
     def counts(self) -> FieldCounts:
         failed = Counter({matter: int(rows.sum()) for matter, rows in self._failed.items()})
-        return FieldCounts(self.rows, {}, failed, self._examples)
+        return FieldCounts(self.rows, self._found, failed, self._examples)
 
 
 def is_true(values: pa.Array) -> Mask:

@@ -135,12 +135,13 @@ def url_parameter(term: Term, name: str) -> Term:
 
 def for_each_distinct(texts: pa.Array, function: Callable[[str], str | None]) -> pa.Array:
     encoded = texts.dictionary_encode()
-    answers = list(map(function, encoded.dictionary.to_pylist()))
-    known = np.array([answer is not None for answer in answers], bool)
-    values = take(
-        strings([answer or "" for answer in answers]), as_arrow(np.arange(len(known)), known)
-    )
-    return take(values, encoded.indices)
+    answers = optional_strings(list(map(function, encoded.dictionary.to_pylist())))
+    return take(answers, encoded.indices)
+
+
+def optional_strings(texts: list[str | None]) -> pa.Array:
+    known = np.array([text is not None for text in texts], bool)
+    return take(strings([text or "" for text in texts]), as_arrow(np.arange(len(known)), known))
 
 
 def _function(

@@ -83,7 +83,8 @@ class Deriver:
         present |= {source: _count_values(values) for source, values in batch.columns.items()}
         if records and not all(present.values()) and self._searched < _RECORDS_TO_SEARCH:
             self._search(records)
-        return replace(batch.counts(), present=present, names=self._names)
+        counts = batch.counts()
+        return replace(counts, present=present | counts.present, names=self._names)
 
     def _search(self, records: Records) -> None:
         rows = range(0, len(records), len(records) // _RECORDS_TO_SEARCH + 1)

@@ -240,7 +240,7 @@ def test_an_export_of_one_account_needs_no_key(run):
 
 def test_a_forgotten_key_is_noticed(run):
     text = table("amount", "1", "B2;2026-01-20;2")
-    with pytest.raises(InputError, match="such as 'A1' and 'B2'.*--key 'account'"):
+    with pytest.raises(InputError, match=r"such as 'A1' and 'B2'.*--key 'account'"):
         run(text, key=None)
     with pytest.warns(InputWarning, match="'iban' has several values"):
         assert len(run(text.replace("account", "IBAN"), key=None)) == 1

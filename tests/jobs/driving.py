@@ -17,7 +17,7 @@ STORED = Path(__file__).parents[1] / "stored"
 
 
 def job_of(**settings):
-    return build_job(parse_config({"job": settings}).job)
+    return build_job(parse_config({"job": settings}))
 
 
 def merger_with(job, events):

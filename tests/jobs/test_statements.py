@@ -200,6 +200,10 @@ def test_the_statements_of_a_real_shop_add_up_to_its_total(corpus):
         "a\t1.5\nb c\t-2\n",
         "Balance,Account\n1.5,a\n-2,b c\n",
         "account,limit,balance,note\na,100,1.5,new\nb c,100,-2\n",
+        "sep=;\na;1,50\nb c;-2,00\n",
+        "Opening balances, May\n\n,Account,Balance\n,a,1.5\n,b c,(2.00)\n",
+        "Saldenliste\nKonto|Saldo\na|1,5\nb c|2-\n",
+        ",name,account,balance\n0,Ann,a,1.5\n1,Bo,b c,\u22122\n",
     ],
 )
 def test_opening_balances_are_read_however_they_were_saved(tmp_path, text):
@@ -209,11 +213,21 @@ def test_opening_balances_are_read_however_they_were_saved(tmp_path, text):
     assert statements(opening=path).identity != statements(opening={"a": 1.5}).identity
 
 
+@pytest.mark.parametrize("balance", ["1,234,567.50", "1.234.567,5", "1 234 567,50", "12,34,567.5"])
+def test_an_opening_balance_may_have_its_digits_in_groups(tmp_path, balance):
+    (path := tmp_path / "opening.csv").write_text(f'a,"{balance}"')
+    assert statements(opening=path).identity == statements(opening={"a": "1234567.5"}).identity
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("a,1\nb,1,234.50\n", "line 2: expected an account and a balance"),
-        ("a;1,5\n", "line 1: expected an account and a balance"),
+        ("A1,EUR 5\nA2,3\n", "line 1: expected an account and a balance"),
+        ("account,balance\nann,n/a\nbo,3\n", "line 2: expected an account and a balance"),
+        ("a;1,5\nb;2.5\n", "line 2 has a decimal point and line 1 a decimal comma"),
+        ("a;7\nb;1.234\n", "line 2: the mark in '1.234' may stand for decimals or for thousands"),
+        ('a,"1,234"\n', "decimals or for thousands"),
         ("a,1\n\na,2\n", "line 3: account 'a' is listed twice"),
         ("", "the file is empty"),
         ("account,old,new\na,1,2\n", "must have `balance` in its name"),

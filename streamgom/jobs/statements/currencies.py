@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.config.statements import CURRENCY_SEPARATOR, StatementSettings
+from streamgom.config.balances import CURRENCY_SEPARATOR
+from streamgom.config.statements import StatementSettings
 from streamgom.formats.ledgers.fields import CURRENCY, MARKER, REJECTED
 from streamgom.formats.ledgers.signs import numbers, respelled
 from streamgom.jobs.statements.books import flattened, listed
