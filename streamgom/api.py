@@ -18,6 +18,7 @@ from streamgom.embedded.row_labels import RowLabels
 from streamgom.embedded.runner import Summary
 from streamgom.errors import ConfigError, InputError, InputWarning
 from streamgom.formats.columnar import frames
+from streamgom.jobs import build_job
 
 
 class ArrowStream(Protocol):
@@ -220,6 +221,7 @@ class _Collector(runner.Watcher):
 
 
 def _prepare_sessions(config: Config, source: Source) -> Prepared:
+    build_job(config)  # a wrong expression is refused before any input is opened
     sources = listed(_listed(source))
     _, usual = usual_settings(config.input, sources)
     return prepare(with_input(config, usual), sources)
