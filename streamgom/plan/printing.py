@@ -137,10 +137,16 @@ def _sizing(sizing: Sizing | None) -> Parts:
     settings = [[each.key, _value(each, each.value), _why(each)] for each in sizing.settings]
     yield _table(["Setting", "Value", "Why"], settings, [1])
     roles = [
-        [role.name, f"{role.min_replicas} to {role.max_replicas}", binary(role.memory), role.reason]
+        [
+            role.name,
+            figure(role.cores) if role.cores else "",
+            f"{role.min_replicas} to {role.max_replicas}",
+            binary(role.memory),
+            role.reason,
+        ]
         for role in sizing.roles
     ]
-    yield _table(["Role", "Replicas", "Memory", "Why"], roles, [1, 2])
+    yield _table(["Role", "Cores", "Replicas", "Memory", "Why"], roles, [1, 2, 3])
 
 
 def _why(setting: Setting) -> str:

@@ -67,7 +67,7 @@ def size(config: Config, traffic: Traffic) -> Sizing:
         config,
         "kafka.partitions",
         _power_of_two(2 * HEADROOM * consumer_cores, 4, MOST_PARTITIONS),
-        f"consumers need {figure(consumer_cores)} cores at the peak; this leaves room to catch up "
+        f"the peak's records take {figure(consumer_cores)} cores; this leaves room to catch up "
         "and to double. An existing topic keeps its own",
     )
     reducers = _setting(
@@ -76,7 +76,7 @@ def size(config: Config, traffic: Traffic) -> Sizing:
         _power_of_two(
             max(2 * HEADROOM * reducer_cores, state / STATE_FOR_A_REDUCER), 2, MOST_PARTITIONS
         ),
-        f"reducers need {figure(reducer_cores)} cores at the peak, and {figure(traffic.open_keys)} "
+        f"the peak's events take {figure(reducer_cores)} cores, and {figure(traffic.open_keys)} "
         f"open keys take {binary(state)}. A pipeline that has started must keep its own",
     )
     records = max(BATCH_RECORDS, SEGMENT_EVENTS * reducers.value * traffic.records)
@@ -95,6 +95,9 @@ def size(config: Config, traffic: Traffic) -> Sizing:
         f"{binary(waiting)} of events wait out a lateness of "
         f"{format_duration(config.input.lateness)}; twice that, and a batch a partition",
     )
+    fixed = rates.fixed_cores(partitions.value)
+    consumer_cores += fixed * rates.CONSUMER_SHARE
+    reducer_cores += fixed * (1 - rates.CONSUMER_SHARE)
     roles = [
         _consumers(traffic, consumer_cores, partitions.value, batch.value),
         _reducers(config, traffic, reducer_cores, partitions.value, reducers.value, memory.value),

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from streamgom.config import parse_config
@@ -6,6 +8,7 @@ from streamgom.plan.sizing import size
 from streamgom.plan.traffic import Traffic
 
 MIB = 1 << 20
+MANUAL = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +16,7 @@ def round_rates(monkeypatch):
     monkeypatch.setattr(rates, "CONSUMER_RECORDS", 100_000)
     monkeypatch.setattr(rates, "REDUCER_EVENTS", {"sessions": 500_000})
     monkeypatch.setattr(rates, "SINK_RESULTS", {"parquet": 1e6, "cassandra": 10_000})
+    monkeypatch.setattr(rates, "fixed_cores", lambda partitions: 0)
 
 
 def sized(traffic, **sections):
@@ -62,3 +66,28 @@ def test_a_key_that_one_reducer_cannot_keep_up_with_draws_a_warning():
 def test_replayers_scale_from_zero_to_as_many_as_can_have_tasks():
     roles = sized(Traffic(50, 10), ingest={"files": "s3://logs", "tasks_per_worker": 2})[1]
     assert (roles["replayer"].min_replicas, roles["replayer"].max_replicas) == (0, 2)
+
+
+def test_the_model_gives_back_what_it_was_made_from():
+    for load in (rates.QUIET, rates.WIDE, rates.STEADY):
+        assert rates.live_cores(load.events_a_second, load.partitions) >= 0.999 * load.cores
+    assert rates.live_cores(1e7, 8) > 1e7 / rates.BACKLOG_EVENTS
+
+
+def test_partitions_cost_cores_with_hardly_any_events(monkeypatch):
+    monkeypatch.undo()
+    for load in (rates.QUIET, rates.WIDE):
+        roles = sized(Traffic(200, 200), kafka={"partitions": load.partitions})[1]
+        cores = sum(role.cores for role in roles.values())
+        assert cores == pytest.approx(rates.MARGIN * load.cores, rel=0.01)
+
+
+def test_the_manuals_capacity_table_follows_from_the_rates():
+    rows = []
+    for events, partitions in [(200, 8), (200, 200), (100_000, 8), (10**6, 16), (10**7, 128)]:
+        live, backlog = rates.live_cores(events, partitions), events / rates.BACKLOG_EVENTS
+        cores = (live, backlog, events / 25 / rates.CASSANDRA_ROWS)
+        cells = [f"{events:,}", str(partitions), *(f"{float(f'{c:.2g}'):g}" for c in cores)]
+        rows.append(f"| {' | '.join(cells)} |\n")
+    if not any("".join(rows) in page.read_text() for page in MANUAL.rglob("*.md")):
+        pytest.fail(f"the rows of the capacity table should be:\n{''.join(rows)}")
