@@ -128,7 +128,10 @@ class Problems:
 
         def failed(error: Exception) -> None:
             if self._clock() - began >= GRACE_SECONDS:
-                self.report(Kind.UNAVAILABLE, str(error), call, _BETWEEN_ATTEMPTS_SECONDS)
+                message = (
+                    f"{str(error).rstrip('.')}. The work waits, and goes on once that is mended"
+                )
+                self.report(Kind.UNAVAILABLE, message, call, _BETWEEN_ATTEMPTS_SECONDS)
 
         try:
             yield failed

@@ -41,7 +41,8 @@ def test_a_retried_failure_is_a_problem_only_while_it_goes_on(clock):
         assert problems.standing() == []
         clock.now = GRACE_SECONDS
         failed(UnavailableError("still down"))
-        assert problems.standing() == [Problem(Kind.UNAVAILABLE, "still down")]
+        cure = "still down. The work waits, and goes on once that is mended"
+        assert problems.standing() == [Problem(Kind.UNAVAILABLE, cure)]
     assert problems.standing() == []
 
 

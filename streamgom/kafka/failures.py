@@ -85,7 +85,9 @@ def explain(error: errors.KafkaError, action: str) -> StreamgomError:
     if is_lasting(error):
         name, cure = _LASTING[error.errno]
         return ConfigError(f"Kafka refuses to {action} ({name}, error {error.errno}): {cure}")
-    return UnavailableError(f"Kafka could not {action}: {error}")
+    return UnavailableError(
+        f"Kafka could not {action}: {error}; if it lasts, see the brokers' logs"
+    )
 
 
 @asynccontextmanager

@@ -19,6 +19,8 @@ _USUAL_SEGMENTS = 16
 #: And a consumer is sent this many records, unless traffic is heavy.
 _USUAL_RECORDS = 1000
 _LATEST_STAMPS = 8
+#: Kafka's default limit.
+_MESSAGE_BYTES = 1_048_588
 _SECOND = 1_000_000
 _MOMENT, _USUAL_PAUSE, _MINUTE = 10 * _SECOND, 30 * _SECOND, 60 * _SECOND
 
@@ -147,6 +149,8 @@ def judge_topic(name: str, configs: Mapping[str, str], replication: int) -> Prob
         faults["cleanup.policy"] = "delete", "compaction refuses or drops its records"
     if MIN_INSYNC in configs and int(configs[MIN_INSYNC]) < 2 < replication:
         faults[MIN_INSYNC] = "2", "the loss of one broker can lose acknowledged writes"
+    if int(configs.get("max.message.bytes", _MESSAGE_BYTES)) < 1_000_000:
+        faults["max.message.bytes"] = str(_MESSAGE_BYTES), "a large batch will stop the pipeline"
     if not faults:
         return None
     found = ", ".join(f"{key}={configs[key]}" for key in faults)

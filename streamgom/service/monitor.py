@@ -27,6 +27,7 @@ _POST_SECONDS = 0.5
 _FOUND_SECONDS = 60
 #: Roles that replay files have no right to look at the others' groups.
 _LOOKING = {"consumer", "reducer", "repairer"}
+_BUG = "a bug. Start it again, and report the traceback at the end of its log"
 
 
 class Monitor:
@@ -59,10 +60,10 @@ class Monitor:
         """Take its problems back, and say why a role stopped, if it was not told to."""
         roles: tuple[str, ...]
         if role and error:
-            cause = (
-                error if isinstance(error, StreamgomError) else "a bug; its log has the traceback"
-            )
-            roles, problems = (role,), [Problem(Kind.STOPPED, f"a {role} stopped: {cause}")]
+            message = f"a {role} stopped: {error if isinstance(error, StreamgomError) else _BUG}"
+            kind = Kind.TOPIC_LOST if isinstance(error, TopicLostError) else Kind.STOPPED
+            log.error(message, extra={"problem": kind.value})
+            roles, problems = (role,), [Problem(Kind.STOPPED, message)]
         elif self._posted:
             roles, problems = (), []
         else:

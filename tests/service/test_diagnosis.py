@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ from streamgom.service.trends import SPAN_SECONDS, Trends
 from tests.servers.commands import run_streamgom
 from tests.servers.process import free_port, http_get
 from tests.servers.waiting import eventually
-from tests.service.deployment import event
+from tests.service.deployment import event, stored_rows
 
 
 def messages(status, kind):
@@ -35,7 +36,7 @@ def firing(port):
 
 
 def logged(worker):
-    lines = map(json.loads, worker.log.splitlines())
+    lines = (json.loads(line) for line in worker.log.splitlines() if line.startswith("{"))
     return {line["problem"]: line["message"] for line in lines if "problem" in line}
 
 
@@ -78,6 +79,7 @@ def test_a_topic_made_by_hand_is_named_with_its_cure_in_status_the_log_and_the_m
         ),
         ({"min.insync.replicas": "1"}, 3, "min.insync.replicas=2"),
         ({"min.insync.replicas": "1"}, 2, None),
+        ({"max.message.bytes": "65536"}, 1, "max.message.bytes=1048588"),
         ({}, 3, None),
     ],
 )
@@ -86,11 +88,40 @@ def test_each_unsafe_setting_has_its_cure(configs, replication, cure):
     assert (problem and problem.message.split()[-1].strip("`")) == cure
 
 
+def test_accidents_to_destinations_are_named_and_results_go_on(deployment, cassandra, cql):
+    """A record is poison, the folder is emptied, the table dropped, and a second name started."""
+    name, store = deployment.config.name, cassandra.url(deployment.config.name)
+    deployment.configure(kafka={"partitions": 1}, sink={"to": [deployment.out, store]})
+    deployment.ship([event("poison", 0)[:-1] + b',"path":"/%s"}' % (b"\xe9" * 450_000)])
+    worker = deployment.serve("--listen", port := free_port())
+    deployment.finish()
+    assert stored_rows(store)["key"].to_pylist() == ["poison"]
+
+    shutil.rmtree(deployment.out)
+    cql.execute(f"DROP TABLE {name}.sessions")
+    deployment.ship([event("later", 86_400)])
+    deployment.finish()
+    assert deployment.sessions() == [("later", 1, "gap")]
+    assert stored_rows(store)["key"].to_pylist() == ["later"]
+    status = deployment.until(lambda s: len(messages(s, Kind.STORAGE_REMADE)) >= 2, "both")
+    for place in (str(deployment.out), store):
+        assert [m for m in messages(status, Kind.STORAGE_REMADE) if place in m and "rebuild" in m]
+    assert "max_row_size" in messages(status, Kind.SET_ASIDE)[0]
+    assert firing(port) == logged(worker).keys() == {"set_aside", "storage_remade"}
+
+    again = deployment.variant("again", f"{name}-again", kafka={"topic": deployment.topics.input})
+    refusal = run_streamgom("serve", again, "--role", "reducer", exit_code=4).stderr
+    assert '"problem": "stopped"' in refusal and "would double" in refusal
+
+
 def test_status_says_why_a_worker_stopped_until_one_runs_again(deployment):
     deployment.start_pipeline()
     deployment.configure(job={"gap": "5m"})
-    run_streamgom("serve", deployment.path, exit_code=4)
+    worker = deployment.serve()
+    assert worker.wait() == 4
+    deployment.kill(worker)
     [message] = messages(read_status(deployment.config), Kind.STOPPED)
+    assert logged(worker) == {"stopped": message}
     assert "job.gap was" in message and "streamgom rebuild" in message
     deployment.configure(job={"gap": None})
     deployment.serve()

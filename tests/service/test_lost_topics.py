@@ -43,6 +43,7 @@ def test_a_deleted_shuffle_topic_stops_a_lone_consumer_and_every_later_start(dep
     deployment.delete_topic(deployment.topics.shuffle)
     assert worker.wait() == 4
     assert f"{deployment.topics.shuffle} was deleted" in last_words(worker)
+    assert '"problem": "topic_lost"' in worker.log
     with pytest.raises(TopicLostError, match="--since earliest"):
         deployment.start_pipeline()
     kafka, shuffle = deployment.config.kafka, deployment.topics.shuffle

@@ -197,8 +197,9 @@ def forwarding(host, port, target):
 
 
 def test_it_connects_anew_when_the_only_node_has_a_new_address(
-    new_table, keyspace, unique, monkeypatch, no_pauses
+    new_table, keyspace, unique, monkeypatch, no_pauses, caplog
 ):
+    monkeypatch.setattr("streamgom.problems.GRACE_SECONDS", 0)
     node = new_table.split("/")[2].split(":")
     port, resolve, address = free_port(), socket.getaddrinfo, "127.0.0.2"
 
@@ -213,6 +214,7 @@ def test_it_connects_anew_when_the_only_node_has_a_new_address(
     with forwarding(address, port, node), closing(sink):
         with pytest.raises(UnavailableError):
             sink.put("b", table(many(2)))
+        assert "unavailable" in [getattr(each, "problem", None) for each in caplog.records]
         sink.put("b", table(many(2)))
     assert holds(new_table, many(2))
 

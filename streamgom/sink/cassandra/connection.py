@@ -14,6 +14,7 @@ from cassandra.query import SimpleStatement, tuple_factory
 
 from streamgom.config.sink import CassandraSettings
 from streamgom.errors import UnavailableError
+from streamgom.problems import PROBLEMS
 from streamgom.retries import Backoff
 from streamgom.sink.address import Address
 from streamgom.sink.cassandra import security
@@ -170,8 +171,10 @@ class Connection:
 
         with suppress(UnavailableError):
             return attempt(first or call)
-        try:
-            return BACKOFF.call(attempt)
-        except NoAnswerError:
-            self._reconnect(cluster)
-            raise
+        # With a node that hangs, the caller hears of it only after minutes.
+        with PROBLEMS.retrying() as failed:
+            try:
+                return BACKOFF.call(attempt, lambda error, _: failed(error))
+            except NoAnswerError:
+                self._reconnect(cluster)
+                raise

@@ -60,7 +60,10 @@ def explain(
             "set it to 0"
         )
     if isinstance(error, _PASSING) or type(error) is cassandra.DriverException:
-        return UnavailableError(f"{place}: the cluster cannot take the request now: {error}")
+        return UnavailableError(
+            f"{place}: the cluster cannot take the request now: {error}; if it lasts, see "
+            "`nodetool status` and the nodes' logs"
+        )
     return StateError(f"{place}: the server refused a request: {str(error)[:500]}")
 
 
