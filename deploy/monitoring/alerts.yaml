@@ -1,4 +1,4 @@
-# Prometheus rules. docs/operations.md says what to do about each.
+# Prometheus rules. Each one's `runbook` is the page of the manual that says what to do.
 groups:
   - name: streamgom
     rules:
@@ -7,6 +7,7 @@ groups:
         expr: max by (pipeline, kind, severity) (streamgom_problem) > 0
         annotations:
           summary: "{{ $labels.pipeline }} has the problem {{ $labels.kind }}. `streamgom status` gives its cause and cure."
+          runbook: docs/operations.md#status
 
       - alert: StreamgomWorkerStalled
         expr: streamgom_progress_age_seconds > 120
@@ -14,6 +15,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A {{ $labels.role }} of {{ $labels.pipeline }} makes no progress."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomRoleMissing
         # Replayers scale to zero, so their absence means nothing.
@@ -26,6 +28,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No {{ $labels.role }} of {{ $labels.pipeline }} is running."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomSinkFailing
         expr: sum by (pipeline, sink) (rate(streamgom_sink_failures_total[5m])) > 0
@@ -33,6 +36,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.pipeline }} keeps retrying its writes to {{ $labels.sink }}."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomCheckpointsStopped
         expr: |
@@ -42,6 +46,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.pipeline }} takes events in, but its reducers save no state."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomFallingBehind
         expr: |
@@ -52,6 +57,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pipeline }} is {{ $value | humanize }} records behind, and losing ground."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomWatermarkStuck
         expr: |
@@ -62,6 +68,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Events reach {{ $labels.pipeline }}, but its watermark stands still, so no result closes."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomRecordsSetAside
         expr: |
@@ -71,12 +78,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.pipeline }} are {{ $labels.outcome }}."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomLateAfterIdle
         expr: sum by (pipeline) (increase(streamgom_behind_watermark_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A partition of {{ $labels.pipeline }} woke with events from behind the watermark."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomRepairStuck
         expr: |
@@ -88,12 +97,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} late events of {{ $labels.pipeline }} wait, and none gets repaired."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomReplayFailed
         expr: max by (pipeline) (streamgom_tasks{state="failed"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} replay tasks of {{ $labels.pipeline }} have used up their retries."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomFilesRefused
         expr: max by (pipeline) (streamgom_refused_files) > 0
@@ -101,6 +112,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} files dropped for {{ $labels.pipeline }} are not being read."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomHotKey
         expr: max by (pipeline, partition) (streamgom_hot_key_share) > 0.5
@@ -108,6 +120,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "One key brings {{ $value | humanizePercentage }} of the events of partition {{ $labels.partition }} of {{ $labels.pipeline }}."
+          runbook: docs/operations.md#alerts
 
       - alert: StreamgomRebalancingOften
         expr: max by (pipeline, role) (increase(streamgom_rebalances_total{role!="replayer"}[15m])) > 10
@@ -115,3 +128,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.role }}s of {{ $labels.pipeline }} keep handing their partitions round."
+          runbook: docs/operations.md#alerts

@@ -81,8 +81,12 @@ def scenario(changes, firing):
     return {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
 
 
+def alerts():
+    return yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
+
+
 def alert_names():
-    return [rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]]
+    return [rule["alert"] for rule in alerts()]
 
 
 def declared():
@@ -124,6 +128,14 @@ def test_the_manual_lists_every_metric_as_declared():
 
 def test_the_manual_says_what_to_do_about_every_alert():
     assert re.findall(r"^\| `(Streamgom\w+)`", MANUAL.read_text(), re.MULTILINE) == alert_names()
+
+
+def test_each_alert_links_to_a_page_that_names_it():
+    for rule in alerts():
+        path, _, anchor = rule["annotations"]["runbook"].partition("#")
+        page = (DEPLOY.parent / path).read_text()
+        headings = [each.lower().replace(" ", "-") for each in re.findall(r"^#+ (.*)", page, re.M)]
+        assert f"`{rule['alert']}`" in page and anchor in ["", *headings]
 
 
 def test_the_manual_says_what_to_do_about_every_kind_of_problem():
