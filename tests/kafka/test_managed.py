@@ -4,10 +4,13 @@ import asyncio
 import base64
 import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from aiokafka.protocol.admin import CreateAclsRequest
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.types import Array, Boolean, Float64, Int16, Int32, Schema, String
 
 from streamgom.config import parse_config
 from streamgom.config.kafka import PASSWORD_VARIABLE, KafkaSettings
@@ -16,8 +19,8 @@ from streamgom.kafka.clients import open_admin
 from streamgom.kafka.internals import client_of
 from streamgom.kafka.security import security_options
 from streamgom.kafka.tokens import TokenError, Tokens, sign_for_msk
-from streamgom.kafka.topics import delete_below, grow_topic
-from streamgom.kafka.writer import Message, Writer
+from streamgom.kafka.topics import delete_below, ensure_topic, grow_topic
+from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from tests.servers.commands import run_streamgom
 from tests.servers.kafka import ManagedKafka
 from tests.servers.oauth import TokenServer
@@ -144,6 +147,39 @@ async def test_a_broker_that_creates_topics_on_request_is_never_asked_to(broker,
         with pytest.raises(UnavailableError):
             await writer.write(unique, [Message(0, b"for a topic that was deleted")])
         assert unique not in await admin.list_topics()
+
+
+TEXT = String("utf-8")
+ENTITY = "entity", Array(("kind", TEXT), ("name", TEXT))
+
+
+class QuotaAnswer(Response):
+    API_KEY, API_VERSION = 49, 0
+    SCHEMA = Schema(("wait", Int32), ("entries", Array(("code", Int16), ("why", TEXT), ENTITY)))
+
+
+class QuotaChange(RequestStruct):
+    API_KEY, API_VERSION, RESPONSE_TYPE = 49, 0, QuotaAnswer
+    CHANGES = "changes", Array(("key", TEXT), ("value", Float64), ("remove", Boolean))
+    SCHEMA = Schema(("entries", Array(ENTITY, CHANGES)), ("validate_only", Boolean))
+
+
+class OneMessageASecond(Request[QuotaChange]):
+    API_KEY = 49
+
+    def build(self, version):
+        quota = "producer_byte_rate", float(MAX_VALUE_BYTES), False
+        return version([([("client-id", "streamgom")], [quota])], False)
+
+
+async def test_under_a_quota_a_checkpoint_may_take_longer_than_the_deadline(broker, unique):
+    settings, patient = (KafkaSettings(brokers=broker.brokers, timeout=t) for t in ("5s", "3m"))
+    async with open_admin(patient) as admin, Writer(settings) as writer:
+        assert (await client_of(admin).send(1, OneMessageASecond())).entries[0][0] == 0
+        await ensure_topic(admin, patient, unique, 1)
+        began = time.monotonic()
+        offsets = await writer.write(unique, [Message(0, bytes(MAX_VALUE_BYTES))] * 10)
+    assert offsets == list(range(10)) and time.monotonic() - began > 5
 
 
 async def test_a_token_is_kept_while_it_is_fresh_and_while_no_other_can_be_had(monkeypatch):

@@ -10,6 +10,9 @@ from tests.servers.programs import POMS, QUICK_JVM, find_program, jars
 
 CLUSTER_ID = "c3RyZWFtZ29tLXRlc3RzIQ"
 
+#: In a cluster, a broker that is silent for this long loses its partitions.
+BROKER_SESSION_SECONDS = 6
+
 LONE_BROKER = {
     "process.roles": "broker,controller",
     "node.id": 1,
@@ -86,8 +89,9 @@ def kafka_cluster(folder, count):
         "offsets.topic.replication.factor": count,
         "offsets.topic.num.partitions": 4,
         "auto.create.topics.enable": "true",  # Kafka's default
-        "broker.heartbeat.interval.ms": 500,
-        "broker.session.timeout.ms": 3000,
+        # A heartbeat must be answered within its interval, even on a busy machine.
+        "broker.heartbeat.interval.ms": 2000,
+        "broker.session.timeout.ms": BROKER_SESSION_SECONDS * 1000,
         "leader.imbalance.check.interval.seconds": 15,
     }
     brokers = []
@@ -172,6 +176,7 @@ class ManagedKafka(Kafka):
             "connections.max.reauth.ms": 3_600_000,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS",
+            "quota.window.num": 2,  # so that a quota allows no long burst
             "auto.create.topics.enable": "true",
         }
         super().__init__(folder, settings)

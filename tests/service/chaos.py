@@ -77,7 +77,7 @@ def _deploy(folder, kafka, cassandra, late):
         folder,
         "chaos",
         ",".join(broker.brokers for broker in kafka),
-        kafka={"partitions": 8, "session_timeout": SESSION_SECONDS, "timeout": "5s"},
+        kafka={"partitions": 8, "session_timeout": SESSION_SECONDS, "timeout": "10s"},
         # The input pauses while a server is down, and a run on a file knows no idle close.
         input={"idle": "1h", "where": "client != robot"},
         service={"reducers": 4, "checkpoint": "3s", "batch_size": "64KB", "batch_wait": None},

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import orjson
 
 from tests.servers.commands import run_streamgom
-from tests.servers.kafka import active_controller
+from tests.servers.kafka import BROKER_SESSION_SECONDS, active_controller
 from tests.servers.waiting import wait_until
 
 SESSION_SECONDS = 3
@@ -93,7 +93,9 @@ class Chaos:
         self._unstruck = self.dice.sample(deployment.workers, len(deployment.workers))
         self._do(fault for fault in volley if fault not in IN_THE_INPUT)
         if self._frozen:
-            time.sleep(SESSION_SECONDS + self.dice.uniform(0.5, 2))
+            a_broker = set(self._frozen) & set(self.brokers)
+            time.sleep(BROKER_SESSION_SECONDS if a_broker else SESSION_SECONDS)
+            time.sleep(self.dice.uniform(0.5, 2))
         while self._frozen:
             self._frozen.pop().thaw()
 

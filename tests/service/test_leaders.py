@@ -1,49 +1,36 @@
-"""Partitions and groups move to another broker under a running service."""
+"""Partitions, groups and the controller move to other brokers under a running service."""
 
 from contextlib import suppress
 
 import pytest
 from aiokafka.errors import KafkaError
 
-from tests.servers.kafka import Kafka
-from tests.servers.process import LOOPBACK, free_port, side_by_side
+from streamgom.kafka.topics import MIN_INSYNC, topic_configs
+from tests.servers.kafka import active_controller, kafka_cluster
+from tests.servers.process import side_by_side
 from tests.service.deployment import Deployment, event
 
 
 @pytest.fixture
 def brokers(tmp_path):
-    """The first is also the controller."""
-    ports, controller = (free_port(), free_port()), f"{LOOPBACK}:{free_port()}"
-    plain = [f"PLAINTEXT://{LOOPBACK}:{port}" for port in ports]
-    both = {
-        "controller.quorum.voters": f"1@{controller}",
-        "offsets.topic.replication.factor": 2,
-        "offsets.topic.num.partitions": 4,
-        "broker.heartbeat.interval.ms": 500,
-        "broker.session.timeout.ms": 4000,
-    }
-    first = both | {"listeners": f"{plain[0]},CONTROLLER://{controller}"}
-    second = both | {"listeners": plain[1], "node.id": 2, "process.roles": "broker"}
-    with side_by_side(
-        Kafka(tmp_path / "first", first, port=ports[0]),
-        Kafka(tmp_path / "second", second, port=ports[1]),
-    ) as running:
+    with side_by_side(*kafka_cluster(tmp_path, 3)) as running:
         yield running
 
 
-def test_killing_a_broker_that_leads_half_of_every_topic_changes_no_row(tmp_path, brokers):
-    first, second = brokers
-    kafka = {"partitions": 4, "replication": 2, "timeout": "10s"}
-    with Deployment(tmp_path, "web", first.brokers, kafka=kafka, input={"idle": "1h"}) as service:
+def test_killing_the_controller_of_three_brokers_changes_no_row(tmp_path, brokers):
+    addresses = ",".join(broker.brokers for broker in brokers)
+    sections = {"kafka": {"partitions": 3, "timeout": "10s"}, "service": {"reducers": 3}}
+    with Deployment(tmp_path, "web", addresses, input={"idle": "1h"}, **sections) as service:
+        topics = [service.topics.input, service.topics.shuffle, service.topics.checkpoints]
 
         def leaders():
-            topics = [service.topics.input, service.topics.shuffle, service.topics.checkpoints]
-            described = service.admin(lambda admin: admin.describe_topics(topics))
-            return [{each["leader"] for each in topic["partitions"]} for topic in described]
-
-        def all_led_by_the_first():
             with suppress(KafkaError):  # the dead broker may be the one that is asked
-                return leaders() == [{1}] * 3
+                described = service.admin(lambda admin: admin.describe_topics(topics))
+                return {each["leader"] for topic in described for each in topic["partitions"]}
+
+        def in_sync_copies(topic):
+            configs = service.admin(lambda a: topic_configs(a, service.config.kafka, topic))
+            return configs[MIN_INSYNC]
 
         def visit(time):
             service.ship([event(f"visitor-{n}", time) for n in range(2000)])
@@ -51,10 +38,12 @@ def test_killing_a_broker_that_leads_half_of_every_topic_changes_no_row(tmp_path
         worker = service.serve()
         visit(0)
         service.settle()
-        assert leaders() == [{1, 2}] * 3
+        assert list(map(in_sync_copies, topics)) == ["2"] * 3
+        worker.wait_until(lambda: leaders() == {1, 2, 3}, "each broker to lead")
         visit(1)
-        second.kill()
-        first.wait_until(all_led_by_the_first, "new leaders")
+        (victim := active_controller(brokers)).kill()
+        others = {node for node, broker in enumerate(brokers, 1) if broker is not victim}
+        worker.wait_until(lambda: leaders() == others, "new leaders")
         visit(2)
         service.finish()
         service.stop(worker)
