@@ -32,8 +32,9 @@ class Kind(StrEnum):
 
     STOPPED = "stopped"
     TOPIC_LOST = "topic_lost"
-    NO_WORKERS = "no_workers"
+    # A role that waits for a server has not joined its group, so this is the cause of the next.
     UNAVAILABLE = "unavailable"
+    NO_WORKERS = "no_workers"
     STALLED = "stalled"
     CLOCK_JUMPED = "clock_jumped"
     CLOCK_STOPPED = "clock_stopped"

@@ -124,7 +124,7 @@ def diagnose(snapshot: Snapshot) -> Iterator[Problem]:
         yield Problem(
             Kind.NO_WORKERS,
             f"no {' and no '.join(missing)} is running. Start `streamgom serve{roles}`; if it has "
-            "exited, the last line of its log says why",
+            "exited or is still starting, the end of its log says why",
         )
     for partition, progress in enumerate(snapshot.partitions):
         if message := jump_message(config, partition, progress, micros(config.input.lateness)):

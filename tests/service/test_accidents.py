@@ -11,8 +11,9 @@ import pytest
 from streamgom.jobs import build_job
 from streamgom.kafka.groups import read_commits, set_commits
 from streamgom.kafka.topics import delete_below, partitions_of
-from streamgom.service.pipeline import replace_pipeline, resume_pipeline
+from streamgom.service.pipeline import replace_pipeline, resume_pipeline, suspend_pipeline
 from tests.service.deployment import event
+from tests.service.test_diagnosis import logged
 
 YEAR = 365 * 86_400
 VISITORS = itertools.count()
@@ -162,6 +163,7 @@ def test_a_log_that_has_other_records_at_the_offsets_that_were_read_stops_the_se
     deployment.ship([event("new", second) for second in range(50)], partition=0)
 
     async def put_back(admin):
+        await suspend_pipeline(admin, config, None)
         new = await replace_pipeline(admin, config, build_job(config), [10, 0])
         await resume_pipeline(admin, config)
         moved = {
@@ -185,7 +187,7 @@ def test_a_deleted_checkpoint_topic_is_filled_again_and_the_next_process_goes_on
     deployment.ship([event("visitor-399", 400)], partition=0)
     deployment.settle()
     deployment.stop(worker)
-    assert "storing their whole state" in worker.log
+    assert f"{deployment.topics.checkpoints} was deleted" in logged(worker)["storage_remade"]
     deployment.serve()
     deployment.finish()
     assert sum(events for _, events, _ in deployment.sessions()) == 401
