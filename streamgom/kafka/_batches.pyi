@@ -16,6 +16,9 @@ def split(
     first_offset: int,
     name: bytes,
 ) -> tuple[Int64s, Int64s, Int64s, npt.NDArray[np.int32], Mask, npt.NDArray[np.uint8]]: ...
+def metadata(
+    data: memoryview, starts: Int64s, stops: Int64s, counts: Int64s, name: bytes
+) -> Int64s: ...
 def join(
     values: pa.Array,
     stamps: npt.NDArray[np.uint8],

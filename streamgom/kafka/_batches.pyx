@@ -132,6 +132,9 @@ def checksums_match(const uint8_t[::1] raw, const int64_t[::1] starts, const int
 
 cdef struct Record:
     int64_t offset_delta
+    int64_t timestamp_delta
+    int64_t key_start
+    int64_t key_length
     int64_t value_start
     int64_t value_end
     int64_t header_start  # -1 if it lacks the wanted header
@@ -144,9 +147,10 @@ cdef inline bint read_record(
     cdef int64_t length = skip_bytes(batch), headers
     cdef Cursor cursor = Cursor(batch.data, batch.at - length + 1, batch.at, batch.failed)
     cdef bint wanted
-    read_varint(&cursor)  # the timestamp
+    record.timestamp_delta = read_varint(&cursor)
     record.offset_delta = read_varint(&cursor)
-    skip_bytes(&cursor)  # the key
+    record.key_length = skip_bytes(&cursor)
+    record.key_start = cursor.at - record.key_length
     length = skip_bytes(&cursor)
     record.value_start, record.value_end = cursor.at - length, cursor.at
     record.header_start, record.header_length = -1, 0
@@ -208,6 +212,33 @@ def split(
                 memcpy(&copied[0] + bounds[row], &data[0] + out[3, row], bounds[row + 1] - bounds[row])
     value_starts, value_ends, offsets, header_starts = places[:, :kept]
     return value_starts, value_ends, offsets, header_offsets, header_starts >= 0, headers
+
+
+def metadata(
+    const uint8_t[::1] data,
+    const int64_t[::1] starts,
+    const int64_t[::1] stops,
+    const int64_t[::1] counts,
+    const uint8_t[::1] name,
+):
+    """Of batches that `split` found sound: each timestamp's delta, and where the key and the
+    header of this name start and end."""
+    cdef int64_t batch, row, total = np.sum(counts), done = 0
+    places = np.zeros((5, total), np.int64)
+    cdef int64_t[:, ::1] out = places
+    cdef Cursor cursor
+    cdef Record record
+    with nogil:
+        for batch in range(counts.shape[0]):
+            cursor = Cursor(&data[0], starts[batch], stops[batch], False)
+            for row in range(done, done + counts[batch]):
+                read_record(&cursor, &name[0], name.shape[0], &record)
+                out[0, row] = record.timestamp_delta
+                out[1, row], out[2, row] = record.key_start, record.key_start + record.key_length
+                out[3, row] = max(record.header_start, 0)
+                out[4, row] = out[3, row] + record.header_length
+            done += counts[batch]
+    return places
 
 
 cdef inline int64_t varint_size(int64_t value) noexcept nogil:

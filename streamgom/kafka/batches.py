@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from streamgom.config.kafka import Codec
 from streamgom.errors import StateError
 from streamgom.kafka import _batches
 from streamgom.kafka.codecs import compress, decompress
+from streamgom.kafka.metadata import Unpacked
 from streamgom.kafka.types import TopicPartition
 from streamgom.model.arrays import offsets_of
 from streamgom.model.events import Int64s, Mask
@@ -58,8 +60,11 @@ class Fetched:
         self._batches = self._unread = _batches.index(raw).view(_BATCH).ravel()
         self.next_offset = int(self._batches["next"].max(initial=start))
 
-    def ranges(self) -> Iterator[RecordRange]:
-        """At least one, each of whole batches. The last stops at `next_offset`."""
+    def ranges(self, metadata: Sequence[str] = ()) -> Iterator[RecordRange]:
+        """At least one, each of whole batches. The last stops at `next_offset`.
+
+        The records come with these parts of their `metadata`.
+        """
         batches = self._batches
         if len(batches) == 0 or (batches["magic"] != 2).any():
             raise self._damaged("are not in the message format of Kafka 0.11 and later")
@@ -68,11 +73,11 @@ class Fetched:
             raise self._damaged("fail their checksum")
         self._unread = batches[self._committed() & (batches["count"] > 0)]
         # No name here may hold a range, or its memory would be kept until the next is asked for.
-        yield self._next_range()
+        yield self._next_range(metadata)
         while len(self._unread):
-            yield self._next_range()
+            yield self._next_range(metadata)
 
-    def _next_range(self) -> RecordRange:
+    def _next_range(self, metadata: Sequence[str]) -> RecordRange:
         codecs = self._unread["attributes"] & _CODEC_BITS
         starts, stops = _columns(self._unread, "start", "stop")
         try:
@@ -95,6 +100,9 @@ class Fetched:
         except ValueError as error:
             raise self._damaged(f"are malformed ({error})") from None
         records = Records(data, value_starts, value_ends, offsets)
+        if metadata:
+            unpacked = Unpacked(self._raw, batches["start"], data, starts, stops, counts)
+            records = replace(records, metadata=unpacked.metadata(metadata, len(records)))
         if not stamped.any():
             return RecordRange(stop, records, None)
         parts = [np.packbits(stamped, bitorder="little"), stamp_offsets, stamp_bytes]

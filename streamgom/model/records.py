@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
-from streamgom.model.events import Int64s
+from streamgom.model.arrays import as_arrow
+from streamgom.model.events import Int64s, Mask
 from streamgom.model.field_counts import FieldCounts
 
 #: Rejected records. `line` counts from 0 at the start of the block.
@@ -31,9 +33,19 @@ class Records:
     starts: Int64s
     ends: Int64s
     positions: Int64s
+    #: A row a record: those parts of a Kafka record that are wanted, as metadata.py names them.
+    metadata: pa.RecordBatch | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def take(self, rows: slice | Int64s | Mask) -> "Records":
+        metadata = self.metadata
+        if metadata is not None:
+            metadata = metadata.take(as_arrow(np.arange(len(self))[rows]))
+        return Records(
+            self.data, self.starts[rows], self.ends[rows], self.positions[rows], metadata
+        )
 
     def fingerprint(self, row: int) -> memoryview | bytes:
         """The bytes by which a record is recognised, the same in every release."""

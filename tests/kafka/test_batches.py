@@ -56,6 +56,27 @@ def built(values, codec=0):
     return bytes(builder.build())
 
 
+@pytest.mark.parametrize("codec", [0, 3])
+def test_keys_timestamps_and_headers_are_given_on_request(codec):
+    builder = _DefaultRecordBatchBuilderPy(2, codec, 0, -1, -1, -1, 1 << 20)
+    builder.append(0, 5000, b"skipped", b"", [])
+    builder.append(1, 4000, b"ann", b"x" * 200, [("who", b"first"), ("who", b"last")])
+    builder.append(2, 7000, None, None, [("who", None), ("whom", b"other")])
+    created = bytes(builder.build())
+    # The broker stamps a batch by setting a flag and its latest time.
+    checked = bytes([0, created[22] | 8]) + created[23:35] + (9000).to_bytes(8) + created[43:]
+    appended = (3).to_bytes(8) + created[8:17] + crc(checked).to_bytes(4) + checked
+    names = "kafka:key", "kafka:timestamp", "kafka:header:who"
+
+    [(_, records, _)] = Fetched(PARTITION, 1, created + appended, []).ranges(names)
+
+    keys, times, headers = records.metadata.select(names).columns
+    assert keys.to_pylist() == [b"ann", None, b"skipped", b"ann", None]
+    assert times.cast(pa.int64()).to_pylist() == [4 * 10**6, 7 * 10**6, *[9 * 10**6] * 3]
+    assert headers.to_pylist() == [b"last", None, None, b"last", None]
+    assert records.take(slice(2, 3)).metadata["kafka:key"].to_pylist() == [b"skipped"]
+
+
 def test_crc32c_equals_the_plain_one_at_every_length():
     data = random.Random(0).randbytes(70)
     assert _batches.crc32c(b"123456789") == 0xE3069283
