@@ -17,6 +17,8 @@ from streamgom.sink.selection import Selection
 
 #: Changes are applied in order of time, so that a file is rewritten about once.
 _HOUR = 3_600_000_000
+#: Repair may have been off for a while, so a row can begin earlier than its history shows.
+_MARGIN = 24 * _HOUR
 #: While changes are applied, little else is in memory.
 _BUDGETS_IN_A_PIECE = 4
 
@@ -107,7 +109,7 @@ def _near(made: Recomputed, scope: Scope) -> Selection | None:
         return None
     return Selection(
         keys=None if scope.keys is None else frozenset(scope.keys.to_pylist()),
-        since=since if since >= scope.whole_since else BEFORE_ALL,
+        since=since - _MARGIN if since >= scope.whole_since else BEFORE_ALL,
         until=until,
         ends_from=since,
         final_only=not scope.open_too,

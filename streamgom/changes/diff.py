@@ -25,6 +25,8 @@ class Scope:
     keys: pa.Array | None = None
     #: From this time on, no stored row has an event that the input lacks. It saves reading.
     whole_since: int = NEVER
+    #: Whether two stored rows that meet at one instant may both count that instant's events.
+    doubles: bool = False
     #: Whether the rows of open results are replaced too, as their writer is gone.
     open_too: bool = False
 
@@ -73,7 +75,7 @@ def compare(
     stored: pa.RecordBatch, made: pa.RecordBatch, spans: pa.RecordBatch, scope: Scope, pause: int
 ) -> Diff:
     """All three hold all that there is of their keys, near the scope's range."""
-    stretches = Stretches.of(stored, made, spans, pause)
+    stretches = Stretches.of(stored, made, spans, pause, scope.doubles)
     wanted = (stretches.starts < scope.until) & (stretches.ends >= scope.since)
     if scope.keys is not None:
         wanted &= stretches.input_starts < NEVER

@@ -2,9 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
-from operator import or_
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
@@ -14,8 +12,6 @@ from streamgom.sink.metadata import Metadata
 #: A running service writes nothing without having looked for new erasures within this time.
 NOTICE_SECONDS = 1.0
 _PREFIX, _LAST = "erased-", "last-erasure"
-#: So that each record is under a megabyte: it is written atomically, and fits in Kafka.
-_KEYS_IN_A_RECORD = 10_000
 
 
 def last_erasure(metadata: Metadata) -> bytes | None:
@@ -23,40 +19,35 @@ def last_erasure(metadata: Metadata) -> bytes | None:
     return metadata.load(_LAST)
 
 
-def erasure_names(metadata: Metadata) -> list[str]:
-    return metadata.names(_PREFIX)
-
-
-def load_erasures(stores: Iterable[Metadata]) -> Erasures:
-    found = []
+def load_erasures(stores: Iterable[Metadata], skipped: set[str] | None = None) -> Erasures:
+    """It leaves out the records that `skipped` names, and adds the names of the others to it."""
+    found: dict[str, Erasures] = {}
+    skipped = set() if skipped is None else skipped
     for metadata in stores:
-        for name in metadata.names(_PREFIX) if last_erasure(metadata) else ():
+        names = metadata.names(_PREFIX) if last_erasure(metadata) else []
+        for name in sorted(set(names) - skipped - found.keys()):
             if (stored := metadata.load(name)) is not None:
-                found.append(Erasures.from_bytes(stored, f"the record {name} beside the results"))
-    return reduce(or_, found, Erasures())
+                found[name] = Erasures.from_bytes(stored, f"the record {name} beside the results")
+    skipped.update(found)
+    return Erasures.union(found.values())
 
 
 def record_erasure(stores: Sequence[Metadata], keys: pa.Array, now: int) -> Erasures:
     """Gives all erasures so far. The new one is the latest, even if the clock was set back."""
     known = load_erasures(stores)
     time, secret = max(now, known.latest + 1), known.secret or secrets.token_bytes(SECRET_BYTES)
-    records = list(in_records(keys, time, secret))
+    new = Erasures.of(keys, time, secret)
     for metadata in stores:
-        keep_erasures(metadata, records)
-    return reduce(or_, records, known)
+        keep_erasures(metadata, new)
+    return known | new
 
 
-def keep_erasures(metadata: Metadata, records: Sequence[Erasures]) -> None:
+def keep_erasures(metadata: Metadata, erasures: Erasures) -> None:
     """Each record is named by its content, so keeping it again changes nothing."""
     name = ""
-    for record in records:
+    for record in erasures.records():
         stored = record.to_bytes()
         name = f"{_PREFIX}{record.latest}-{hashlib.sha256(stored).hexdigest()[:16]}"
         metadata.save(name, stored)
     if name:
         metadata.save(_LAST, name.encode())
-
-
-def in_records(keys: pa.Array, time: int, secret: bytes) -> Iterator[Erasures]:
-    for first in range(0, len(keys), _KEYS_IN_A_RECORD):
-        yield Erasures.of(keys[first : first + _KEYS_IN_A_RECORD], time, secret)

@@ -220,6 +220,12 @@ def in_groups(files: Iterable[HistoryFile], events: int) -> Iterator[list[Histor
         yield group
 
 
+def whole_since(files: Sequence[HistoryFile]) -> int:
+    """The time from which they hold the events of all keys."""
+    begins = min((file.since for file in files if file.kind == "events"), default=NEVER)
+    return max([begins, *(file.until for file in files if file.kind == "carried")])
+
+
 def joined(parts: Iterable[Lists]) -> Lists | None:
     """One segment, with no event twice."""
     filled = [part for part in parts if len(part)]

@@ -38,6 +38,8 @@ def guarding_the_service(
             doubled, split = _meet(made, store, Description.of(job, config.input), columns)
             if met := doubled or split:
                 since, until = int(as_numpy(met["start"]).min()), int(as_numpy(met["end"]).max())
+                if doubled:  # none of the run's results is written
+                    since, until = made.reach
                 # A job with no time-out can be rebuilt only to the end.
                 stop = None if job.longest_pause is None else until + 1
                 command = rebuild_command(config, since, stop, files)

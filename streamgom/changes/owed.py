@@ -45,10 +45,10 @@ class Topics:
         metadata.delete(_HEAD)
         metadata.delete(_IDS)
 
-    def withdraw(self, keys: Collection[str]) -> None:
+    def withdraw(self, keys: Collection[str], at: int) -> None:
         """Tell the topics that the keys' results are gone, while the leader still has them."""
         if self.leader is not None:
-            results = self.leader.erase(keys, dry_run=True).results
+            results = self.leader.erase(keys, dry_run=True, at=at).results
             self._tell(results, pa.table(null_batch(self._schema)))
 
     def catch_up(self) -> None:

@@ -6,14 +6,14 @@ corrected at once, and keeps its mark, as more events may yet continue it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from streamgom.changes.correcting import correct
 from streamgom.changes.diff import Scope
-from streamgom.changes.history import History, HistoryFile, in_groups, joined
+from streamgom.changes.history import History, HistoryFile, in_groups, joined, whole_since
 from streamgom.changes.recomputed import Recomputed
 from streamgom.merge.history_entries import WAITING, marks_at, marks_of, owners_of, without
 from streamgom.merge.merge import merge
@@ -121,6 +121,10 @@ class _Repair:
         self._history, self._job, self._pause = history, history.job, history.job.longest_pause
         self._correctors, self._erasures, self._files = correctors, erasures, history.files()
         self._settled, self._stored = settled, NEVER if closed else settled
+        # After an idle close, a repair may take in an event just before its reducer stores it too.
+        self._scope = Scope(
+            settled=self._stored, whole_since=whole_since(self._files) + self._pause, doubles=True
+        )
 
     def run(self, marks: Lists) -> tuple[Repaired, Lists | None]:
         """Also gives the marks that stay, one for each stretch."""
@@ -184,7 +188,7 @@ class _Repair:
         chosen = take(keys, as_arrow(np.unique(stretches.owners[due])))
         with Recomputed(self._job) as made:
             made.run(events)
-            outcome = correct(self._correctors, made, Scope(settled=self._stored, keys=chosen))
+            outcome = correct(self._correctors, made, replace(self._scope, keys=chosen))
         left = [
             due & _listed_in(listed, keys, stretches) for listed in (outcome.waiting, outcome.short)
         ]

@@ -53,9 +53,14 @@ class Stretches:
 
     @classmethod
     def of(
-        cls, stored: pa.RecordBatch, made: pa.RecordBatch, spans: pa.RecordBatch, pause: int
+        cls,
+        stored: pa.RecordBatch,
+        made: pa.RecordBatch,
+        spans: pa.RecordBatch,
+        pause: int,
+        doubles: bool = False,
     ) -> "Stretches":
-        """Between them, the three have at least one row."""
+        """Between them, the three have at least one row. `doubles` is as in `Scope`."""
         parts = stored, made, spans
         naming = [name for name in spans.schema.names if name not in _MEASURES]
         names = concat([part.select(naming) for part in parts if len(part)])
@@ -70,7 +75,9 @@ class Stretches:
         all_ends = _fold(np.maximum, BEFORE_ALL, count, numbers, ends)
         # A job of the user's may count in `events` what it likes, so its own rows vouch too.
         found = np.maximum(_events(spans, of_spans, count), _events(made, of_made, count))
-        distinct = _apart(stored, of_stored, overlap_allowed=pause == NEVER)
+        distinct = first_copies(stored["id"])
+        if pause != NEVER:
+            distinct &= _apart(stored, of_stored, doubles)
         shown = _events(stored, of_stored, count, distinct)
         short = (starts[firsts] < input_starts) | (all_ends > input_ends) | (shown > found)
         keys = names.column("key").take(as_arrow(firsts))
@@ -119,18 +126,16 @@ def _ranking(keys: Int64s, times: Int64s) -> Int64s:
     return ranking
 
 
-def _apart(stored: pa.RecordBatch, stretches: Int64s, *, overlap_allowed: bool) -> Mask:
+def _apart(stored: pa.RecordBatch, stretches: Int64s, doubles: bool) -> Mask:
     """The rows that surely share no event. Two writers may have left the same events twice."""
-    apart = first_copies(stored["id"])
-    if not overlap_allowed:
-        starts, ends = as_numpy(stored["start"]), as_numpy(stored["end"])
-        by_start, by_end = _ranking(stretches, starts), _ranking(stretches, ends)
-        inside = (np.diff(stretches[by_start]) == 0) & (starts[by_start[1:]] < ends[by_end[:-1]])
-        overlapping = np.zeros(len(stored), bool)
-        overlapping[by_start[1:][inside]] = True
-        # Of the copies of one row, the sort may put any first.
-        copies = as_numpy(stored["id"].dictionary_encode().indices)
-        apart &= np.bincount(copies, ~overlapping)[copies] > 0
+    starts, ends = as_numpy(stored["start"]), as_numpy(stored["end"]) + doubles
+    by_start, by_end = _ranking(stretches, starts), _ranking(stretches, ends)
+    inside = (np.diff(stretches[by_start]) == 0) & (starts[by_start[1:]] < ends[by_end[:-1]])
+    overlapping = np.zeros(len(stored), bool)
+    overlapping[by_start[1:][inside]] = True
+    # Of the copies of one row, the sort may put any first.
+    copies = as_numpy(stored["id"].dictionary_encode().indices)
+    apart: Mask = np.bincount(copies, ~overlapping)[copies] > 0
     return apart
 
 

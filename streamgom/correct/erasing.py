@@ -10,11 +10,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.changes.erased import NOTICE_SECONDS, in_records, record_erasure
+from streamgom.changes.erased import NOTICE_SECONDS, record_erasure
 from streamgom.changes.history import History
 from streamgom.changes.owed import Topics as ResultsTopics
 from streamgom.config import Config, parse_config
-from streamgom.config.flows import FlowSettings
 from streamgom.config.input import SECRET_VARIABLE, InputSettings
 from streamgom.correct.erasures_topic import announce
 from streamgom.correct.shared import Corrected, all_metadata, has_kafka, locked, wait_for
@@ -27,7 +26,7 @@ from streamgom.model.arrays import as_numpy, strings
 from streamgom.model.erasures import Erasures
 from streamgom.queries.reading import Source, config_of, description_of, open_source
 from streamgom.sink.base import Description
-from streamgom.sink.corrector import NO_RESULTS, Corrector
+from streamgom.sink.corrector import NO_RESULTS, Corrector, Erased
 from streamgom.sink.pipelines import has_pipelines
 from streamgom.sink.selection import Selection
 
@@ -47,31 +46,32 @@ def erase(
     config = place if isinstance(place, Config) else None
     job = build_job(config) if config else None
     description = Description.of(job, config.input) if config and job else _stored_at(place)
-    if description.job == "flows" and job is None:
-        job = build_job(FlowSettings(kind="flows"))  # its events have other keys than its results
+    if description.job == "flows" and job is None:  # its events have other keys than its results
+        job = build_job(parse_config({"job": {"kind": "flows"}}))
     spellings = _as_stored(given, description, config.input if config else None)
     stored_keys = list(dict.fromkeys(name for names in spellings.values() for name in names))
 
-    now, warnings = time.time_ns() // 1000, list[str]()
     with locked(place, job, create=not dry_run) as correctors:
+        now, warnings = time.time_ns() // 1000, list[str]()
         topics = ResultsTopics(correctors, description.schema)
         if not dry_run:
             topics.catch_up()
             erasures = record_erasure(all_metadata(correctors), strings(stored_keys), now)
+            now = erasures.latest
             warnings += _notify_the_service(config, correctors, stored_keys, erasures)
             # The store is the only witness of what a topic holds, so it is emptied second.
-            topics.withdraw(stored_keys)
+            topics.withdraw(stored_keys, now)
             for metadata in all_metadata(correctors):
                 erase_from_state(metadata, erasures, job)
                 for history in History.all_in(metadata, job):
                     history.erase(erasures)
         mentions = {*given, *stored_keys}
-        erased = [(each, each.erase(stored_keys, mentions, dry_run)) for each in correctors]
+        erased = [(each, each.erase(stored_keys, mentions, dry_run, now)) for each in correctors]
 
     results = [found.results for each, found in erased if not each.holds_events]
     removed = pa.concat_tables([NO_RESULTS, *results])
     warnings += _about_the_keys(spellings, removed, now)
-    warnings.append(_out_of_reach(config, correctors))
+    warnings.append(_out_of_reach(config, erased))
     return Corrected(0, 0, len(pc.unique(removed["id"])), 0, tuple(warnings))
 
 
@@ -117,9 +117,8 @@ def _notify_the_service(
     noticed_at, warnings = time.monotonic() + 2 * NOTICE_SECONDS, []
     if config and has_kafka(config):
         assert erasures.secret
-        records = list(in_records(strings(keys), erasures.latest, erasures.secret))
         try:
-            wait_for(announce(config, records))
+            wait_for(announce(config, Erasures.of(strings(keys), erasures.latest, erasures.secret)))
         except UnavailableError as error:
             warnings.append(
                 f"{error}. The service drops the keys when it next runs; but erase them again "
@@ -146,15 +145,17 @@ def _about_the_keys(spellings: Mapping[str, list[str]], removed: pa.Table, now: 
     return warnings
 
 
-def _out_of_reach(config: Config | None, correctors: Sequence[Corrector]) -> str:
+def _out_of_reach(config: Config | None, erased: Sequence[tuple[Corrector, Erased]]) -> str:
     places = ["the input files", "exports and backups"]
     if config and has_kafka(config):
         topics = Topics.of(config)
         places.insert(0, f"the topics {topics.input} and {topics.dead_letters}")
         places.append("the service's shuffle and checkpoint topics, until it has trimmed them")
+        places.append("the consumers' commits, while a key is among a partition's five busiest")
     elif config is None:
         places.append("other destinations and the Kafka topics of the config that wrote here")
-    for corrector in correctors:
+    for corrector, found in erased:
+        places += found.unreached
         if not corrector.readable:
             places.append(f"earlier records in {corrector.address}, though a null follows each")
         elif corrector.address.kind == "cassandra":

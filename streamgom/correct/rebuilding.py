@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from functools import reduce
-from operator import or_
 from os import PathLike
 from typing import Any
 
@@ -137,12 +135,12 @@ class _Rebuild(ExitStack):
         config, job = self._config, self._job
         commits = {} if self._dry_run else wait_for(service_state.require_stopped(config))
         self._open(fold=False)
-        unstored = wait_for(service_state.first_unstored(config, job))
-        topic, watermark, unsent = self._read_to_the_end()
+        debts = wait_for(service_state.debts(config, job))
+        topic, watermark, unsent = self._read_to_the_end(debts.offsets)
 
         # Whatever the range, the stores must agree with the new state about what is open.
         open_since = max(BEFORE_ALL, watermark - pause_of(job))
-        since = min(self._wanted.start(self._made.reach[0]), unstored)
+        since = min(self._wanted.start(self._made.reach[0]), self._owed_since(debts, topic))
         if watermark > BEFORE_ALL:
             since = min(since, open_since)
         anchors = self._anchors(open_since)
@@ -188,11 +186,12 @@ class _Rebuild(ExitStack):
     def _erasures(self) -> Erasures:
         """A new destination is given the pipeline's, so that its service honours them too."""
         stores = all_metadata(self._correctors)
-        records = wait_for(announced(self._config)) if has_kafka(self._config) else []
-        for metadata in () if self._dry_run or not records else stores:
-            known = load_erasures([metadata])
-            keep_erasures(metadata, [record for record in records if record - known])
-        return reduce(or_, records, load_erasures(stores))
+        erasures = load_erasures(stores)
+        if has_kafka(self._config):
+            erasures |= wait_for(announced(self._config))
+        for metadata in () if self._dry_run or not erasures else stores:
+            keep_erasures(metadata, erasures - load_erasures([metadata]))
+        return erasures
 
     def _topic(self, extents: Sequence[range]) -> Topic:
         if not extents and not self._files:
@@ -202,12 +201,25 @@ class _Rebuild(ExitStack):
             )
         return Topic(self._config, self._job, extents)
 
-    def _read_to_the_end(self) -> tuple[Topic, int, handover.Unsent]:
+    def _owed_since(self, debts: service_state.Debts, topic: Topic) -> int:
+        """The old state goes, and with it the only other way for these events into the stores."""
+        first = self._made.reach[0]
+        times = [first if debts.since is None else debts.since]
+        times += [partition.earliest_unread for partition in topic.partitions]
+        if metadata := first_metadata(self._correctors):
+            history = History(metadata, self._job, self._config.name)
+            times += [file.since for file in history.files("late", "marks")]
+        if (within := self._config.repair.within) and debts.since is not None:
+            # Late events may have been on their way from a consumer to the history.
+            times.append(max(first, debts.since - micros(within)))
+        return min(times)
+
+    def _read_to_the_end(self, read: Mapping[int, int]) -> tuple[Topic, int, handover.Unsent]:
         """Also gives the watermark that the service goes on from."""
         config, now = self._config, time.time_ns() // 1000
         topic = self._topic(wait_for(service_state.input_extents(config)))
         unsent = self.enter_context(closing(handover.Unsent(config)))
-        topic.on_dead_letters = unsent.add
+        topic.on_dead_letters, topic.read_by_the_service = unsent.add, read
         self._inputs.guard_against_the_future(topic, now)
         self._inputs.read(self._files, topic)
         if future := sum(partition.progress.future for partition in topic.partitions):

@@ -32,6 +32,16 @@ class Live:
     watermark: int = BEFORE_ALL
 
 
+@dataclass(frozen=True)
+class Debts:
+    """What the state of a stopped service still owes the stores."""
+
+    #: It has stored every earlier result. `None` if the commits that would tell are lost.
+    since: int | None
+    #: How far its consumers have read each partition.
+    offsets: dict[int, int]
+
+
 async def require_brokers(config: Config) -> None:
     """`init` writes `[kafka]` for everyone, also for those who only ever run on files."""
     try:
@@ -87,16 +97,18 @@ async def require_stopped(config: Config) -> dict[TopicPartition, Commit]:
     return commits[0] | commits[1]
 
 
-async def first_unstored(config: Config, job: Job) -> int:
-    """A time before which the state that is about to be replaced owes the stores nothing."""
+async def debts(config: Config, job: Job) -> Debts:
+    topics = Topics.of(config)
     async with open_admin(config.kafka) as admin:
-        pipeline, times = await read_pipeline(admin, config), [NEVER]
-        if pipeline and pipeline.rebuilding is not None:
-            times.append(pipeline.rebuilding)
+        if (pipeline := await read_pipeline(admin, config)) is None:
+            return Debts(NEVER, {})
+        read = await _commits(admin, config, topics.consumer_group, topics.input)
+        offsets = {partition.partition: commit.offset for partition, commit in read.items()}
+        times = [] if pipeline.rebuilding is None else [pipeline.rebuilding]
         with suppress(StateError):  # another tool's commits
             reducers = await _reducers(admin, config)
             times += [_settled(reducer, job) - (job.longest_pause or 0) for reducer in reducers]
-    return max(BEFORE_ALL, min(times))
+    return Debts(max(BEFORE_ALL, min(times)) if times else None, offsets)
 
 
 def never_started(config: Config, since: int | None) -> StateError:

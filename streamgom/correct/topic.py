@@ -1,6 +1,6 @@
 """The input topic as files: each partition, up to the end that it had when the rebuild began."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_high
 from threading import Lock
@@ -42,6 +42,8 @@ class Topic:
         self.future = NEVER
         self.on_future: Callable[[pa.RecordBatch], None] = lambda events: None
         self.on_dead_letters: Callable[[DeadLetters], None] = lambda dead_letters: None
+        #: The offsets that its consumers have committed.
+        self.read_by_the_service: Mapping[int, int] = {}
         self.decode = Segmenter(config, job).decode
 
     def is_ahead_of(self, time: int) -> bool:
@@ -67,6 +69,8 @@ class Partition:
         self.size = len(offsets) * _TYPICAL_RECORD_BYTES
         #: Whether its last record is the mark of `replay --end`.
         self.ended = False
+        #: The earliest time among the events that lie past the consumer's commit.
+        self.earliest_unread = NEVER
         self._progress = Progress("", offsets.stop)
         #: The offsets and times of its last events.
         self._last: list[tuple[int, int]] = []
@@ -91,7 +95,9 @@ class Partition:
     def count(self, account: Account, future: int, offsets: Int64s, times: Int64s) -> None:
         """Blocks are decoded in any order."""
         last = zip(offsets[-WINDOW:].tolist(), times[-WINDOW:].tolist(), strict=True)
+        unread = offsets >= self.topic.read_by_the_service.get(self.rank, NEVER)
         with self._lock:
+            self.earliest_unread = int(times.min(initial=self.earliest_unread, where=unread))
             so_far = self._progress
             self._progress = replace(
                 so_far, account=so_far.account + account, future=so_far.future + future

@@ -5,8 +5,9 @@ that is a short tag, which is computed for a whole column, so that only likely k
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
@@ -23,22 +24,18 @@ ERASURES = Format(1)
 SECRET_BYTES = 16
 _DIGEST_BYTES = 16
 _TAG_BITS = 28
+_KEYS_IN_A_RECORD = 10_000
 
 #: For each digest, its tag and the time of its latest erasure.
-_Entries = Mapping[bytes, tuple[int, int]]
+_Entries = dict[bytes, tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Erasures:
+    """A service asks about them all the time, so what takes a pass over them is worked out once."""
+
     #: By the secret that the digests are keyed with.
     _entries: Mapping[bytes, _Entries] = field(default_factory=dict)
-    _tags: dict[bytes, npt.NDArray[np.uint64]] = field(
-        default_factory=dict, init=False, compare=False, repr=False
-    )
-
-    def __post_init__(self) -> None:
-        for secret, entries in self._entries.items():
-            self._tags[secret] = np.unique(np.array([tag for tag, _ in entries.values()], "u8"))
 
     @classmethod
     def of(cls, keys: pa.Array, time: int, secret: bytes) -> "Erasures":
@@ -46,30 +43,54 @@ class Erasures:
         pairs = zip(_digests(keys, secret), _tags_of(keys, secret).tolist(), strict=True)
         return cls({secret: {digest: (tag, time) for digest, tag in pairs}} if len(keys) else {})
 
+    @classmethod
+    def union(cls, parts: Iterable["Erasures"]) -> "Erasures":
+        both: dict[bytes, dict[bytes, tuple[int, int]]] = {}
+        for part in parts:
+            for secret, entries in part._entries.items():
+                had = both.setdefault(secret, {})
+                had |= entries | {d: max(had[d], entries[d]) for d in entries.keys() & had.keys()}
+        return cls(both)
+
     def __bool__(self) -> bool:
         return bool(self._entries)
 
     def __or__(self, other: "Erasures") -> "Erasures":
-        both = {secret: dict(entries) for secret, entries in self._entries.items()}
-        for secret, entries in other._entries.items():
-            merged = both.setdefault(secret, {})
-            merged |= {d: max(entry, merged.get(d, entry)) for d, entry in entries.items()}
-        return Erasures(both)
+        return Erasures.union([self, other])
 
     def __sub__(self, known: "Erasures") -> "Erasures":
         """The erasures that `known` lacks, or has with an earlier time."""
         new = {}
-        for secret, entries in self._entries.items():
+        for secret, entries in self._entries.items() if self._print != known._print else ():
             had = known._entries.get(secret, {})
             if added := {d: e for d, e in entries.items() if d not in had or had[d] < e}:
                 new[secret] = added
         return Erasures(new)
 
-    @property
+    def records(self) -> Iterator["Erasures"]:
+        """In parts that are each under a megabyte, so written atomically and fit for Kafka."""
+        for secret, entries in sorted(self._entries.items()):
+            pairs = sorted(entries.items())
+            for first in range(0, len(pairs), _KEYS_IN_A_RECORD):
+                yield Erasures({secret: dict(pairs[first : first + _KEYS_IN_A_RECORD])})
+
+    @cached_property
     def latest(self) -> int:
         """The time of the latest erasure, or `BEFORE_ALL`."""
         times = (time for entries in self._entries.values() for _, time in entries.values())
         return max(times, default=BEFORE_ALL)
+
+    @cached_property
+    def _tags(self) -> dict[bytes, npt.NDArray[np.uint64]]:
+        return {
+            secret: np.unique(np.array([tag for tag, _ in entries.values()], np.uint64))
+            for secret, entries in self._entries.items()
+        }
+
+    @cached_property
+    def _print(self) -> int:
+        """The same for equal erasures."""
+        return sum(hash(pair) for entries in self._entries.values() for pair in entries.items())
 
     @property
     def secret(self) -> bytes | None:

@@ -12,6 +12,7 @@ class ErasureWatch:
     def __init__(self, stores: Sequence[Metadata]) -> None:
         self._stores, self._erasures = stores, Erasures()
         self._seen: list[bytes | None] = [None] * len(stores)
+        self._loaded: set[str] = set()
         self._good_until = 0.0
         self._looking = asyncio.Lock()
 
@@ -24,5 +25,5 @@ class ErasureWatch:
 
     def _look(self) -> None:
         if (latest := list(map(last_erasure, self._stores))) != self._seen:
-            self._erasures |= load_erasures(self._stores)
+            self._erasures |= load_erasures(self._stores, self._loaded)
             self._seen = latest

@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.model.arrays import as_numpy
+from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import Mask
 from streamgom.model.stored import Fields
+from streamgom.sink import plain
 from streamgom.sink.base import Check, Description, Store
 from streamgom.sink.corrector import IDENTITY, NO_RESULTS, Corrector
 from streamgom.sink.metadata import Metadata, RecordFormat
@@ -94,9 +95,12 @@ class StoreCorrector(Corrector):
         self._check()
         Corrections(began, False, last.floor).save(self.metadata)
 
-    def _results_of(self, keys: Collection[str]) -> pa.Table:
+    def _results_of(self, keys: Collection[str], erased_at: int) -> pa.Table:
+        """One that is stamped later than now is wrongly stamped, and may be from before."""
         wanted = Selection(keys=frozenset(keys), columns=tuple(IDENTITY.names))
-        return pa.concat_tables([NO_RESULTS, *map(identities, self.read(wanted))])
+        found = plain.one_batch(identities(*self.read(wanted)))
+        starts, now = as_numpy(found["start"]), time.time_ns() // 1000
+        return pa.table(found.filter(as_arrow((starts <= erased_at) | (starts > now))))
 
 
 def identities(*parts: pa.Table | pa.RecordBatch) -> pa.Table:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from streamgom.model.arrays import null_batch
+from streamgom.model.events import NEVER
 from streamgom.model.job import RESULT_COLUMNS
 from streamgom.sink.address import Address
 from streamgom.sink.metadata import Metadata
@@ -23,6 +24,8 @@ class Erased:
     results: pa.Table
     #: How many rejected records.
     rejected: int = 0
+    #: In words, the places that may still hold the keys.
+    unreached: tuple[str, ...] = ()
 
 
 class Corrector(ABC):
@@ -56,11 +59,16 @@ class Corrector(ABC):
 
     @abstractmethod
     def erase(
-        self, keys: Collection[str], mentions: Collection[str] | None = None, dry_run: bool = False
+        self,
+        keys: Collection[str],
+        mentions: Collection[str] | None = None,
+        dry_run: bool = False,
+        at: int = NEVER,
     ) -> Erased:
         """Remove the keys' results, and the rejected records that contain one of `mentions`.
 
         Those are the keys themselves by default. If it is cut short, it must be called again.
+        `at` is the time of the erasure: a result that has begun between then and now stays.
         """
 
     @abstractmethod

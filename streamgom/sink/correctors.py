@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
+from streamgom.model.events import NEVER
 from streamgom.sink import plain
 from streamgom.sink.address import Address
 from streamgom.sink.base import Description, Store, WriteOnlySink
@@ -46,7 +47,11 @@ class BlankCorrector(Corrector):
         assert not len(added), f"{self.address} was opened without a description of its results"
 
     def erase(
-        self, keys: Collection[str], mentions: Collection[str] | None = None, dry_run: bool = False
+        self,
+        keys: Collection[str],
+        mentions: Collection[str] | None = None,
+        dry_run: bool = False,
+        at: int = NEVER,
     ) -> Erased:
         return Erased(NO_RESULTS)
 
@@ -91,11 +96,16 @@ class SplitCorrector(Corrector):
             self._stores[name].replace(touched, share)
 
     def erase(
-        self, keys: Collection[str], mentions: Collection[str] | None = None, dry_run: bool = False
+        self,
+        keys: Collection[str],
+        mentions: Collection[str] | None = None,
+        dry_run: bool = False,
+        at: int = NEVER,
     ) -> Erased:
-        parts = [store.erase(keys, mentions, dry_run) for store in self._stores.values()]
+        parts = [store.erase(keys, mentions, dry_run, at) for store in self._stores.values()]
         results = pa.concat_tables([part.results for part in parts])
-        return Erased(results, sum(part.rejected for part in parts))
+        unreached = tuple(place for part in parts for place in part.unreached)
+        return Erased(results, sum(part.rejected for part in parts), unreached)
 
     def restart(self) -> None:
         for store in self._stores.values():

@@ -1,6 +1,7 @@
 """`erase` with no broker."""
 
 import io
+from datetime import UTC, datetime
 
 import fastavro
 import orjson
@@ -12,9 +13,13 @@ import pytest
 import streamgom
 from streamgom import ConfigError
 from streamgom.config.input import SECRET_VARIABLE
+from streamgom.config.sink import SinkSettings
+from streamgom.correct import erasing
+from streamgom.kafka.writer import MAX_VALUE_BYTES
 from streamgom.model.arrays import strings
 from streamgom.model.erasures import Erasures
 from streamgom.model.events import BEFORE_ALL
+from streamgom.sink.destinations import open_store
 from streamgom.sink.files.folder import Folder
 from tests import captures
 from tests.correct.traffic import DAY, INPUT, assert_holds, results_of, stored, visits, write
@@ -58,6 +63,23 @@ def test_a_key_goes_and_no_rebuild_brings_it_back(store, tmp_path):
     assert_holds(store, rest)
     corrected = streamgom.rebuild(config, tmp_path / "all.jsonl", since="earliest")
     assert corrected == streamgom.Corrected(0, 0, 0, len(rest))
+
+
+def test_a_result_that_begins_while_the_key_is_being_erased_stays(store, tmp_path, monkeypatch):
+    config, later = {"input": INPUT, "sink": {"to": store}}, []
+    streamgom.run(config, write(tmp_path / "1.jsonl", [(KEY, 0)]))
+
+    def serve(*_):
+        event = {"client": KEY, "time": datetime.now(UTC).isoformat()}
+        (tmp_path / "2.jsonl").write_bytes(orjson.dumps(event))
+        later.append(streamgom.compute({"input": INPUT}, tmp_path / "2.jsonl"))
+        with open_store(store, SinkSettings()) as held:
+            held.sink(held.describe()).put("part-1-0-0-0", later[0])
+        return []
+
+    monkeypatch.setattr(erasing, "_notify_the_service", serve)
+    assert streamgom.erase(config, KEY).removed == 1
+    assert_holds(store, later[0])
 
 
 @pytest.mark.parametrize("kind", ["", "avro:"])
@@ -144,3 +166,10 @@ def test_erasures_know_each_keys_latest_time_and_no_other_key():
     assert both.times(keys).tolist() == [10, 10, 20, 20] + [BEFORE_ALL] * 49_996
     assert (both.latest, both - first) == (20, second)
     assert b"key-" not in both.to_bytes()
+
+
+def test_any_number_of_erasures_is_cut_into_records_that_fit_in_kafka():
+    erasures = Erasures.of(strings([f"key-{n}" for n in range(25_000)]), 2**60, b"1" * 16)
+    stored = [record.to_bytes() for record in erasures.records()]
+    assert max(map(len, stored)) < MAX_VALUE_BYTES
+    assert Erasures.union(map(Erasures.from_bytes, stored)) == erasures

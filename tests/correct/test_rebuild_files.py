@@ -12,10 +12,12 @@ from streamgom.queries.correcting import open_correctors
 from tests import captures
 from tests.correct.traffic import (
     DAY,
+    DEFINED,
     HOUR,
     INPUT,
     assert_holds,
     at,
+    clicks,
     counts,
     results_of,
     snapshot,
@@ -121,13 +123,16 @@ def test_only_files_that_hold_a_changed_row_are_written(tmp_path):
     assert [path.parent.name for path in rewritten] == ["date=2026-01-02"]
 
 
-def test_labelled_events_follow_their_sessions(tmp_path):
-    events = visits(0, DAY)
+@pytest.mark.parametrize("sections", [{}, DEFINED], ids=["plain", "defined"])
+def test_labelled_events_follow_their_sessions(tmp_path, sections):
+    events = clicks(0)
     for name, first in (("rebuilt", events[::2]), ("whole", events)):
-        config = config_for(tmp_path / name, sink={"events_to": str(tmp_path / f"{name}-events")})
+        sink = {"events_to": str(tmp_path / f"{name}-events")}
+        config = config_for(tmp_path / name, **sections, sink=sink)
         streamgom.run(config, write(tmp_path / f"{name}.jsonl", first))
         streamgom.rebuild(config, write(tmp_path / "all.jsonl", events), since="earliest")
-    assert len(stored(tmp_path / "whole-events")) == len(events)
+    assert (len(stored(tmp_path / "whole-events")) == len(events)) == (not sections)
+    assert_holds(tmp_path / "rebuilt", stored(tmp_path / "whole"))
     assert_holds(tmp_path / "rebuilt-events", stored(tmp_path / "whole-events"))
 
 

@@ -8,7 +8,13 @@ import pytest
 
 import streamgom
 from streamgom import StateError
+from streamgom.changes.history import History
+from streamgom.consumers.group import group
+from streamgom.consumers.order import order
 from streamgom.correct import handover
+from streamgom.correct.shared import locked
+from streamgom.formats.files import open_files
+from streamgom.jobs import build_job
 from streamgom.kafka.groups import Commit, set_commits
 from streamgom.kafka.topics import delete_below
 from streamgom.kafka.types import TopicPartition
@@ -17,6 +23,7 @@ from tests.correct.traffic import (
     HOUR,
     START,
     assert_holds,
+    at,
     counts,
     records,
     results_of,
@@ -58,9 +65,9 @@ def delete_offsets(deployment):
     async def delete(admin):
         from aiokafka.protocol.admin import DeleteGroupsRequest
 
-        for group in (deployment.topics.consumer_group, deployment.topics.reducer_group):
-            coordinator = await admin.find_coordinator(group)
-            answer = await admin._client.send(coordinator, DeleteGroupsRequest([group]))
+        for name in (deployment.topics.consumer_group, deployment.topics.reducer_group):
+            coordinator = await admin.find_coordinator(name)
+            answer = await admin._client.send(coordinator, DeleteGroupsRequest([name]))
             assert [code for _, code in answer.results] == [0]
 
     deployment.admin(delete)
@@ -68,8 +75,8 @@ def delete_offsets(deployment):
 
 def set_offsets(deployment):
     commits = {TopicPartition(deployment.topics.input, 0): Commit(0)}
-    group = deployment.topics.consumer_group
-    assert deployment.admin(lambda a: set_commits(a, deployment.config.kafka, group, commits))
+    name = deployment.topics.consumer_group
+    assert deployment.admin(lambda a: set_commits(a, deployment.config.kafka, name, commits))
 
 
 ACCIDENTS = {
@@ -90,6 +97,25 @@ def test_the_advised_rebuild_recovers(deployment, new_table, accident):
     deployment.ship(records(SECOND))
     run_streamgom(*advised_command(deployment))
     assert_goes_on(deployment, FIRST + SECOND)
+
+
+def test_a_rebuild_of_the_last_hour_takes_in_the_late_events_that_were_owed(deployment):
+    deployment.configure(kafka={"partitions": 1}, repair={"within": "1h", "every": "1h"})
+    served = [*FIRST, *SECOND]
+    deployment.ship(records(served))
+    streamgom.rebuild(deployment.path, since="earliest")
+    unread, waiting = ("unread", 0), ("waiting", HOUR)
+    deployment.ship(records([unread]))
+    file = write(deployment.folder / "waiting.jsonl", [waiting])
+    with locked(deployment.config, job := build_job(deployment.config), create=True) as [folder]:
+        [block] = open_files([file], deployment.config.input, job.fields)[0].blocks(1 << 20)
+        history = History(folder.metadata, job, deployment.config.name)
+    streamgom.rebuild(deployment.path, since=at(15 * HOUR))
+    assert "unread" in stored(deployment.out)["key"].to_pylist()
+
+    history.add_late(order(group(block.decode().events)))
+    streamgom.rebuild(deployment.path, file, since=at(15 * HOUR))
+    assert "waiting" in stored(deployment.out)["key"].to_pylist()
 
 
 def test_a_recreated_input_topic_goes_on_from_the_old_log(deployment, new_table):

@@ -13,6 +13,17 @@ from tests.service.deployment import Differences
 INPUT = {"format": "json", "key": "client", "time": "time"}
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HOUR, DAY = 3600, 86_400
+#: Sections for `clicks`, with every way in which one event bears on another.
+DEFINED = {
+    "input": INPUT | {"dedupe": "message"},
+    "job": {
+        "split_daily": "Europe/Paris",
+        "split_on_change": ["campaign"],
+        "split_before": "event = 'open'",
+        "split_after": "event = 'close'",
+        "aggregates": {"last_event": "last(event)", "messages": "list(message)"},
+    },
+}
 
 
 def at(second):
@@ -24,6 +35,20 @@ def visits(first, last, seed=0, keys=12, count=600):
     chance = random.Random(seed)
     seconds = sorted(chance.randrange(first, last) for _ in range(count))
     return [(f"visitor-{chance.randrange(keys):04}", second) for second in seconds]
+
+
+def clicks(seed):
+    """Many share their time or their message."""
+    chance = random.Random(seed)
+    choices = {
+        "message": "abcdef",
+        "campaign": [None] * 8 + ["x", "y"],
+        "event": ["view"] * 8 + ["open", "close"],
+    }
+    return [
+        (key, second // 600 * 600, {name: chance.choice(some) for name, some in choices.items()})
+        for key, second in visits(12 * HOUR, 30 * HOUR, seed, keys=3, count=400)
+    ]
 
 
 def records(events):

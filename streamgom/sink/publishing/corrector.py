@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.model.arrays import as_numpy, null_batch, strings
+from streamgom.model.events import NEVER
 from streamgom.model.times import DAY
 from streamgom.sink import plain
 from streamgom.sink.base import Check, Description
@@ -41,10 +42,17 @@ class FileCorrector(StoreCorrector):
             transaction.commit(commit)
 
     def erase(
-        self, keys: Collection[str], mentions: Collection[str] | None = None, dry_run: bool = False
+        self,
+        keys: Collection[str],
+        mentions: Collection[str] | None = None,
+        dry_run: bool = False,
+        at: int = NEVER,
     ) -> Erased:
         store, commit = self._store, Commit(gradual=True)
-        results, wanted = self._results_of(keys), Mentions(keys if mentions is None else mentions)
+        results, wanted = (
+            self._results_of(keys, at),
+            Mentions(keys if mentions is None else mentions),
+        )
         if dry_run:
             return Erased(results, sum(count for _, _, count in self._rejected_without(wanted)))
         rejected = 0
@@ -54,8 +62,8 @@ class FileCorrector(StoreCorrector):
                 commit.rejected[name] = transaction.stage_bytes(kept) if kept else None
                 rejected += count
             transaction.commit(commit)
-            store.erase_leftovers()
-        return Erased(results, rejected)
+            unreached = tuple(store.erase_leftovers() or ())
+        return Erased(results, rejected, unreached)
 
     def _finish(self, began: int) -> None:
         """Taking the lock has finished its commit, if it got so far."""

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
+from streamgom.model.events import NEVER
 from streamgom.model.stored import Format
 from streamgom.sink import plain
 from streamgom.sink.base import Check, Description
@@ -27,14 +28,21 @@ class UpsertCorrector(StoreCorrector):
                 self._apply(identities(removed), added, began)
 
     def erase(
-        self, keys: Collection[str], mentions: Collection[str] | None = None, dry_run: bool = False
+        self,
+        keys: Collection[str],
+        mentions: Collection[str] | None = None,
+        dry_run: bool = False,
+        at: int = NEVER,
     ) -> Erased:
-        results, wanted = self._results_of(keys), Mentions(keys if mentions is None else mentions)
+        results, wanted = (
+            self._results_of(keys, at),
+            Mentions(keys if mentions is None else mentions),
+        )
         if dry_run:
             return Erased(results, self._store.erase_rejected(wanted, dry_run))
         with self._correction() as began:
             self._apply(results, NO_RESULTS, began)
-            self._store.erase_traces(keys, began)
+            self._store.erase_traces(keys, min(began, at))
             return Erased(results, self._store.erase_rejected(wanted, dry_run))
 
     def _apply(self, removed: pa.Table, added: pa.Table, began: int) -> None:
