@@ -63,6 +63,8 @@ class Source:
         return [self.text[start + 1 : stop].strip() for start, stop in pairwise(marks)]
 
     def _parse_error(self, error: ParseError) -> ConfigError:
+        if isinstance(error.__cause__, RecursionError):
+            return self.error("it is nested too deeply")
         found = error.errors[0] if error.errors else {}
         near, said = found.get("highlight") or "", found.get("description") or ""
         lines = self.text.splitlines(keepends=True)[: (found.get("line") or 1) - 1]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from itertools import count
 from urllib.parse import unquote_plus
 
@@ -10,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.expressions.operators import coalesce, kernel, null_if
+from streamgom.expressions._urls import Part, url_parts
+from streamgom.expressions.operators import coalesce, kernel
 from streamgom.expressions.terms import Batch, Term, Wrong, as_text, constant
 from streamgom.expressions.types import Type
 from streamgom.model.arrays import as_arrow, as_numpy, strings, take, valid_mask
 
 _EMPTY = constant("", Type.TEXT)
-_AUTHORITY = r"(?:[A-Za-z][A-Za-z0-9+.-]*:)?//"
 #: An escape, a class, or the opening of a group that captures.
 _PATTERN_PARTS = re.compile(
     r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|(\((?:\?P?<\w+>|(?!\?)))", re.DOTALL
@@ -80,8 +79,10 @@ def regexp_extract(term: Term, pattern: str, group: int = 0, flags: str = "") ->
     whole = _checked(f"(?P<g0>{named})")
 
     def extract(texts: pa.Array) -> pa.Array:
-        found = _extract(texts, whole, f"g{group}").fill_null(_EMPTY.constant)
-        return pc.if_else(texts.is_valid(), found, texts)
+        # Groups are slow to capture, and most fields have few values.
+        encoded = texts.dictionary_encode()
+        found = pc.struct_field(pc.extract_regex(encoded.dictionary, whole), f"g{group}")
+        return take(found.fill_null(_EMPTY.constant), encoded.indices)
 
     return _function("regexp_extract", term, extract, pattern, group, flags)
 
@@ -103,34 +104,31 @@ def split_part(term: Term, separator: str, number: int) -> Term:
 
 
 def url_host(term: Term) -> Term:
-    pattern = rf"^{_AUTHORITY}(?:[^/?#]*@)?(?P<value>\[[^\]/?#]*\]|[^/?#:]+)"
-    return _function("url_host", term, lambda urls: pc.utf8_lower(_extract(urls, pattern)))
+    return _function("url_host", term, lambda urls: pc.utf8_lower(url_parts(urls, Part.HOST)))
 
 
 def url_path(term: Term) -> Term:
-    pattern = rf"^(?:{_AUTHORITY}[^/?#]*)?(?P<value>[^?#]*)"
-
     def extract(urls: pa.Array) -> pa.Array:
-        paths = _extract(urls, pattern)
-        return pc.if_else(pc.equal(paths, _EMPTY.constant), strings(["/"])[0], paths)
+        paths = url_parts(urls, Part.PATH)
+        if paths.null_count == urls.null_count:
+            return paths
+        return pc.if_else(urls.is_valid(), paths.fill_null(strings(["/"])[0]), urls)
 
     return _function("url_path", term, extract)
 
 
 def url_parameter(term: Term, name: str) -> Term:
     """The first of that name, decoded. An empty one is null."""
-    pattern = rf"^[^?#]*\?(?:[^#&]*&)*?{_literal(name)}=(?P<value>[^&#]*)"
 
     def extract(urls: pa.Array) -> pa.Array:
-        values = _extract(urls, pattern)
+        values = url_parts(urls, Part.PARAMETER, f"{name}=".encode())
         is_escaped = pc.match_substring_regex(values, "[%+]")
         if not is_escaped.true_count:
             return values
         escaped = pc.if_else(is_escaped, values, pa.nulls(1, pa.string())[0])
         return pc.coalesce(for_each_distinct(escaped, unquote_plus), values)
 
-    found = _function("url_parameter", term, extract, name)
-    return replace(null_if(found, _EMPTY), sql=f"nullif({found.sql}, '')")
+    return _function("url_parameter", term, extract, name)
 
 
 def for_each_distinct(texts: pa.Array, function: Callable[[str], str | None]) -> pa.Array:
@@ -157,10 +155,6 @@ def _function(
         return function(batch.array(text))
 
     return Term.of(f"{name}({', '.join([text.sql, *map(repr, constants)])})", type, compute, text)
-
-
-def _extract(texts: pa.Array, pattern: str, group: str = "value") -> pa.Array:
-    return pc.struct_field(pc.extract_regex(texts, pattern), group)
 
 
 def _literal(characters: Iterable[str]) -> str:

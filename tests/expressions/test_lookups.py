@@ -1,6 +1,8 @@
 """The functions that DuckDB cannot check: parts of URLs, user agents, addresses and tables."""
 
+import random
 import sys
+from urllib.parse import parse_qsl, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -34,6 +36,22 @@ def test_the_parts_of_a_url():
     }
     found, _ = compute(["url_host(x)", "url_path(x)", "url_parameter(x, 'c')"], {"x": [*urls]})
     assert list(map(list, zip(*found, strict=True))) == [*urls.values()]
+
+
+def test_random_urls_have_the_parts_that_urllib_finds():
+    chance = random.Random(0)
+    pieces = [*"/?#&=:@+cé", "c=", "?c=", "&c=", "%41", "%ff", "B.x"]
+    starts = ["", "/", "//", "http://", "a+b://"]
+    urls = [
+        chance.choice(starts) + "".join(chance.choices(pieces, k=1 + n % 8)) for n in range(3000)
+    ]
+    # Here a scheme needs its two slashes.
+    parts = {u: p for u in urls if not (p := urlsplit(u)).scheme or u[len(p.scheme) :][:3] == "://"}
+    found, _ = compute(["url_host(x)", "url_path(x)", "url_parameter(x, 'c')"], {"x": [*parts]})
+    for (url, part), *ours in zip(parts.items(), *found, strict=True):
+        pairs = (pair for pair in part.query.split("&") if pair.startswith("c="))
+        value = dict(parse_qsl(next(pairs, ""))).get("c")
+        assert ours == [part.hostname and part.hostname.lower(), part.path or "/", value], url
 
 
 def test_a_user_agent_is_read_once_however_often_it_comes():

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.jobs.sessions._parts import combine_decimals, follow_steps, keep_values
+from streamgom.jobs.sessions._split import add_up
 from streamgom.jobs.sessions.spans import Stretches, as_lists, is_spans, members
 from streamgom.model._repeats import find_repeats
 from streamgom.model._runs import merge_runs
@@ -53,10 +54,12 @@ class Total(Part):
         values = self._values(stretches)
         if pa.types.is_decimal(values.type):
             return [combine_decimals(stretches.bounds, stretches.indices, values, self._how)]
+        if self._how == "sum":  # of counts, as any other sum is of decimals
+            return [as_arrow(*add_up(stretches.bounds, stretches.indices, values))]
         bounds, rows = keep_values(stretches.bounds, stretches.indices, values)
         numbers, filled = as_numpy(values)[rows], np.diff(bounds) > 0
         totals = np.zeros(len(filled), numbers.dtype)
-        combine = {"sum": np.add, "min": np.minimum, "max": np.maximum}[self._how]
+        combine = np.minimum if self._how == "min" else np.maximum
         totals[filled] = combine.reduceat(numbers, bounds[:-1][filled])
         return [as_arrow(totals, filled)]
 
