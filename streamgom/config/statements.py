@@ -30,7 +30,9 @@ def _read_balances(given: object, by_currency: bool) -> object:
         return {ONE_ACCOUNT: given}
     if not isinstance(given, str | Path):
         return given
-    if _NUMBER.fullmatch(str(given)) and not Path(given).exists():
+    if re.fullmatch(r"[\d\W]+", str(given)) and not Path(given).exists():
+        if not _NUMBER.fullmatch(str(given)):
+            raise ValueError(f"{given!r} is neither a file nor a number like -1234.50")
         return {ONE_ACCOUNT: str(given)}
     try:
         return read_balances(Path(given), by_currency)

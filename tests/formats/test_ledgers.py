@@ -134,12 +134,27 @@ def test_every_way_to_write_a_debit_gives_the_same_money(run, header, rows, opti
         ("d;c", ["2;", "-5;", "-1;"], {"debit": "d"}, "most debits"),
         ("amount", ["9 CR", "5"], {}, "none as a debit"),
         ("amount;s", ["9;D", "-5;D"], {"side": "s"}, "may be reversals"),
+        ("amount;Dr/Cr", ["9;Cr", "5;Dr"], {}, "--side 'dr_cr'"),
+        ("amount;Type", ["9;Deposit", "5;Withdrawal"], {}, "--side 'type'"),
     ],
 )
 def test_debits_that_could_go_either_way_are_refused(run, header, rows, options, message):
     with pytest.raises(InputError, match=f"0.csv: .*{message}.*--debit-sign"):
         run(table(header, *rows), **options)
     assert run(table(header, *rows), **options, debit_sign="positive")
+
+
+@pytest.mark.parametrize(
+    "lines", [("9;credit", "-5;debit"), ("2;S", "1;H", "1;XL"), ("3;D", "1;D")]
+)
+def test_a_type_column_is_let_be_unless_it_alone_says_the_side(run, lines):
+    assert column(run(table("amount;type", *lines)), "closing") == [4]
+
+
+def test_the_checks_leave_room_for_many_collected_fields(run):
+    names = [f"note{number}" for number in range(40)]
+    [row] = run(table(";".join(["amount", *names]), ";".join(["1", *names])), collect=names)
+    assert row["lines"][0]["note39"] == "note39"
 
 
 def test_a_reversal_among_debits_raises_the_balance(run):

@@ -248,6 +248,7 @@ def test_doubtful_opening_balances_are_refused(tmp_path, text, message):
         ({"amount": "a*b*c"}, "neither a field nor a product of two"),
         ({"timezone": "Europe"}, "unknown time zone 'Europe'"),
         ({"opening": "missing.csv"}, "missing.csv: No such file"),
+        ({"opening": "1,250.00"}, "neither a file nor a number like -1234.50"),
         ({"opening": {"a": "1e40"}}, "too large"),
         ({"collect": "balance"}, "already has a column 'balance'"),
     ],

@@ -8,6 +8,7 @@ import pyarrow as pa
 from streamgom.errors import InputError
 from streamgom.formats import money
 from streamgom.formats.ledgers import signs
+from streamgom.formats.ledgers.decoder import SIDE_HINTS, hint_column
 from streamgom.formats.ledgers.fields import Rules
 from streamgom.model._keys import hash_keys
 from streamgom.model.arrays import as_numpy, plain, valid_mask
@@ -76,6 +77,23 @@ class SignCheck:
                 "debit. If the unmarked ones are debits, as on a card's statement, pass "
                 "--debit-sign positive; if they are credits too, --debit-sign negative"
             )
+        elif field := _side_field(events):
+            raise InputError(
+                f"no amount in {self._amounts['amount']!r} has a minus, but {field!r} names both "
+                f"debits and credits. Pass --side {field!r}; or, if all lines raise the balance, "
+                "--debit-sign negative"
+            )
+
+
+def _side_field(events: pa.RecordBatch) -> str | None:
+    """A field that nobody asked for, whose every value is a word for a side, and that has both."""
+    sides = {word.lower(): side for word, side in money.side_marks().items()}
+    for name in SIDE_HINTS:
+        if hint_column(name) in events.schema.names:
+            words = plain(events[hint_column(name)]).drop_null().unique()[: len(sides)]
+            if {sides.get(word.strip().lower()) for word in words.to_pylist()} == {*sides.values()}:
+                return name
+    return None
 
 
 class OneCurrency:

@@ -21,6 +21,9 @@ from streamgom.formats.ledgers.fields import (
     Amount,
     rules_of,
 )
+from streamgom.formats.scan._scan import Slot
+from streamgom.formats.scan.program import MOST_SLOTS
+from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import EARLIEST, KEY, TIME, Field
 from streamgom.model.records import Decoded, Decoder, Records
@@ -30,10 +33,17 @@ DecoderFor = Callable[[bytes | None, InputSettings, Sequence[Field]], Decoder]
 #: Stands before the layout of a file whose latest line comes first.
 NEWEST_FIRST_LAYOUT = b"newest-first:"
 #: Fields that nobody asked for, which are read to see whether somebody should have.
-CURRENCY_HINTS = ("currency", "currency_code", "ccy", "Währung", "Waehrung")
+CURRENCY_HINTS = (
+    *("currency", "currency_code", "ccy", "curr"),
+    *("Währung", "Waehrung", "devise", "moneda"),
+)
 ACCOUNT_HINTS = ("account", "account_id", "customer", "customer_id")
 #: In a bank's export these are as often the other party's.
 DOUBTFUL_ACCOUNT_HINTS = ("account_number", "account_no", "iban")
+SIDE_HINTS = (
+    *("side", "type", "transaction_type", "direction", "dc", "dr_cr", "cr_dr"),
+    *("debit_credit", "credit_debit", "soll_haben", "af_bij"),
+)
 #: A row with a stray delimiter still shows its account, if it has no more than this many.
 _SPARE_COLUMNS = tuple(f"spare column {number}" for number in range(16))
 
@@ -71,6 +81,10 @@ class LedgerReading:
         self.fields = (*own, self._account, *self._helpers)
         hinted = [] if self.currency or rules.ignores_currency else [*CURRENCY_HINTS]
         hinted += () if settings.key else ACCOUNT_HINTS + DOUBTFUL_ACCOUNT_HINTS
+        if "amount" in self.amounts and not (rules.side or rules.debit_sign):
+            hinted += SIDE_HINTS
+        # They get only the slots that the user's own fields leave.
+        del hinted[MOST_SLOTS - 1 - max(*Slot, *Wanted(settings, self.fields).slots.values()) :]
         #: For files, which can be refused.
         self.hints = tuple(Field(hint_column(name), pa.string(), name) for name in hinted)
         self._lenient = lru_cache(128)(self._lenient_decoder)
