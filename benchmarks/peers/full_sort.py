@@ -68,7 +68,7 @@ def one_column(column: pa.ChunkedArray, is_key: bool) -> pa.Array:
 
 def main(file: str, folder: str) -> None:
     config = parse_config({"input": {"key": "client", "time": "time"}})
-    job = build_job(config.job)
+    job = build_job(config)
     [source] = open_files([file], config.input, job.fields)
     blocks = source.blocks(Budget.of(config.run).block_bytes)
     description = Description.of(job, config.input)
