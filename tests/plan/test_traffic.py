@@ -75,5 +75,5 @@ def test_a_trial_past_its_capacity_scales_up_to_the_whole(keys):
             "position": numbers,
         }
         trial.add(order(group(pa.record_batch(events))))
-    outcome = trial.run(build_job(CONFIG.job), [10_000])
+    outcome = trial.run(build_job(CONFIG), [10_000])
     assert (outcome.results, outcome.open_keys) == pytest.approx((10 * keys, keys), rel=0.15)
