@@ -95,7 +95,8 @@ def _correct(
         pieces = list(turns(_BUDGETS_IN_A_PIECE * made.budget, removed.sizes, added.sizes))
         for hours in pieces:
             assert replace
-            replace(*(pa.table(part.take(hours) or nothing) for part in (removed, added)))
+            batches = (part.take(hours) or nothing for part in (removed, added))
+            replace(*(pa.Table.from_batches([rows]) for rows in batches))
             yield Outcome(), 0.5 / len(pieces)
 
 

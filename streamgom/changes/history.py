@@ -24,7 +24,7 @@ from streamgom.model.lists import Lists
 from streamgom.model.records import ITEM
 from streamgom.model.stored import Format
 from streamgom.model.times import DAY
-from streamgom.shuffle.bodies import OFFSET, Summary, Window, unpack_bodies
+from streamgom.shuffle.bodies import OFFSET, Summary, Window, are_among, unpack_bodies
 from streamgom.shuffle.frames import frame_several, unframe_several
 from streamgom.sink.metadata import Metadata
 
@@ -34,8 +34,10 @@ ALL_HASHES = range(1 << 64)
 FILE_BYTES = 900_000
 #: Events are cut by time into slices, and each slice by key into files.
 _SLICE_EVENTS, _FILE_EVENTS = 1 << 19, 1 << 16
-#: So many files that are less than half full are merged.
-_MOST_SMALL_FILES = 8
+#: Unpacking has a fixed cost, so small files are unpacked together.
+_UNPACKED_EVENTS = 1 << 17
+#: So many files that each have fewer events are merged. A reducer's full ones have more.
+_MOST_SMALL_FILES, _SMALL_FILE_EVENTS = 8, 1 << 13
 #: A key that never pauses keeps no more history than this before the rest expires.
 LONGEST_STRETCH = 7 * DAY
 
@@ -125,19 +127,25 @@ class History:
 
     def read(self, hashes: Hashes, files: Iterable[HistoryFile] | None = None) -> Lists | None:
         """The events of the keys that have these sorted hashes, each once, as a segment."""
-        parts = []
-        for file in self.files() if files is None else files:
-            if len(wanted := hashes[file.share_of(hashes)]):
-                parts += [_among(lists, wanted).compact() for lists in self.load(file) or ()]
-        return joined(parts)
+        files = self.files() if files is None else files
+        groups = in_groups((f for f in files if len(hashes[f.share_of(hashes)])), _UNPACKED_EVENTS)
+        return joined(part for group in groups for part in self.load_all(group, hashes)[0])
 
-    def load(self, file: HistoryFile) -> list[Lists] | None:
-        """Lists for `joined`, or `None` if the file is gone or not wholly written yet."""
-        stored = self._metadata.load(file.name)
-        if stored is None or not file.name.endswith(_digest(stored)):
-            return None
-        _, bodies = unframe_several(HISTORY_FILE, stored, f"{self._metadata.place}: {file.name}")
-        return _unpacked(bodies)
+    def load(self, file: HistoryFile) -> list[Lists]:
+        return self.load_all([file])[0]
+
+    def load_all(
+        self, files: Iterable[HistoryFile], hashes: Hashes | None = None
+    ) -> tuple[list[Lists], list[HistoryFile]]:
+        """Lists for `joined`, and their files. Others are gone, or not wholly written yet."""
+        bodies, found = list[memoryview](), []
+        for file in files:
+            stored = self._metadata.load(file.name)
+            if stored is not None and file.name.endswith(_digest(stored)):
+                place = f"{self._metadata.place}: {file.name}"
+                bodies += map(memoryview, unframe_several(HISTORY_FILE, stored, place)[1])
+                found.append(file)
+        return _unpacked(bodies, hashes), found
 
     def delete(self, files: Iterable[HistoryFile], unless: set[str]) -> None:
         """A name follows from the content, so a file may just have been written again."""
@@ -152,7 +160,7 @@ class History:
     def erase(self, erasures: Erasures) -> None:
         erased_until = erasures.latest
         for file in [*self.files(), *self.files("marks")]:
-            if file.since <= erased_until and (events := joined(self.load(file) or [])):
+            if file.since <= erased_until and (events := joined(self.load(file))):
                 kept = erasures.drop_events(self.job, events)
                 if kept.event_count < events.event_count:
                     self.delete([file], self.add(kept, file.kind))
@@ -172,20 +180,20 @@ class History:
             active = np.unique(np.concatenate([np.empty(0, np.uint64), *self._hashes(near, edge)]))
 
             def carried(events: Lists) -> Lists:
-                events = _among(events, active)
+                events = events.take(np.flatnonzero(are_among(events.hashes, active)))
                 return events.filter(events.numbers(TIME) >= edge - LONGEST_STRETCH)
 
             self._rewrite(old, "carried", carried)
             files = [file for file in files if file.until >= edge]
         for kind in cast(list[EntryKind], ["events", "repaired"]):
-            small = [f for f in files if f.kind == kind and 2 * f.events < _FILE_EVENTS]
+            small = [f for f in files if f.kind == kind and f.events < _SMALL_FILE_EVENTS]
             if len(small) >= _MOST_SMALL_FILES:
                 self._rewrite(small, kind, lambda events: events)
 
     def _hashes(self, files: Iterable[HistoryFile], edge: int) -> Iterator[Hashes]:
         assert self.job and self.job.longest_pause is not None
         for file in files:
-            for lists in self.load(file) or ():
+            for lists in self.load(file):
                 times = lists.numbers(TIME)
                 yield lists.filter(
                     (times >= edge) & (times <= edge + self.job.longest_pause)
@@ -193,10 +201,9 @@ class History:
 
     def _rewrite(self, files: Sequence[HistoryFile], kind: EntryKind, keep: Keep) -> None:
         for group in in_groups(files, _SLICE_EVENTS):
-            loaded = {file: self.load(file) for file in group}
-            events = joined([keep(each) for parts in loaded.values() for each in parts or ()])
-            written = self.add(events, kind) if events else set()
-            self.delete((file for file, parts in loaded.items() if parts is not None), written)
+            parts, loaded = self.load_all(group)
+            events = joined(map(keep, parts))
+            self.delete(loaded, self.add(events, kind) if events else set())
 
     def _save(self, entries: Sequence[HistoryEntry], hashes: range) -> str:
         stored = frame_several(HISTORY_FILE, {"kind": "history"}, [each.body for each in entries])
@@ -259,16 +266,9 @@ def _slices(events: Lists) -> Iterator[Lists]:
             yield part
 
 
-def _among(lists: Lists, hashes: Hashes) -> Lists:
-    """The lists whose hash is one of these sorted ones."""
-    if not len(hashes):
-        return lists.slice(0, 0)
-    nearest = np.searchsorted(hashes, lists.hashes).clip(max=len(hashes) - 1)
-    return lists.take(np.flatnonzero(hashes[nearest] == lists.hashes))
-
-
-def _unpacked(bodies: Sequence[bytes | memoryview]) -> list[Lists]:
-    return [without(lists, OFFSET) for lists in unpack_bodies(list(map(Window, bodies)))[0]]
+def _unpacked(bodies: Sequence[bytes | memoryview], hashes: Hashes | None = None) -> list[Lists]:
+    segments, _ = unpack_bodies(list(map(Window, bodies)), hashes)
+    return [without(lists, OFFSET) for lists in segments]
 
 
 def _digest(data: bytes) -> str:

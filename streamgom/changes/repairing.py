@@ -63,10 +63,10 @@ def repair(
     assert history.job
     total = Repaired()
     for group in in_groups(history.files("late", "marks"), _READ_AT_ONCE):
-        loaded = {file: parts for file in group if (parts := history.load(file)) is not None}
-        late = joined(p for file, parts in loaded.items() if file.kind == "late" for p in parts)
+        parts, late_files = history.load_all(file for file in group if file.kind == "late")
+        late = joined(parts)
         late = late and erasures.drop_events(history.job, late)
-        marks = [p for file, parts in loaded.items() if file.kind == "marks" for p in parts]
+        marks, mark_files = history.load_all(file for file in group if file.kind == "marks")
         marks += [marks_of(late, waiting=1)] if late else []
         one, left = _Repair(history, correctors, settled, closed, erasures), list[Lists]()
         for some in _by_time([marks_at(m, owners_of(m), *_columns(m)) for m in marks]):
@@ -75,7 +75,7 @@ def repair(
             beat()
         written = history.add(merge(left), "marks") if left else set()
         written |= history.add(late, "repaired") if late else set()
-        history.delete(loaded, written)
+        history.delete(late_files + mark_files, written)
     return total
 
 

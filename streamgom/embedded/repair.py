@@ -125,9 +125,7 @@ class Repair:
         for file in files:
             if keys is not None and not len(keys[file.share_of(keys)]):
                 continue
-            for lists in self._history.load(file) or ():
-                if keys is not None:
-                    lists = lists.take(np.flatnonzero(np.isin(lists.hashes, keys)))
+            for lists in self._history.load_all([file], keys)[0]:
                 lists = self._erasures.drop_events(self._job, lists)
                 if len(lists := lists.filter(lists.numbers(TIME) >= self._kept.watermark)):
                     yield join_lists(lists).compact()

@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from streamgom.model._keys import hash_keys
 from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, take, valid_mask
-from streamgom.model.events import BEFORE_ALL, KEY, NEVER, POSITION, TIME, Int64s, Mask
+from streamgom.model.events import BEFORE_ALL, KEY, NEVER, POSITION, TIME, Hashes, Int64s, Mask
 from streamgom.model.lists import Lists
 from streamgom.shuffle._bodies import code_texts, read_runs, write_runs
 from streamgom.shuffle.frames import Bytes
@@ -100,10 +100,13 @@ def pack_bodies(segment: Lists, share_keys: Sequence[int]) -> tuple[list[bytes],
     ], unpacked_bytes
 
 
-def unpack_bodies(windows: Sequence[Window]) -> tuple[list[Lists], list[int]]:
+def unpack_bodies(
+    windows: Sequence[Window], hashes: Hashes | None = None
+) -> tuple[list[Lists], list[int]]:
     """Their lists end to end, ready for `join_lists`, and how many events each window had.
 
-    Bodies with other columns, as when a chunk never shows some field, come apart.
+    Bodies with other columns, as when a chunk never shows some field, come apart. Given sorted
+    `hashes`, it takes only their keys, and keeps no other key's text alive.
     """
     alike: dict[bytes, dict[int, Window]] = defaultdict(dict)
     for number, window in enumerate(windows):
@@ -112,7 +115,8 @@ def unpack_bodies(windows: Sequence[Window]) -> tuple[list[Lists], list[int]]:
         alike[bytes(block[_SCHEMA_SIZE.size : stop])][number] = window._replace(body=block[stop:])
     segments, counts = [], np.zeros(len(windows), np.int64)
     for schema, numbered in alike.items():
-        lists, counts[list(numbered)] = _unpack(_read_schema(schema), list(numbered.values()))
+        own = list(numbered.values())
+        lists, counts[list(numbered)] = _unpack(_read_schema(schema), own, hashes)
         if len(lists):
             segments.append(lists)
     return segments, counts.tolist()
@@ -140,7 +144,9 @@ def _read_schema(serialized: bytes) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(serialized))
 
 
-def _unpack(schema: pa.Schema, windows: Sequence[Window]) -> tuple[Lists, Int64s]:
+def _unpack(
+    schema: pa.Schema, windows: Sequence[Window], hashes: Hashes | None
+) -> tuple[Lists, Int64s]:
     """The windows' lists end to end, and how many events each window has."""
     key, *fields = schema
     reader = _Reader([window.body for window in windows])
@@ -153,6 +159,8 @@ def _unpack(schema: pa.Schema, windows: Sequence[Window]) -> tuple[Lists, Int64s
             for window, (start, stop) in zip(windows, pairwise(bounds.tolist()), strict=True)
         ]
     )
+    if hashes is not None:
+        wanted &= np.repeat(are_among(hash_keys(keys), hashes), np.diff(offsets))
     kept = None if wanted.all() else wanted
     if kept is not None:
         places = offsets_of(kept)
@@ -160,8 +168,28 @@ def _unpack(schema: pa.Schema, windows: Sequence[Window]) -> tuple[Lists, Int64s
         filled = np.flatnonzero(np.diff(offsets))
         keys, offsets = take(keys, as_arrow(filled)), np.append(offsets[filled], len(times))
     columns = [as_arrow(times) if f.name == TIME else reader.column(f.type, kept) for f in fields]
+    if hashes is not None:
+        columns = list(map(_with_used_entries, columns))
     rows = pa.record_batch(columns, schema.names[1:])
     return Lists(keys, hash_keys(keys), offsets, np.arange(len(times)), rows), np.diff(bounds)
+
+
+def are_among(hashes: Hashes, ordered: Hashes) -> Mask:
+    if not len(ordered):
+        return np.zeros(len(hashes), bool)
+    found: Mask = ordered[np.searchsorted(ordered, hashes).clip(max=len(ordered) - 1)] == hashes
+    return found
+
+
+def _with_used_entries(column: pa.Array) -> pa.Array:
+    if not isinstance(column, pa.DictionaryArray) or not len(column.dictionary):
+        return column
+    valid, used = valid_mask(column), np.zeros(len(column.dictionary), bool)
+    codes = as_numpy(column.indices) * valid
+    used[codes] = True
+    indices = as_arrow((np.cumsum(used, dtype=np.int32) - 1)[codes], valid)
+    entries = take(column.dictionary, as_arrow(np.flatnonzero(used)))
+    return pa.DictionaryArray.from_arrays(indices, entries, safe=False)
 
 
 class _Reader:

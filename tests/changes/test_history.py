@@ -59,6 +59,7 @@ def read(history, *keys):
 def history(monkeypatch):
     monkeypatch.setattr(module, "_SLICE_EVENTS", 64)
     monkeypatch.setattr(module, "_FILE_EVENTS", 16)
+    monkeypatch.setattr(module, "_SMALL_FILE_EVENTS", 8)
     return History(Records(), JOB, "web")
 
 
