@@ -1,7 +1,9 @@
 """`erase` with no broker."""
 
 import io
+import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 
 import fastavro
 import orjson
@@ -63,6 +65,14 @@ def test_a_key_goes_and_no_rebuild_brings_it_back(store, tmp_path):
     assert_holds(store, rest)
     corrected = streamgom.rebuild(config, tmp_path / "all.jsonl", since="earliest")
     assert corrected == streamgom.Corrected(0, 0, 0, len(rest))
+
+
+def test_a_stored_erasure_is_honoured(tmp_path):
+    """In the sample, the first of the two keys was erased."""
+    out = shutil.copytree(Path(__file__).parents[1] / "stored" / "erased-v1", tmp_path / "out")
+    file = write(tmp_path / "1.jsonl", [(KEY, 0), ("other", 0), ("other", 1)])
+    streamgom.rebuild({"input": INPUT, "sink": {"to": str(out)}}, file, since="earliest")
+    assert stored(out).select(["key", "events"]).to_pylist() == [{"key": "other", "events": 2}]
 
 
 def test_a_result_that_begins_while_the_key_is_being_erased_stays(store, tmp_path, monkeypatch):

@@ -173,8 +173,8 @@ def test_a_run_goes_on_from_a_stored_history(tmp_path):
 
 
 def test_a_late_capture_closes_a_connection_that_had_timed_out(tmp_path):
-    pcap = {"format": "pcap", "key": None, "time": None}
-    nightly = Nightly(tmp_path, job={"kind": "flows"}, input=pcap)
+    nightly = Nightly(tmp_path, job={"kind": "flows"})
+    nightly.sections["input"] = {"format": "pcap"}
     nightly.logs.mkdir()
     next_day = [(DAY + n, *packet[1:]) for n in range(9) for packet in OPENING]
     for number, packets in enumerate([OPENING, next_day, CLOSING]):
