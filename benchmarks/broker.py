@@ -90,11 +90,13 @@ def _backlog_of(broker: Kafka, file: Path, events: int, *, apart: bool) -> Backl
 
 
 @contextlib.asynccontextmanager
-async def producing(broker: Kafka, topic: str) -> AsyncIterator[AIOKafkaProducer]:
+async def producing(
+    broker: Kafka, topic: str, partitions: int = PARTITIONS
+) -> AsyncIterator[AIOKafkaProducer]:
     """Create the topic, and give a producer for it."""
     settings = KafkaSettings(brokers=broker.brokers)
     async with open_admin(settings) as admin:
-        await ensure_topic(admin, settings, topic, PARTITIONS, {"retention.ms": "-1"})
+        await ensure_topic(admin, settings, topic, partitions, {"retention.ms": "-1"})
     async with AIOKafkaProducer(
         bootstrap_servers=broker.brokers, compression_type="lz4", max_batch_size=1 << 20
     ) as producer:
@@ -132,10 +134,16 @@ async def _fill(broker: Kafka, topic: str, file: Path, events_apart: int | None)
             only = events_apart and number * ROUND_EVENTS * PARTITIONS // events_apart
             await send_round(producer, topic, batches, only)
         await producer.send_and_wait(topic, _last_event(file), partition=0)
-        for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
-            headers = [(HEADER, stamp(kind, 0, sequence, position=PARTITIONS))]
-            for partition in range(PARTITIONS):
-                await producer.send_and_wait(topic, b"", partition=partition, headers=headers)
+        await send_end(producer, topic)
+
+
+async def send_end(producer: AIOKafkaProducer, topic: str, partitions: int = PARTITIONS) -> None:
+    """Two records to each partition, as `streamgom replay --end` writes them."""
+    for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
+        headers = [(HEADER, stamp(kind, 0, sequence, position=partitions))]
+        for partition in range(partitions):
+            await producer.send(topic, b"", partition=partition, headers=headers)
+    await producer.flush()
 
 
 def _last_event(file: Path) -> bytes:

@@ -72,6 +72,9 @@ class Watched:
             raise self.failure(f"exited with status {self._child.returncode}")
         return self._exited.is_set()
 
+    def send_signal(self, number: int) -> None:
+        os.kill(self._child.pid, number)
+
     def failure(self, what: str) -> BenchmarkError:
         output = self._log.read_text(errors="replace")[-3000:]
         return BenchmarkError(f"{' '.join(self._child.args)} {what}:\n{output}")

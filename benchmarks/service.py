@@ -23,6 +23,7 @@ from benchmarks.data import EVENTS
 from benchmarks.harness import STREAMGOM, Engine, Options, compare
 from benchmarks.peers import install
 from benchmarks.process import Command
+from tests.compat.release import COMMIT, Release
 from tests.servers.commands import write_config
 
 #: Kafka Streams and Bytewax get only this many of the first events.
@@ -38,6 +39,9 @@ def kafka(options: Options) -> None:
         fetch_only = [sys.executable, install.FOLDER / "fetch_only.py", broker.brokers, whole.topic]
         engines = [
             _streamgom(broker.brokers, whole),
+            replace(
+                _streamgom(broker.brokers, whole, released=True), name="release", version=COMMIT
+            ),
             *_peers(broker.brokers, whole, first),
             Engine("fetch-only", events, lambda _: fetch_only),
         ]
@@ -86,7 +90,15 @@ def memory(options: Options) -> None:
         compare("memory", title, engines, options, tidy=partial(delete_runs, broker))
 
 
-def serve(folder: Path, brokers: str, topic: str, destination: str, **sink: object) -> Command:
+def serve(
+    folder: Path,
+    brokers: str,
+    topic: str,
+    destination: str | list[str],
+    *,
+    released: bool = False,
+    **sink: object,
+) -> Command:
     """A new pipeline with the default settings, but for those of the `sink`."""
     config = write_config(
         folder / "streamgom.toml",
@@ -95,7 +107,8 @@ def serve(folder: Path, brokers: str, topic: str, destination: str, **sink: obje
         input={"format": "json", "key": "client", "time": "time"},
         sink={"to": destination, **sink},
     )
-    return [STREAMGOM, "serve", config]
+    program = ["env", "-u", "PYTHONPATH", Release().program] if released else [STREAMGOM]
+    return [*program, "serve", config]
 
 
 def _streamgom(brokers: str, work: Backlog, **sink: object) -> Engine:

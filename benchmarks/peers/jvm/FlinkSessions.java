@@ -1,5 +1,6 @@
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
@@ -23,8 +24,12 @@ import org.apache.flink.streaming.api.functions.windowing.WindowFunction;
 import org.apache.flink.streaming.api.windowing.assigners.EventTimeSessionWindows;
 import org.apache.flink.streaming.api.windowing.windows.TimeWindow;
 import org.apache.flink.util.Collector;
+import org.apache.kafka.common.TopicPartition;
 
-/** Arguments: BROKERS TOPIC FOLDER, and "windows" or "process". */
+/**
+ * Arguments: BROKERS TOPIC FOLDER, and "windows" or "process". For live traffic, the offset at which
+ * each partition will end follows.
+ */
 public class FlinkSessions {
     public static void main(String[] arguments) throws Exception {
         String folder = arguments[2];
@@ -41,11 +46,19 @@ public class FlinkSessions {
                         "taskmanager.bind-host", "127.0.0.1")));
         flink.setParallelism(Runtime.getRuntime().availableProcessors());
 
+        Map<TopicPartition, Long> ends = new HashMap<>();
+        for (int i = 4; i < arguments.length; i++) {
+            ends.put(new TopicPartition(arguments[1], i - 4), Long.parseLong(arguments[i]));
+        }
+        boolean live = !ends.isEmpty();
         KafkaSource<Event> backlog = KafkaSource.<Event>builder()
                 .setBootstrapServers(arguments[0])
                 .setTopics(arguments[1])
                 .setStartingOffsets(OffsetsInitializer.earliest())
-                .setBounded(OffsetsInitializer.latest())
+                .setBounded(live ? OffsetsInitializer.offsets(ends) : OffsetsInitializer.latest())
+                // Live records gather for as long as streamgom lets them, which saves Flink CPU.
+                .setProperty("fetch.min.bytes", live ? "8000000" : "1")
+                .setProperty("fetch.max.wait.ms", live ? "250" : "500")
                 .setProperty("max.poll.records", "5000")
                 .setValueOnlyDeserializer(new Parser())
                 .build();
