@@ -1,5 +1,7 @@
 """Two requests in versions newer than aiokafka's: for a topic's id, and a new one's defaults."""
 
+from functools import lru_cache
+from io import BytesIO
 from typing import Any
 
 from aiokafka.protocol.api import Request, RequestStruct, Response
@@ -54,6 +56,16 @@ class _MetadataResponseV10(Response):  # type: ignore[misc]
         ),
         authorized_operations=Int32,
     )
+
+    @classmethod
+    def decode(cls, data: BytesIO) -> Any:
+        """Workers ask often, and decoding is slow. So equal answers are one object."""
+        return _metadata_from(data.read())
+
+
+@lru_cache(32)
+def _metadata_from(answer: bytes) -> _MetadataResponseV10:
+    return _MetadataResponseV10(*_MetadataResponseV10.SCHEMA.decode(BytesIO(answer)))
 
 
 class _MetadataRequestV10(RequestStruct):  # type: ignore[misc]

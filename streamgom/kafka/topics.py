@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from aiokafka import errors
@@ -220,7 +221,12 @@ async def by_leader(
 
 
 async def _describe(admin: Admin, name: str) -> Topic | None:
-    [topic] = (await _ask_any(admin, DescribeTopic(name))).to_object()["topics"]
+    return _topic_in(await _ask_any(admin, DescribeTopic(name)))
+
+
+@lru_cache(32)
+def _topic_in(answer: Any) -> Topic | None:
+    [topic] = answer.to_object()["topics"]
     if topic["error_code"] == errors.UnknownTopicOrPartitionError.errno:
         return None
     check(topic["error_code"])
