@@ -48,7 +48,11 @@ class Alignment:
 
 def step_ahead(ahead: Ahead, clock: int, size: int, budget_bytes: int) -> Ahead:
     """Note a chunk. Those a whole budget back cannot matter, and small ones are joined."""
+    if not size:
+        return ahead
     steps = [*ahead, (clock, size)]
+    if ahead and (joint := ahead[-1][1] + size) <= budget_bytes // _STEPS:
+        steps[-2:] = [(clock, joint)]
     while sum(size for _, size in steps[1:]) > budget_bytes:
         del steps[0]
     if len(steps) > _STEPS:

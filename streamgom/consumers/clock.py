@@ -60,7 +60,7 @@ class Clock:
         time, delay, row, before, after = run_clock(
             times, ring, self.time, lateness, max(lateness, _LEAST_JUMP), late
         )
-        stamps = tuple(np.roll(ring, -len(times)).tolist())
+        stamps = (*self.stamps, *times[-WINDOW:].tolist())[-WINDOW:]
         jump = None
         if row >= 0 and before != BEFORE_ALL:
             first = max(0, row + 1 - WINDOW)

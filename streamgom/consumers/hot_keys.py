@@ -1,14 +1,14 @@
 """The keys that have most of a partition's recent events."""
 
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from streamgom.model.arrays import null_batch
-from streamgom.model.events import KEY
+from streamgom.model.arrays import as_numpy, null_batch
+from streamgom.model.events import KEY, SOURCE
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
 
@@ -28,21 +28,41 @@ class HotKeys:
     def shares(self) -> dict[str, float]:
         return {key: count / self.events for key, count in self.counts}
 
-    def after(self, lists: Lists, job: Job) -> "HotKeys":
+    def after(self, events: int, busiest: Counter[str] | None) -> "HotKeys":
         fading = 2 if self.events >= _RECENT_EVENTS else 1
+        if not busiest and fading == 1:
+            return HotKeys(self.events + events, self.counts)
         counts = Counter({key: count // fading for key, count in self.counts})
-        for key, count in busiest_keys(lists, job, _KEPT).items():
-            counts[_shorten(key)] += count
-        return HotKeys(self.events // fading + lists.event_count, tuple(counts.most_common(_KEPT)))
+        counts.update(busiest)
+        return HotKeys(self.events // fading + events, tuple(counts.most_common(_KEPT)))
 
 
 def busiest_keys(lists: Lists, job: Job, most: int) -> Counter[str]:
     """The keys of the longest lists, as results show them, with their numbers of events."""
-    lengths, counts = np.diff(lists.offsets), Counter[str]()
-    longest = np.argpartition(-lengths, min(most, len(lists)) - 1)[:most]
-    for n, key in _keys_of(lists.take(longest), job).items():
-        counts[key] += int(lengths[longest[n]])
+    longest, counts = _longest(lists, most), Counter[str]()
+    for n, key in _keys_of(longest, job).items():
+        counts[key] += int(longest.offsets[n + 1] - longest.offsets[n])
     return counts
+
+
+def busiest_by_partition(lists: Lists, job: Job, only: int | None) -> dict[int, Counter[str]]:
+    """The events are of the partition `only`, or else of those that their `source` names."""
+    longest, counts = _longest(lists, _KEPT), defaultdict[int, Counter[str]](Counter)
+    sources = as_numpy(longest.rows.column(SOURCE))
+    for n, key in _keys_of(longest, job).items():
+        rows = longest.indices[longest.offsets[n] : longest.offsets[n + 1]]
+        if only is not None:
+            counts[only][_shorten(key)] += len(rows)
+            continue
+        found = np.bincount(sources[rows])
+        for partition in np.flatnonzero(found).tolist():
+            counts[partition][_shorten(key)] += int(found[partition])
+    return counts
+
+
+def _longest(lists: Lists, most: int) -> Lists:
+    lengths = np.diff(lists.offsets)
+    return lists.take(np.argpartition(-lengths, min(most, len(lists)) - 1)[:most])
 
 
 def _keys_of(lists: Lists, job: Job) -> dict[int, str]:

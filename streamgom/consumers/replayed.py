@@ -94,10 +94,7 @@ class Stamped:
         return events.append_column(OFFSET, offsets)
 
     def _only(self, chosen: Mask) -> Records:
-        records, rows = self.records, self.rows[chosen]
-        return Records(
-            records.data, records.starts[rows], records.ends[rows], records.positions[rows]
-        )
+        return self.records.take(self.rows[chosen])
 
     def _damaged(self) -> pa.RecordBatch:
         damaged = self._only(self.stamps.kinds[self.rows] == Kind.UNREADABLE)

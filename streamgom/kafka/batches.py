@@ -60,6 +60,14 @@ class Fetched:
         self._batches = self._unread = _batches.index(raw).view(_BATCH).ravel()
         self.next_offset = int(self._batches["next"].max(initial=start))
 
+    @property
+    def leader_epochs(self) -> tuple[int, int]:
+        """Those of its first and its last batch."""
+        if not len(starts := self._batches["start"]):
+            return -1, -1
+        first, last = (int(starts[n]) - _PREFIX.size - _DETAILS.size for n in (0, -1))
+        return _PREFIX.unpack_from(self._raw, first)[2], _PREFIX.unpack_from(self._raw, last)[2]
+
     def ranges(self, metadata: Sequence[str] = ()) -> Iterator[RecordRange]:
         """At least one, each of whole batches. The last stops at `next_offset`.
 

@@ -11,7 +11,7 @@ from streamgom.merge.ids import Ids
 from streamgom.merge.labels import labelled_events
 from streamgom.merge.merge import merge
 from streamgom.merge.open_keys import KeyStates, OpenKeys
-from streamgom.model.arrays import as_numpy, concat, null_batch
+from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch
 from streamgom.model.events import BEFORE_ALL, DEDUPE, NEVER, TIME, Int64s, Mask
 from streamgom.model.job import Cause, Job, Step
 from streamgom.model.lists import Lists
@@ -50,6 +50,11 @@ class Merger:
     def duplicates(self) -> int:
         """How many events `dedupe` has dropped, before a restore too."""
         return self._duplicates.count
+
+    @property
+    def keyed(self) -> dict[str, OpenKeys]:
+        """The parts of a snapshot that have a row for each key."""
+        return {"open": self._open, "seen": self._duplicates.seen}
 
     @property
     def open_keys(self) -> int:
@@ -108,7 +113,7 @@ class Merger:
 
     def forget(self, chosen: Callable[[pa.Array, Int64s], Mask]) -> None:
         """Drop the state of some keys, which are chosen by name and their last event's time."""
-        for held in (self._open, self._duplicates.seen):
+        for held in self.keyed.values():
             if states := held.peek(lambda states: chosen(states.keys, states.last_seen)):
                 held.pop(states.keys, states.hashes)
                 self._ids.drop(states.hashes)
@@ -120,11 +125,18 @@ class Merger:
             kept = keep(each.segment)
             self.add(kept if kept.event_count == each.segment.event_count else kept.compact())
 
-    def snapshot(self) -> dict[str, pa.RecordBatch]:
+    def snapshot(self, *, keyed: bool = True) -> dict[str, pa.RecordBatch]:
         """All that `restore` needs beside the watermark. Empty parts are left out."""
-        parts = {"closed": self._ids.to_arrow(), **self._duplicates.snapshot()}
-        if states := self._open.peek():
-            parts["open"] = states.to_arrow()
+        parts = {
+            "closed": self._ids.to_arrow(),
+        }
+        if self.duplicates:
+            parts["duplicates"] = pa.record_batch(
+                [as_arrow(np.array([self.duplicates]))], ["count"]
+            )
+        for name, keys in self.keyed.items() if keyed else ():
+            if states := keys.peek():
+                parts[name] = states.to_arrow()
         if self._pending:
             parts["pending"] = merge([pending.segment for pending in self._pending]).to_arrow()
         return {name: batch for name, batch in parts.items() if len(batch)}
@@ -133,11 +145,13 @@ class Merger:
     def restore(cls, job: Job, parts: Mapping[str, pa.RecordBatch], watermark: int) -> "Merger":
         merger = cls(job)
         merger.watermark = watermark
-        merger._duplicates.restore(parts)
+        if "duplicates" in parts:
+            merger._duplicates.count = int(as_numpy(parts["duplicates"].column("count"))[0])
         if "closed" in parts:
             merger._ids.restore(parts["closed"])
-        if "open" in parts:
-            merger._open.put(KeyStates.from_arrow(parts["open"]))
+        for name, keys in merger.keyed.items():
+            if name in parts:
+                keys.put(KeyStates.from_arrow(parts[name]))
         if "pending" in parts:
             merger.add(Lists.from_arrow(parts["pending"]))
         return merger

@@ -120,6 +120,15 @@ class OpenKeys:
         ]
         return _combine(parts) if any(map(len, parts)) else None
 
+    def generations(self) -> list[tuple[KeyStates, Mask]]:
+        """Oldest first, each with the rows that still count. Only those masks ever change."""
+        return [(each.states, each.live) for each in self._generations if each.count]
+
+    def add_generation(self, states: KeyStates, live: Mask) -> None:
+        """The inverse of `generations`, one at a time."""
+        self._generations.append(generation := _Generation(states))
+        generation.remove(np.flatnonzero(~live))
+
     def holds(self, hashes: Hashes) -> Mask:
         """True for the hash of an open key. A collision may give a false yes, never a false no."""
         held = np.zeros(len(hashes), bool)

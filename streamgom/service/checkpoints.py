@@ -4,6 +4,7 @@ It has two partitions there: one for its state and one for rows that wait for a 
 from the front once a commit no longer needs it, which also clears what stale owners left.
 """
 
+import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -11,12 +12,16 @@ from functools import partial
 from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.writer import Message
-from streamgom.merge.reducer.checkpoint import Blob, Checkpoint, Place, fill, span
+from streamgom.merge.reducer.checkpoint import Blob, Checkpoint, Place, fill, neighbours, span
 from streamgom.merge.reducer.reducer import Reducer
 from streamgom.problems import PROBLEMS, Kind
 from streamgom.service.group_client import GroupClient
 from streamgom.service.worker import Context
 from streamgom.shuffle import wire
+
+#: A blob keeps all that follows it in the topic. It is stored again once that is so many times the
+#: state, which adds a third to what is written.
+_MOST_STATES_KEPT = 4
 
 
 class Checkpoints:
@@ -28,14 +33,17 @@ class Checkpoints:
         self.needed: dict[int, int] = {}
         self.latest_bytes = 0
         self._rows_end = 0
+        #: The bytes sent to the partition for state, and those of the latest checkpoint there.
+        self._sent = self._state_bytes = 0
         #: The id of the topic that the latest checkpoint is in.
         self._topic_id: str | None = None
 
     async def store(self, reducer: Reducer) -> Place:
         """Store the blobs that are new, and then the head. Gives the head's place."""
         self._topic_id = self._topic_id or await self._current_id()
+        oldest = self._sent - _MOST_STATES_KEPT * self._state_bytes
         while True:
-            checkpoint = await self._context.compute(reducer.checkpoint)
+            checkpoint = await self._context.compute(reducer.checkpoint, oldest)
             await self._write({self._rows: checkpoint.rows, self._state: checkpoint.state})
             [head] = await self._write({self._state: [checkpoint.head()]})
             if (topic_id := await self._current_id()) == self._topic_id:
@@ -46,21 +54,25 @@ class Checkpoints:
                 "are storing their whole state in it; find what deleted it",
                 self._topic,
             )
-            self._topic_id, self._rows_end = topic_id, 0
-            reducer.forget_checkpoints()
+            self._topic_id, self._rows_end, oldest = topic_id, 0, self._sent
+            reducer.forget_stored_rows()
         self._note(checkpoint, head)
-        # The merger has the same state in a better form.
-        checkpoint.merger.data = b""
+        checkpoint.drop_state()
         return head
 
     async def load(self, place: Place) -> Checkpoint:
         self._topic_id, head = await self._current_id(), Blob(b"", place)
         await self._read(self._state, [head])
         checkpoint = Checkpoint.from_head(head, self._topic)
-        await self._read(self._state, checkpoint.state)
-        await self._read(self._rows, checkpoint.rows)
+        runs = [(self._state, run) for run in neighbours(checkpoint.state)]
+        await asyncio.gather(*(self._read(*run) for run in [*runs, (self._rows, checkpoint.rows)]))
+        self._sent = place.sent + place.size
         self._note(checkpoint, place)
         return checkpoint
+
+    def is_lost(self, topic_id: str) -> bool:
+        """Whether the latest checkpoint was in a topic that has been deleted since."""
+        return self._topic_id not in (None, topic_id)
 
     async def _current_id(self) -> str:
         return await self._context.retry(partial(self._client.topic_id, self._topic))
@@ -72,9 +84,8 @@ class Checkpoints:
             self._state: span(state).start,
             self._rows: rows.start if rows else self._rows_end,
         }
-        self.latest_bytes = head.size + sum(
-            b.place.size for b in state + checkpoint.rows if b.place
-        )
+        self._state_bytes = head.size + _size(state)
+        self.latest_bytes = self._state_bytes + _size(checkpoint.rows)
 
     async def _write(self, partitions: Mapping[int, Sequence[Blob]]) -> list[Place]:
         """Small ones in one request: results wait for a checkpoint, and a process may be busy."""
@@ -86,9 +97,10 @@ class Checkpoints:
                     messages += [
                         Message(partition, c) for c in blob.chunks(blob_id, wire.BODY_BYTES)
                     ]
-                    new.append((blob, blob_id, slice(first, len(messages))))
+                    new.append((blob, blob_id, slice(first, len(messages)), self._sent))
+                    self._sent += len(blob.data) if partition == self._state else 0
         offsets = await self._context.send(self._client, self._topic, messages)
-        return [blob.stored_at(blob_id, offsets[chunks]) for blob, blob_id, chunks in new]
+        return [blob.stored_at(name, offsets[chunks], sent) for blob, name, chunks, sent in new]
 
     async def _read(self, partition: int, blobs: Sequence[Blob]) -> None:
         if offsets := span(blobs):
@@ -100,3 +112,7 @@ class Checkpoints:
                 records = {}  # `fill` explains what that means
             where = f"{self._topic} partition {partition}"
             await self._context.compute(fill, blobs, records.values(), where)
+
+
+def _size(blobs: Sequence[Blob]) -> int:
+    return sum(blob.place.size for blob in blobs if blob.place)

@@ -1,13 +1,15 @@
 """The consumer role: input partitions in, segments and each partition's status out."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from streamgom.config.base import core_count, micros
 from streamgom.consumers.alignment import Alignment
-from streamgom.consumers.chunks import Chunks, Segmented, Segmenter
-from streamgom.consumers.horizon import BeyondHorizon, Horizon, needs_guard
+from streamgom.consumers.chunks import Segmented, Segmenter
+from streamgom.consumers.fetches import Fetches
+from streamgom.consumers.horizon import BeyondHorizon, Evidence, Horizon, needs_guard
 from streamgom.consumers.progress import Progress
 from streamgom.consumers.statuses import Backlogs, Statuses
 from streamgom.errors import StateError
@@ -24,7 +26,7 @@ from streamgom.service.field_watch import FieldWatch
 from streamgom.service.fingerprints import FingerprintCheck
 from streamgom.service.group_client import Assignment, Batch, GroupClient
 from streamgom.service.pipeline import Pipeline
-from streamgom.service.worker import Context, Worker
+from streamgom.service.worker import Context, Worker, bundles
 from streamgom.shuffle import wire
 from streamgom.shuffle.dead_letters import NO_RECORDS
 
@@ -95,53 +97,71 @@ class ConsumerWorker(Worker):
 
     async def _process(self, batches: dict[int, Batch]) -> None:
         await self._announce({n: batch.next_offset for n, batch in batches.items()})
-        await asyncio.gather(*(self._consume(n, batch) for n, batch in batches.items()))
+        await asyncio.gather(*map(self._consume, bundles(batches)))
 
-    async def _consume(self, partition: int, batch: Batch) -> None:
-        await self._check_last_read(partition)
-        await self._read_up_to(partition, batch.next_offset, batch.ranges())
+    async def _consume(self, batches: Mapping[int, Batch]) -> None:
+        for partition, batch in batches.items():
+            await self._check_last_read(partition, batch.leader_epochs)
+        await self._read(Fetches({n: (b.next_offset, b.ranges()) for n, b in batches.items()}))
 
-    async def _read_up_to(self, partition: int, stop: int, ranges: Iterator[RecordRange]) -> None:
-        mine, chunks = self._mine[partition], Chunks(partition, len(self._everyone), ranges)
-        while mine.progress.offset < stop:
-            try:
-                done = await self._segment(mine.progress, chunks)
-            except BeyondHorizon as beyond:
-                if await self._move_horizon(partition, beyond):
-                    continue
-                if self._owned():  # so that the rest is fetched again
-                    self._client.seek(partition, mine.progress.offset)
-                return
+    async def _read(self, fetches: Fetches) -> None:
+        while fetches.partitions:
+            done = await self._segment(fetches)
             await self._send(self._topics.shuffle, (Message(*record) for record in done.shuffle))
-            _count(done, mine.progress)
+            _count(done)
             self._fields.add(done.counts)
-            report_clock(self._config, partition, mine.progress, done.progress, self._lateness)
-            # Only now, with all of it stored, may a commit pass this chunk.
-            mine.progress = mine.statuses.after_chunk(mine.progress, done.progress, *self._times())
+            # Only now, with all of it stored, may a commit pass these chunks.
+            times = self._times()
+            for partition, after in done.progress.items():
+                mine = self._mine[partition]
+                report_clock(self._config, partition, mine.progress, after, self._lateness)
+                mine.progress = mine.statuses.after_chunk(mine.progress, after, *times)
+            for partition in done.beyond.keys() - await self._move_horizons(done.beyond):
+                fetches.drop(partition)
+                if self._owned():  # so that the rest is fetched again
+                    self._client.seek(partition, self._mine[partition].progress.offset)
 
-    async def _segment(self, progress: Progress, chunks: Chunks) -> Segmented:
+    async def _segment(self, fetches: Fetches) -> Segmented:
+        progress = {n: self._mine[n].progress for n in fetches.partitions}
+
+        def segment(partitions: int) -> Segmented:
+            return self._segmenter.process(fetches.next_chunks(progress), progress, partitions)
+
         async with self._room:
-            done = await self._context.compute(chunks.process, self._segmenter, progress)
-            await self._send_dead_letters(done.dead_letters)
+            done = await self._context.compute(segment, len(self._everyone))
+            await self._send_dead_letters(chain.from_iterable(done.dead_letters))
             done.dead_letters.clear()
+            for partition, after in done.progress.items():
+                fetches.pass_over(partition, after.offset)
         return done
 
-    async def _move_horizon(self, partition: int, beyond: BeyondHorizon) -> bool:
-        mine, assignment = self._mine[partition], self._owned()
+    async def _move_horizons(self, needed: Mapping[int, BeyondHorizon]) -> set[int]:
+        """Gives the partitions that may go on."""
+        if not needed or not (assignment := self._owned()):
+            return set()
+        evidence, moved = [progress.evidence for progress in self._all_progress()], {}
+        for n, beyond in needed.items():
+            if progress := self._with_new_horizon(n, beyond, evidence[:n] + evidence[n + 1 :]):
+                moved[n] = progress
+        return set(moved) if await self._commit_all(assignment, moved) else set()
+
+    def _with_new_horizon(
+        self, partition: int, beyond: BeyondHorizon, others: Sequence[Evidence]
+    ) -> Progress | None:
+        """`None` while it waits for the others to show whether the whole input is ahead."""
+        mine = self._mine[partition]
         progress, clock = mine.progress, mine.progress.clock
         horizon = progress.horizon.at(self._times()[1])
         limit = horizon.limit(self._lateness)
-        others = [each.evidence for n, each in enumerate(self._all_progress()) if n != partition]
         guarded = needs_guard(beyond.times, limit, progress.evidence, others)
         if guarded is None and others:
             mine.waits_until = mine.waits_until or self._now() + _EVIDENCE_SECONDS
             if self._now() < mine.waits_until:
-                return False
+                return None
         if guarded and clock.time > limit:
             clock = clock.set_back(horizon.present)
         horizon = replace(horizon, until=beyond.stop, guarded=bool(guarded))
-        moved = replace(progress, clock=clock, horizon=horizon)
-        return assignment is not None and await self._commit_all(assignment, {partition: moved})
+        return replace(progress, clock=clock, horizon=horizon)
 
     async def _survey(self, assignment: Assignment) -> list[int]:
         ends = await self._retry(self._client.ends)
@@ -194,8 +214,10 @@ class ConsumerWorker(Worker):
                     self._mine[n].progress = progress
         await self._tell_reducers(backlogs)
 
-    async def _tell_reducers(self, news: Sequence[wire.ShuffleRecord]) -> None:
-        reducers, records = range(self._config.service.reducers), map(wire.encode, news)
+    async def _tell_reducers(self, news: Sequence[wire.WatermarkStatus | wire.Backlog]) -> None:
+        reducers, most = range(self._config.service.reducers), wire.MOST_PARTITIONS
+        firsts = range(0, len(news), most)
+        records = [wire.encode(wire.Bundle(tuple(news[n : n + most]))) for n in firsts]
         await self._send(self._topics.shuffle, (Message(n, r) for r in records for n in reducers))
 
     async def _commit(self, assignment: Assignment) -> None:
@@ -239,11 +261,12 @@ class ConsumerWorker(Worker):
                     f"set `service.skip_lost_input = true`, or {start_afresh(self._config)}"
                 )
             PROBLEMS.report(Kind.INPUT_SKIPPED, f"{loss}; raise the topic's retention", partition)
-            await self._read_up_to(partition, start, iter([RecordRange(start, NO_RECORDS, None)]))
+            skipped = iter([RecordRange(start, NO_RECORDS, None)])
+            await self._read(Fetches({partition: (start, skipped)}))
 
-    async def _check_last_read(self, partition: int) -> None:
-        mine = self._mine[partition]
-        offset = await mine.fingerprints.changed_offset(mine.progress.last_read, self._now())
+    async def _check_last_read(self, partition: int, epochs: tuple[int, int] = (-1, -1)) -> None:
+        mine, now = self._mine[partition], self._now()
+        offset = await mine.fingerprints.changed_offset(mine.progress.last_read, now, epochs)
         if offset is not None:
             raise StateError(
                 f"{self._topics.input} partition {partition} has another record at offset {offset} "
@@ -252,10 +275,12 @@ class ConsumerWorker(Worker):
             )
 
 
-def _count(done: Segmented, before: Progress) -> None:
-    for name, count in vars(done.progress.account).items():
-        metrics.RECORDS.labels(name).inc(count - getattr(before.account, name))
-    metrics.FUTURE_STAMPS.inc(done.progress.future - before.future)
+def _count(done: Segmented) -> None:
+    moves = [(done.before[n], after) for n, after in done.progress.items()]
+    for name in vars(Account()):
+        count = sum(getattr(b.account, name) - getattr(a.account, name) for a, b in moves)
+        metrics.RECORDS.labels(name).inc(count)
+    metrics.FUTURE_STAMPS.inc(sum(after.future - before.future for before, after in moves))
     metrics.SHUFFLE_BYTES.inc(sum(len(record) for _, record in done.shuffle))
 
 

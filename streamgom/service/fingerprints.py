@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from streamgom.consumers.progress import Fingerprint
 from streamgom.kafka.fetch import DeletedError
 
-#: A cut takes an election, and so a pause in the records that is at least this long.
+#: A cut takes an election. Where records do not name their leader's epoch, that shows as a pause
+#: that is at least this long.
 _PAUSE_SECONDS = 1
 #: A log that never pauses is checked this often all the same.
 _LONGEST_UNCHECKED_SECONDS = 30
@@ -22,11 +23,21 @@ class FingerprintCheck:
     _checked: Fingerprint | None = None
     _checked_at: float | None = None
     _asked_at: float = 0.0
+    #: The leader's epoch in the last record that was fetched.
+    _epoch: int = -1
 
-    async def changed_offset(self, last_read: Fingerprint | None, now: float) -> int | None:
-        """An offset that holds another record than the one that was read there."""
+    async def changed_offset(
+        self, last_read: Fingerprint | None, now: float, epochs: tuple[int, int] = (-1, -1)
+    ) -> int | None:
+        """An offset that holds another record than the one that was read there.
+
+        `epochs` are those of the first and the last of the records that follow.
+        """
+        before, (first, self._epoch) = self._epoch, epochs
         paused, self._asked_at = now - self._asked_at >= _PAUSE_SECONDS, now
-        if self._checked_at is None or paused:
+        if before == first >= 0:
+            return None
+        if self._checked_at is None or paused or before != first:
             doubtful = last_read
         elif now - self._checked_at >= _LONGEST_UNCHECKED_SECONDS:
             doubtful = self._checked

@@ -27,6 +27,13 @@ class Batch(Protocol):
     @property
     def next_offset(self) -> int: ...
 
+    @property
+    def stored_bytes(self) -> int: ...
+
+    @property
+    def leader_epochs(self) -> tuple[int, int]:
+        """Those under which its first and its last record were written, or -1 if unknown."""
+
     def ranges(self) -> Iterator[RecordRange]:
         """The last stops at `next_offset`. Making each is slow, and may be done on any thread."""
 

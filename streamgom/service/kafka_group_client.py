@@ -69,6 +69,7 @@ class KafkaGroupClient(RebalanceListener):  # type: ignore[misc]
         # One broker may learn of added partitions later than another.
         self._known_partitions = 0
         self._keep_at = time.monotonic() + _KEEP_SECONDS
+        self._reading: tuple[Assignment | None, set[int]] = None, set()
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         """Nothing needs saving first, so a worker that waits for a sink never stalls its group."""
@@ -91,7 +92,7 @@ class KafkaGroupClient(RebalanceListener):  # type: ignore[misc]
         assignment = self.assignment
         try:
             # Brokers are asked by name, so these may be the records of a topic that was made again.
-            await self._partitions()
+            await self._partition_count()
         except UnavailableError:
             if assignment is self.assignment:
                 for batch in batches:
@@ -103,6 +104,9 @@ class KafkaGroupClient(RebalanceListener):  # type: ignore[misc]
         self._consumer.seek(TopicPartition(self._topic, partition), offset)
 
     def read_only(self, partitions: set[int]) -> None:
+        if (self.assignment, partitions) == self._reading:
+            return
+        self._reading = self.assignment, set(partitions)
         wanted, paused = set(self._named(partitions)), self._consumer.paused()
         self._consumer.pause(*(self._consumer.assignment() - wanted - paused))
         self._consumer.resume(*(wanted & paused))
@@ -166,12 +170,15 @@ class KafkaGroupClient(RebalanceListener):  # type: ignore[misc]
         self._keep_at = time.monotonic() + _KEEP_SECONDS
 
     async def _partitions(self) -> list[TopicPartition]:
+        return self._named(range(await self._partition_count()))
+
+    async def _partition_count(self) -> int:
         topic_id = self._topic_ids.get(self._topic, "")
         count = len((await require_topic(self._admin, self._config, self._topic, topic_id)).leaders)
         if count < self._known_partitions:
             raise UnavailableError(f"a broker does not list all partitions of {self._topic} yet")
         self._known_partitions = count
-        return self._named(range(count))
+        return count
 
     def _named(self, partitions: Iterable[int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, partition) for partition in partitions]

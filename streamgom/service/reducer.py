@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 from streamgom.consumers.chunks import Segmenter
 from streamgom.errors import ConfigError, StateError, UnavailableError
@@ -11,10 +12,11 @@ from streamgom.kafka.fetch import DeletedError
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
 from streamgom.merge.history_entries import HistoryEntry
-from streamgom.merge.reducer.effects import Overtaken, Put
+from streamgom.merge.reducer.effects import Effects, Overtaken, Put
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.merge.reducer.reducer import Reducer
 from streamgom.model.advice import start_afresh
+from streamgom.model.erasures import Erasures
 from streamgom.model.events import BEFORE_ALL
 from streamgom.service import metrics
 from streamgom.service.checkpoints import Checkpoints
@@ -24,7 +26,7 @@ from streamgom.service.group_client import Assignment, Batch, GroupClient
 from streamgom.service.overtaken import dead_letters_of
 from streamgom.service.pipeline import Pipeline
 from streamgom.service.seeding import setup_for
-from streamgom.service.worker import Context, Worker
+from streamgom.service.worker import Context, Worker, bundles
 from streamgom.shuffle import wire
 from streamgom.sink.stores import Stores
 
@@ -35,6 +37,8 @@ _WORK_PER_CHECKPOINT = 10
 _LONGEST_CHECKPOINT_DELAY_SECONDS = 60
 #: How often open results are brought up to date.
 _OPEN_RESULTS_SECONDS = 2
+#: How long a reducer may put off making results that would only wait for a file.
+_LONGEST_PUT_OFF = timedelta(seconds=2)
 
 
 @dataclass
@@ -51,6 +55,8 @@ class _Shard:
     logged: dict[wire.ShuffleRecord, int] = field(default_factory=dict)
     #: What the history must have before the next checkpoint.
     history: list[HistoryEntry] = field(default_factory=list)
+    #: Its offset at the last survey.
+    surveyed: int = -1
 
 
 class ReducerWorker(Worker):
@@ -64,6 +70,10 @@ class ReducerWorker(Worker):
         self._shards: dict[int, _Shard] = {}
         #: When open results are next brought up to date.
         self._show_at = 0.0
+        self._put_off = min(_LONGEST_PUT_OFF, context.config.sink.file_age / 20)
+        self._catch_up_at = 0.0
+        #: When it next looks whether the checkpoints of quiet partitions are still there.
+        self._look_at = 0.0
         self._setup = setup_for(context, pipeline, stores)
         self._segmenter = Segmenter(context.config, context.job)
 
@@ -113,7 +123,7 @@ class ReducerWorker(Worker):
         checkpoint = await checkpoints.load(committed.head)
         setup = replace(self._setup, routing=self._stores.restore(checkpoint.fields["placement"]))
         reducer = await self._context.compute(Reducer.restore, setup, number, checkpoint)
-        checkpoint.merger.data = b""  # only its place is needed again
+        checkpoint.drop_state()
         stored = sum(outbox["rows"] for outbox in checkpoint.fields["outboxes"].values())
         if dropped := stored - sum(outbox.rows for outbox in reducer.outboxes.values()):
             log.warning(f"dropped {dropped:,} rows that waited for a folder no longer in sink.to")
@@ -139,15 +149,27 @@ class ReducerWorker(Worker):
         return {number: shard.reducer.offset for number, shard in self._shards.items()}
 
     async def _process(self, batches: dict[int, Batch]) -> None:
-        shards = (self._reduce(self._shards[n], batch) for n, batch in batches.items())
-        await self._delivery.put_together(
-            [p for puts in await asyncio.gather(*shards) for p in puts]
-        )
+        puts = await asyncio.gather(*map(self._reduce, bundles(batches)))
+        await self._delivery.put_together([put for some in puts for put in some])
 
-    async def _reduce(self, shard: _Shard, batch: Batch) -> list[Put]:
-        """Deliver its files and dead letters, and give back its other puts."""
+    async def _reduce(self, batches: Mapping[int, Batch]) -> list[Put]:
+        """Deliver their files and dead letters, and give back their other puts."""
+        shards = [self._shards[number] for number in batches]
+        effects = await self._context.compute(
+            lambda: [s.reducer.read(_records_of(batches[s.reducer.number])) for s in shards]
+        )
+        return [
+            put for pair in zip(shards, effects, strict=True) for put in await self._deliver(*pair)
+        ]
+
+    async def _catch_up(self, shards: Sequence[_Shard]) -> None:
+        if behind := [shard for shard in shards if not shard.reducer.caught_up]:
+            effects = await self._context.compute(lambda: [s.reducer.catch_up() for s in behind])
+            for pair in zip(behind, effects, strict=True):
+                await self._delivery.put_together(await self._deliver(*pair))
+
+    async def _deliver(self, shard: _Shard, effects: Effects) -> list[Put]:
         reducer = shard.reducer
-        effects = await self._context.compute(reducer.read, _records_of(batch))
         shard.history += effects.history
         await self._delivery.keep(reducer.number, shard.history, at_once=False)
         for overtaken in effects.overtaken:
@@ -167,31 +189,39 @@ class ReducerWorker(Worker):
 
     async def _survey(self, assignment: Assignment) -> list[int]:
         ends, shards = await self._retry(self._client.ends), list(self._shards.values())
+        if due := self._now() >= self._catch_up_at:
+            self._catch_up_at = self._now() + self._put_off.total_seconds()
+        await self._catch_up([s for s in shards if due or s.reducer.offset == s.surveyed])
+        erasures = await self._delivery.erasures()
         for shard in shards:
-            await self._log_decisions(shard)
+            shard.surveyed = shard.reducer.offset
+            await self._log_decisions(shard, erasures)
             _gauge(shard, ends[shard.reducer.number])
         if self._config.sink.open_results and self._now() >= self._show_at:
             await asyncio.gather(*(self._show_open(shard.reducer) for shard in shards))
             self._show_at = self._now() + _OPEN_RESULTS_SECONDS
         await self._checkpoint(assignment, [s for s in shards if self._now() >= s.checkpoint_at])
-        await self._commit(assignment, self._shards)
+        await self._commit(
+            assignment, {n: s for n, s in self._shards.items() if s.reducer.caught_up}
+        )
         return ends
 
     async def _drain(self, assignment: Assignment) -> None:
+        self._look_at = 0.0
         await self._checkpoint(assignment, list(self._shards.values()))
 
-    async def _log_decisions(self, shard: _Shard) -> None:
+    async def _log_decisions(self, shard: _Shard, erasures: Erasures) -> None:
         """What the clock prompts takes effect only when it is read back from the shuffle topic."""
         reducer, setup, now = shard.reducer, self._setup, self._context.wall_clock()
-        age = self._config.sink.file_age
+        age = self._config.sink.file_age - self._put_off
         wanted: list[wire.ShuffleRecord] = [
             *reducer.rolls_due(now, age, setup.file_rows, setup.file_bytes)
         ]
         if self._config.sink.choose:
             change = await asyncio.to_thread(self._stores.review, reducer.routing, now)
             wanted += [wire.Switch(change)] if change else []
-        if erased := await self._delivery.erasures() - reducer.intake.erasures:
-            wanted.append(wire.Erase(erased.to_bytes()))
+        if erased := erasures - reducer.intake.erasures:
+            wanted += [wire.Erase(part.to_bytes()) for part in erased.records()]
         shard.logged = {m: offset for m, offset in shard.logged.items() if offset >= reducer.offset}
         new = [message for message in wanted if message not in shard.logged]
         records = [Message(reducer.number, wire.encode(message)) for message in new]
@@ -202,10 +232,10 @@ class ReducerWorker(Worker):
             await self._delivery.put_open(sink, rows)
 
     async def _checkpoint(self, assignment: Assignment, shards: list[_Shard]) -> None:
-        shards = [shard for shard in shards if shard.reducer.offset > shard.saved.position]
-        if not shards:
+        if not (shards := await self._unsaved(shards)):
             return
-        # 1. The sinks have all that came of the records so far: `_process` returned.
+        # 1. The sinks have all that came of the records so far.
+        await self._catch_up(shards)
         await asyncio.gather(
             *(self._delivery.keep(s.reducer.number, s.history, at_once=True) for s in shards)
         )
@@ -224,6 +254,16 @@ class ReducerWorker(Worker):
             self._shards |= moved
             # 4. Delete what no owner will read again.
             await self._trim(moved)
+
+    async def _unsaved(self, shards: list[_Shard]) -> list[_Shard]:
+        """Those that have read on, or all if their checkpoints are gone."""
+        moved = [shard for shard in shards if shard.reducer.offset > shard.saved.position]
+        if len(moved) < len(shards) and self._now() >= self._look_at:
+            topic_id = await self._retry(lambda: self._client.topic_id(self._topics.checkpoints))
+            if any(shard.checkpoints.is_lost(topic_id) for shard in shards):
+                return shards
+            self._look_at = self._next_checkpoint(0)
+        return moved
 
     async def _store(self, reducer: Reducer, checkpoints: Checkpoints) -> ReducerProgress:
         with metrics.CHECKPOINT_SECONDS.time():

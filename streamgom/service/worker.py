@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ SURVEY_SECONDS = 0.5
 _BACKOFF = Backoff(first=0.1, longest=5.0)
 #: One write has at most so many messages, and the bytes of about so many of the largest.
 _SLICE_MESSAGES, _SLICE_BODIES = 4096, 4
+#: Smaller fetches are worked on together, as each turn on a thread has a fixed cost.
+_BUNDLE_BYTES = 1 << 20
 
 
 class Stopped(Exception):
@@ -100,6 +102,18 @@ def _slices(messages: Iterable[Message]) -> Iterator[list[Message]]:
         yield part
 
 
+def bundles(batches: Mapping[int, Batch]) -> Iterator[dict[int, Batch]]:
+    bundle, size = dict[int, Batch](), 0
+    for partition, batch in sorted(batches.items(), key=lambda pair: pair[1].stored_bytes):
+        size += batch.stored_bytes
+        if bundle and (size > _BUNDLE_BYTES or len(bundle) == wire.MOST_PARTITIONS):
+            yield bundle
+            bundle, size = {}, batch.stored_bytes
+        bundle[partition] = batch
+    if bundle:
+        yield bundle
+
+
 class Worker(ABC):
     role: str
 
@@ -123,13 +137,15 @@ class Worker(ABC):
             # What was fetched across a rebalance is fetched again by the partition's next owner.
             if (assignment := self._owned()) is None:
                 continue
-            await self._process(batches)
+            if batches:
+                await self._process(batches)
             fed |= batches.keys()
-            if self._now() >= survey_at:
+            if surveys := self._now() >= survey_at:
                 await self._check_progress(fed, await self._survey(assignment))
                 self._dead_letter_log.flush(self._now())
                 survey_at, fed = self._now() + SURVEY_SECONDS, set()
-            self._steer()
+            if batches or surveys:
+                self._steer()
             if not self._stuck:
                 self._context.beat()
         if assignment := self._owned():

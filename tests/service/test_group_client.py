@@ -114,6 +114,7 @@ async def fetched(client, partition, stop):
                     found |= {int(at): records.data[a:b].to_pybytes() for at, a, b in places}
                     position = end
                 assert position == batch.next_offset
+                assert batch.leader_epochs == (0, 0) and batch.stored_bytes > 0
     return found
 
 

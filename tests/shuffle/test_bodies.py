@@ -104,7 +104,7 @@ def test_waiting_events_come_out_once_also_across_a_checkpoint():
     waiting.add(body_of(segment_of([1, 2, 3, 4])))
     waiting.add(body_of(segment_of([3, 9])))
     assert (times_in(waiting.take(3)), waiting.events) == ([1, 2], 4)
-    restored.restore(waiting.snapshot())
+    restored.restore(*waiting.snapshot(0))
     assert times_in(restored.take(5)) == [3, 3, 4]
     assert (times_in(restored.take(NEVER)), restored.events, restored.nbytes) == ([9], 0, 0)
 

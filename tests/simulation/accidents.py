@@ -46,6 +46,11 @@ async def a_flood_of_unreadable_records(storm):
         await asyncio.sleep(0.4)
 
 
+async def leaders_change(storm):
+    for log in storm.world.input:
+        log.elect()
+
+
 async def the_dead_letters_are_deleted(storm):
     storm.world.delete_dead_letters()
 
@@ -61,13 +66,15 @@ async def the_checkpoints_are_deleted(storm):
         await asyncio.sleep(2 * SESSION_SECONDS)
         for log in world.checkpoints:
             log.make_again()
-        world.input[0].append(BROKEN)
+        world.input[0].records += [BROKEN] * storm.dice.randint(0, 1)
+        await asyncio.sleep(3)
         await world.settle()
     vars(world.faults).update(faults)
 
 
 HARMLESS = [
     a_flood_of_unreadable_records,
+    leaders_change,
     the_dead_letters_are_deleted,
     the_checkpoints_are_deleted,
 ]
@@ -114,7 +121,8 @@ def the_input_is_made_again(world):
 def the_input_is_cut_and_grows_again(world):
     log = max(world.input, key=lambda log: len(log.values()))
     length = len(log.records)
-    log.records[length // 2 :] = [_stamped(n) for n in range(length)]
+    log.elect(cut=length // 2)
+    log.records += [_stamped(n) for n in range(length)]
 
 
 INPUT_LOSSES = [the_input_is_made_again, the_input_is_cut_and_grows_again]

@@ -28,6 +28,18 @@ class Log:
     start: int = 0
     #: Its topic's id.
     made: int = 0
+    #: For each election, the offset from which its leader wrote.
+    elections: list = field(default_factory=list)
+
+    def elect(self, cut=None):
+        """The new leader lacks the records from the offset `cut` on."""
+        self.records = self.records[:cut]
+        self.elections = [
+            min(start, len(self.records)) for start in [*self.elections, len(self.records)]
+        ]
+
+    def epoch_at(self, offset):
+        return sum(start <= offset for start in self.elections)
 
     def make_again(self):
         self.records, self.start, self.made = [], 0, self.made + 1
@@ -47,6 +59,11 @@ class Log:
 class Batch:
     records: dict
     next_offset: int
+    leader_epochs: tuple = (-1, -1)
+
+    @property
+    def stored_bytes(self):
+        return sum(len(value) for value, _ in self.records.values())
 
     def ranges(self):
         """Two, where there are enough records."""
@@ -128,7 +145,8 @@ class FakeGroupClient:
                 raise DeletedError(f"offset {start} is gone")
             stop = min(len(log.records), start + self._process.dice.randint(1, self._most_fetched))
             if stop > start:
-                batches[partition] = Batch(log.between(start, stop), stop)
+                epochs = log.epoch_at(start), log.epoch_at(stop - 1)
+                batches[partition] = Batch(log.between(start, stop), stop, epochs)
                 self._positions[partition] = stop
         await asyncio.sleep(0.05 if batches else 0.25)
         return batches

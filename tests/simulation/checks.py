@@ -58,8 +58,12 @@ def check_rows(storm, expected, overtaken):
     parts = oracle.between_ends(events, expected.ends)
     wanted = oracle.rows_in_one_pass(world.job, expected, parts)
     messages = (wire.decode(record, "") for record in world.shuffle[0].values())
-    if rows != wanted.results and any(getattr(message, "expired", False) for message in messages):
+    news = (each for message in messages for each in getattr(message, "news", ()))
+    if rows != wanted.results and any(getattr(each, "expired", False) for each in news):
         assert storm.impatient, "a result closed as idle too soon"
+        if world.events:
+            labelled = Counter(row["session_id"] for row in world.events.rows())
+            assert labelled == {row["id"]: row["events"] for row in rows}, "a label is wrong"
         assert storm.workload.dedupes or _events_by_key(rows) == _events_by_key(wanted.results), (
             "an event is lost or doubled"
         )
@@ -86,9 +90,17 @@ def _check_exact(storm, rows, wanted, parts):
     world = storm.world
     assert rows == wanted.results, "the rows are not those of one pass"
     plain = storm.workload.reference(world.config, parts)
-    assert _in_order(map(_plain, rows)) == _in_order(plain), "the rows are not the reference's"
+    assert not _unmatched(map(_plain, rows), plain), "the rows are not the reference's"
     if world.events:
         assert world.events.rows() == wanted.events, "the labelled events are not those of one pass"
+        sessions = {row["id"]: _plain(row) for row in rows}
+        labelled = [
+            {name: row[name] for name in ("key", "sku", "position")}
+            | {"time": as_time(row["time"]), "session": sessions[row["session_id"]]}
+            for row in wanted.events
+        ]
+        plain = storm.workload.labelled(world.config, parts)
+        assert not _unmatched(labelled, plain), "the labelled events are not the reference's"
 
 
 def _check_booked(rows, events):
@@ -112,8 +124,12 @@ def _plain(row):
     return {name: value for name, value in row.items() if name != "id"} | times
 
 
-def _in_order(rows):
-    return sorted(rows, key=lambda r: (r["key"], r["start"], r["end"], str(r.get("paths"))))
+def _unmatched(rows, others):
+    """The rows of either that the other lacks. No order can be fixed, as any column may tie."""
+    left, extra = list(others), []
+    for row in rows:
+        left.remove(row) if row in left else extra.append(row)
+    return extra + left
 
 
 def _events_by_key(rows):

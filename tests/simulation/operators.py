@@ -16,7 +16,8 @@ from streamgom.changes.erased import NOTICE_SECONDS, load_erasures, record_erasu
 from streamgom.changes.history import History
 from streamgom.changes.recomputed import Recomputed
 from streamgom.config.base import micros
-from streamgom.consumers.chunks import Chunk, Segmenter
+from streamgom.consumers.chunks import Segmenter
+from streamgom.consumers.fetches import Chunk
 from streamgom.consumers.group import group
 from streamgom.consumers.horizon import Horizon
 from streamgom.consumers.order import cut, order
@@ -128,14 +129,17 @@ def _reducers(world):
 def _chunk(world, partition):
     log = world.input[partition]
     end = len(log.records)
-    return Chunk(partition, len(world.input), *Batch(log.between(0, end), end).whole())
+    return Chunk(partition, *Batch(log.between(0, end), end).whole())
 
 
 def _read_to_the_end(world, partition, token):
     chunk, segmenter = _chunk(world, partition), Segmenter(world.config, world.job)
     progress = Progress(token, 0, horizon=Horizon(PRESENT, NEVER))
     while progress.offset < chunk.stop:
-        progress = segmenter.process(progress, chunk).progress
+        done = segmenter.process(
+            [chunk.next_part(progress)], {partition: progress}, len(world.input)
+        )
+        progress = done.progress[partition]
     # Every event is in the new state, so none waits for a repair.
     return replace(progress, horizon=Horizon(), repairable=0)
 

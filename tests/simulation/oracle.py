@@ -69,7 +69,8 @@ def read_input(world):
             if _is_from_the_future(event, dead_letters.get(place)):
                 expected.dead_letters[place] = "rejected"
             else:
-                events[place] = event | places.get(event["position"], {})
+                record, _ = records[event["position"]]
+                events[place] = event | {"record": record} | places.get(event["position"], {})
         times = [event["time"] for event in events.values()]
         late, too_old = (
             reference_clock(times, t)[0] for t in (lateness, micros(within) if within else 0)

@@ -1,14 +1,18 @@
 """Each job's rows the plain way, with none of its code: sort the events, and walk through them.
 
-An event is a dict of its decoded fields. A row has times in microseconds, and no id.
+An event is a dict of its decoded fields and its `record`. A row has times in microseconds,
+and no id.
 """
 
 from decimal import Decimal
 from itertools import groupby
 
+import orjson
+
 from streamgom.config.base import micros
 from streamgom.model.times import DAY, as_datetime
 from tests import reference
+from tests.jobs import clickstream
 from tests.jobs.plain_flows import plain_flows
 
 
@@ -16,6 +20,36 @@ def sessions(config, parts):
     job = config.job
     longest = job.max_duration and micros(job.max_duration)
     return [row for part in parts for row in reference.sessions(part, micros(job.gap), longest)]
+
+
+def defined(config, parts):
+    return [_as_configured(row, config) for row in clickstream.sessions(config, _clicks(parts))[0]]
+
+
+def labelled(config, parts):
+    return [
+        {"key": event["key"], "time": event["time"], "sku": event.get("sku")}
+        | {"position": position, "session": _as_configured(session, config)}
+        for event, session, position in clickstream.sessions(config, _clicks(parts))[1]
+    ]
+
+
+def _as_configured(row, config):
+    unused = clickstream.AGGREGATES.keys() - config.job.aggregates.keys()
+    return {name: value for name, value in row.items() if name not in unused}
+
+
+def _clicks(parts):
+    """From the records themselves, so that no expression is taken on trust."""
+    return [
+        [
+            {"url": "/"}
+            | orjson.loads(event["record"])
+            | {name: event[name] for name in ("key", "time", "source", "position")}
+            for event in part
+        ]
+        for part in parts
+    ]
 
 
 def flows(packets, config, parts):

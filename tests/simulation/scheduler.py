@@ -2,6 +2,8 @@
 
 import asyncio
 import contextvars
+from heapq import heappop, heappush
+from itertools import count
 
 CURRENT = contextvars.ContextVar("process")
 
@@ -12,17 +14,32 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def __init__(self):
         super().__init__()
         self._now = 0.0
-        self._selector = self
+        self._timers, self._numbers = [], count()
 
     def time(self):
         return self._now
 
-    def select(self, timeout):
-        assert timeout is not None, "every task waits, and no timer is left"
-        self._now += timeout
+    def call_at(self, when, callback, *arguments, context=None):
+        handle = asyncio.TimerHandle(when, callback, arguments, self, context)
+        heappush(self._timers, (when, next(self._numbers), handle))
+        return handle
 
-    def _process_events(self, events):
-        pass
+    def pause(self, seconds):
+        """As `asyncio.sleep`, at half the cost. A seed takes thousands of steps."""
+        future = self.create_future()
+        heappush(self._timers, (self._now + seconds, next(self._numbers), future))
+        return future
+
+    def _run_once(self):
+        while not self._ready and not self._stopping:
+            assert self._timers, "every task waits, and no timer is left"
+            when, _, timer = heappop(self._timers)
+            if not timer.cancelled():
+                self._now = max(self._now, when)
+                timer.set_result(None) if asyncio.isfuture(timer) else timer._run()
+        for _ in range(len(self._ready)):
+            if not (handle := self._ready.popleft()).cancelled():
+                handle._run()
 
     def run_in_executor(self, executor, function, *arguments):
         async def work():
@@ -71,7 +88,7 @@ class Process:
             self.kill()
         elif roll < self.faults.crash + self.faults.freeze:
             self.freeze(self.dice.uniform(0.5, 5))
-        await asyncio.sleep(self.dice.uniform(0, 0.004))
+        await asyncio.get_running_loop().pause(0.004 * self.dice.random())
         await self.awake()
 
     async def awake(self):

@@ -1,19 +1,25 @@
 """One seed's run: input arrives while workers crash, freeze, come and go; then all heals.
 
-`python -m tests.simulation.storm FIRST [COUNT]` runs seeds outside pytest.
+`python -m tests.simulation.storm FIRST [COUNT]` runs seeds outside pytest, on every core.
 """
 
+import argparse
 import asyncio
+import gc
 import logging
 import random
 import sys
+import time
+import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from streamgom.consumers import chunks
+from streamgom.config.base import core_count
+from streamgom.consumers import fetches
 from streamgom.errors import StateError
 from streamgom.shuffle import wire
 from streamgom.sink import corrections
@@ -29,11 +35,11 @@ def run_seed(seed, wanted=lambda storm: True):
     """Raises an error that names the seed if any guarantee was broken. Gives the storm."""
     dice = random.Random(seed)
     # Small limits make every segment and checkpoint travel in parts, and cut every chunk.
-    body_bytes, records = dice.choice([(1000, 7), (wire.BODY_BYTES, chunks.MOST_RECORDS)])
+    body_bytes, records = dice.choice([(1000, 7), (wire.BODY_BYTES, fetches.MOST_RECORDS)])
     try:
         with (
             patch.object(wire, "BODY_BYTES", body_bytes),
-            patch.object(chunks, "MOST_RECORDS", records),
+            patch.object(fetches, "MOST_RECORDS", records),
             patch.object(
                 corrections, "time", SimpleNamespace(time_ns=lambda: 1000 * storm.present)
             ),
@@ -162,9 +168,9 @@ class Storm:
     async def erase(self):
         """The erasure is later than all that has been shipped, and nothing is shipped meanwhile."""
         world, key = self.world, self.dice.choice(["hot", "user-1"])
-        time = self.present = max(event["time"] for event in oracle.read_input(world).all_events())
+        self.present = max(event["time"] for event in oracle.read_input(world).all_events())
         self.erased[key] = await operators.until_done(
-            world, partial(operators.erase, key=key, time=time)
+            world, partial(operators.erase, key=key, time=self.present)
         )
 
     async def rebuild_beside(self):
@@ -237,12 +243,45 @@ class Storm:
             checks.check_rows(self, expected, overtaken)
 
 
-if __name__ == "__main__":
+def _outcome(seed):
+    """What the seed had, and its failure if it failed."""
     logging.disable(logging.ERROR)
-    first, count = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
-    faults = Counter(
-        fault for seed in range(first, first + count) for fault in run_seed(seed).faults
-    )
-    print(f"{count} seeds from {first} kept every guarantee")
-    for fault, seeds in faults.most_common():
-        print(f"{seeds:6} had {fault.replace('_', ' ')}")
+    gc.freeze()  # or each collection would walk through all that has been imported
+    try:
+        storm = run_seed(seed)
+    except Exception:
+        return [], traceback.format_exc(limit=-6)
+    finally:
+        gc.collect()
+    return [f"the job {storm.kind}", *["repair"] * storm.repairs, *storm.faults], None
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation.storm")
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("count", type=int, nargs="?", default=1)
+    parser.add_argument("--processes", type=int, default=core_count())
+    given = parser.parse_args()
+    seeds, began = range(given.first, given.first + given.count), time.monotonic()
+    had, failed, processes = Counter(), [], min(given.processes, given.count)
+    with ProcessPoolExecutor(processes) as pool:
+        outcomes = (pool.map if processes > 1 else map)(_outcome, seeds)
+        for done, (seed, (names, failure)) in enumerate(zip(seeds, outcomes, strict=True), 1):
+            had.update(names)
+            if failure:
+                failed.append(seed)
+                print(f"seed {seed} failed:\n{failure}", flush=True)
+            if done % 50 == 0:
+                seconds = time.monotonic() - began
+                print(
+                    f"{done} of {len(seeds)} in {seconds:.0f} s, {len(failed)} failed", flush=True
+                )
+    for name, count in had.most_common():
+        print(f"{count:6} had {name.replace('_', ' ')}")
+    if failed:
+        sys.exit(f"{len(failed)} of {len(seeds)} seeds failed: {' '.join(map(str, failed))}")
+    print(f"{len(seeds)} seeds from {given.first} kept every guarantee")
+
+
+if __name__ == "__main__":
+    main()

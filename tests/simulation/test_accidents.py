@@ -221,13 +221,18 @@ async def test_segments_that_kafka_lost_stop_the_service():
         await world.until(lambda: False, "an error")
 
 
+@pytest.mark.parametrize("how", ["busy", "quiet", "told to stop"])
 @scenario
-async def test_a_deleted_checkpoint_topic_is_filled_again_from_what_the_reducers_hold(problems):
+async def test_a_deleted_checkpoint_topic_is_filled_again_from_what_reducers_hold(how, problems):
     world, _, reducer = await busy_world()
     accidents.the_checkpoints_are_lost(world)
-    world.input[0].append(BROKEN)
-    await world.settle()
-    reducer.kill()
+    if how == "told to stop":
+        reducer.stop.set()
+        await reducer.task
+    else:
+        world.input[0].records += [BROKEN] * (how == "busy")
+        await sleep(3)
+        reducer.kill()
     world.start("reducer")
     await assert_one_row_each(world, 100)
     assert "checkpoints was deleted" in problems(Kind.STORAGE_REMADE)[0]

@@ -13,7 +13,7 @@ from streamgom.changes.history import History
 from streamgom.errors import StateError
 from streamgom.kafka.groups import Commit
 from streamgom.merge.merger import Merger
-from streamgom.merge.reducer.inbox import Inbox
+from streamgom.merge.open_keys import OpenKeys
 from streamgom.merge.reducer.intake import Intake
 from streamgom.merge.reducer.outbox import Outbox
 from streamgom.merge.reducer.reducer import Reducer
@@ -24,6 +24,7 @@ from streamgom.service import repairer
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.delivery import Delivery
 from streamgom.service.reducer import ReducerWorker
+from streamgom.shuffle.wire import Segment
 from tests.simulation.storm import run_seed
 
 SEEDS = 200
@@ -43,17 +44,27 @@ def test_a_seed_repeats_its_run_record_for_record():
 
 
 def keep_repeated_rows(patch):
-    take = Inbox.take
-    patch.setattr(Inbox, "take", lambda self: (taken := take(self)) and replace(taken, start=0))
+    def from_the_start(self, ranges):
+        return replace(self, ranges=tuple(each._replace(start=0) for each in ranges))
+
+    patch.setattr(Segment, "narrowed_to", from_the_start)
+
+
+def keep_the_rows_of_ranges_that_were_not_taken(patch):
+    def as_sent(self, ranges):
+        cut = not set(ranges) <= set(self.ranges)
+        return replace(self, ranges=ranges, narrowed=cut)
+
+    patch.setattr(Segment, "narrowed_to", as_sent)
 
 
 def commit_input_before_sending(patch):
     segment = ConsumerWorker._segment
 
-    async def commit_first(self, progress, chunks):
-        done = await segment(self, progress, chunks)
-        commit = Commit(done.progress.offset, done.progress.to_metadata())
-        await self._commit_as(self._adopted, {chunks.partition: commit})
+    async def commit_first(self, fetches):
+        done = await segment(self, fetches)
+        commits = {n: Commit(each.offset, each.to_metadata()) for n, each in done.progress.items()}
+        await self._commit_as(self._adopted, commits)
         return done
 
     patch.setattr(ConsumerWorker, "_segment", commit_first)
@@ -62,18 +73,23 @@ def commit_input_before_sending(patch):
 def commit_checkpoint_before_the_sinks(patch):
     reduce, turns = ReducerWorker._reduce, defaultdict(asyncio.Lock)
 
-    async def checkpoint_first(self, shard, batch):
-        puts = await reduce(self, shard, batch)
+    async def checkpoint_first(self, batches):
+        puts = await reduce(self, batches)
         # Two checkpoints at once would be another fault.
         async with turns[self]:
-            await self._checkpoint(self._adopted, [shard])
+            await self._checkpoint(self._adopted, [self._shards[number] for number in batches])
         return puts
 
     patch.setattr(ReducerWorker, "_reduce", checkpoint_first)
 
 
 def leave_pending_events_out_of_checkpoints(patch):
-    patch.setattr(Waiting, "restore", lambda self, snapshot: None)
+    patch.setattr(Waiting, "restore", lambda self, snapshot, blobs: None)
+
+
+def restore_keys_that_had_left_a_stored_generation(patch):
+    add = OpenKeys.add_generation
+    patch.setattr(OpenKeys, "add_generation", lambda self, keys, live: add(self, keys, live | True))
 
 
 def leave_unpublished_rows_out_of_checkpoints(patch):
@@ -154,6 +170,10 @@ def any_storm(storm):
     return True
 
 
+def several_partitions(storm):
+    return len(storm.world.input) > 1 and not storm.is_replay
+
+
 def with_a_repairer(storm):
     return "repairer" in storm.roles
 
@@ -162,9 +182,11 @@ def with_a_repairer(storm):
     ("sabotage", "wanted"),
     [
         (keep_repeated_rows, any_storm),
+        (keep_the_rows_of_ranges_that_were_not_taken, several_partitions),
         (commit_input_before_sending, any_storm),
         (commit_checkpoint_before_the_sinks, any_storm),
         (leave_pending_events_out_of_checkpoints, any_storm),
+        (restore_keys_that_had_left_a_stored_generation, any_storm),
         (leave_unpublished_rows_out_of_checkpoints, any_storm),
         (use_a_horizon_before_it_is_committed, lambda s: "stamps_at_the_horizon" in s.faults),
         (let_a_late_proposal_replace_an_epoch, lambda storm: storm.is_replay),

@@ -14,6 +14,7 @@ from streamgom.formats.packets.framing import Framing
 from streamgom.formats.packets.selection import Selection
 from streamgom.jobs.keyed import KeyedJob
 from tests import captures
+from tests.jobs import clickstream
 from tests.simulation import references
 
 START = 1_767_225_600
@@ -28,6 +29,8 @@ class Workload:
     reference: Callable
     layout: bytes = Layout("json", time_format="epoch_s").to_bytes()
     dedupes: bool = False
+    #: Gives the plain labelled events in the same way, each with its session's row.
+    labelled: Callable | None = None
 
 
 @dataclass
@@ -58,9 +61,9 @@ class Trails(KeyedJob[Trail]):
         key.reset()
 
 
-def json_events(dice, *, disorder, step):
+def json_events(dice, *, disorder, step, start=START, more=lambda dice: {}):
     """One key is hot, times repeat, and some records are broken, late or stamped far ahead."""
-    time, lines = START, []
+    time, lines = start, []
     for number in range(dice.randint(35, 160)):
         time += dice.choice([0, 0, 1, 2, 5, 40 if number % 7 == 0 else 1]) * step
         error = dice.choice([0] * 30 + [-3, -8, -10, -11, -60, 500]) if disorder else 0
@@ -70,7 +73,7 @@ def json_events(dice, *, disorder, step):
             "path": f"/{number}",
             "status": dice.choice([200, 404, None]),
             "amount": dice.randint(-500, 500) / 4,
-        }
+        } | more(dice)
         lines.append(b"{broken" if number and dice.random() < 0.03 else orjson.dumps(event))
     return lines
 
@@ -79,6 +82,19 @@ def sessions(dice, *, disorder):
     job = {"kind": "sessions", "gap": "12s", "max_duration": dice.choice([None, "40s"])}
     records = json_events(dice, disorder=disorder, step=1)
     return Workload({"job": job, "input": {"lateness": "10s"}}, records, references.sessions)
+
+
+def defined(dice, *, disorder):
+    """Some aggregates and split rules, and perhaps `dedupe` and labelled events."""
+    sections, dedupes = clickstream.definition(dice), dice.random() < 0.5
+    sections["job"]["aggregates"] = dict(dice.sample([*sections["job"]["aggregates"].items()], 3))
+    sections["input"] |= {"lateness": "10s"} | ({"dedupe": "id"} if dedupes else {})
+    if labels := dice.random() < 0.6:
+        sections["sink"] = {"events_to": "events/", "events_with": ["sku"]}
+    start, more = clickstream.START, clickstream.fields_of
+    records = json_events(dice, disorder=disorder, step=1, start=start, more=more)
+    labelled = references.labelled if labels else None
+    return Workload(sections, records, references.defined, dedupes=dedupes, labelled=labelled)
 
 
 def statements(dice, *, disorder):
@@ -105,7 +121,7 @@ def flows(dice, *, disorder):
     return Workload(sections, records, partial(references.flows, packets), b"pcap")
 
 
-WORKLOADS = {job.__name__: job for job in (sessions, flows, statements, trails)}
+WORKLOADS = {job.__name__: job for job in (sessions, defined, flows, statements, trails)}
 
 
 def shipped(dice, workload, partitions, *, late):

@@ -56,7 +56,7 @@ def simulate(main):
 class World:
     def __init__(self, partitions=1, *, seed=0, most_fetched=1000, period=None, **sections):
         self.dice, self.faults = random.Random(seed), Faults()
-        self.most_fetched, self.period = most_fetched, period
+        self.most_fetched, self.period, self.processes = most_fetched, period, []
         self.sections = {"input": JSON_INPUT, "service": {"reducers": 2, "checkpoint": "1s"}}
         self.sections["sink"] = {"choose": ["a", "b"]} if period else {}
         self.configure(**sections)
@@ -70,7 +70,6 @@ class World:
         self.events = None
         if self.job.event_schema:
             self.events = self.sinks[EVENTS] = Folder()
-        self.processes = []
 
     def replace_pipeline(self, token, origins):
         """With empty internal topics and groups, for as many reducers as the config has now."""
@@ -86,7 +85,8 @@ class World:
         for name, section in sections.items():
             self.sections[name] = self.sections.get(name, {}) | section
         self.config = parse_config(self.sections)
-        self.job = build_job(self.config)
+        if not self.processes or sections.keys() & {"job", "input"}:
+            self.job = build_job(self.config)
 
     def start(self, role):
         process = Process(self.dice, self.faults, NOW)

@@ -11,7 +11,7 @@ from streamgom.merge.reducer.effects import Effects, Overtaken, Tally
 from streamgom.merge.reducer.waiting import Waiting
 from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
 from streamgom.model.erasures import Erasures
-from streamgom.model.events import BEFORE_ALL, KEY, NEVER, TIME, Int64s, Mask
+from streamgom.model.events import BEFORE_ALL, KEY, NEVER, SOURCE, TIME, Int64s, Mask
 from streamgom.model.lists import Lists
 from streamgom.model.records import ITEM
 from streamgom.shuffle.bodies import OFFSET, Summary, Window, offsets_in, unpack_bodies
@@ -94,7 +94,8 @@ class Intake:
         late = events.filter(behind)
         if MARKER in late.rows.schema.names:  # they stand for no event, and so are never late
             markers = valid_mask(late.column(MARKER))
-            self._merge(booked_at(late.filter(markers), watermark))
+            kept = self.erasures.drop_events(self._job, late.filter(markers))
+            self._merge(booked_at(kept, watermark))
             late = late.filter(~markers)
         booked = self._overtake(late, segment, watermark) if len(late) else 0
         admitted = self.erasures.drop_events(self._job, events.filter(~behind))
@@ -112,14 +113,21 @@ class Intake:
 
     def _is_whole(self, summary: Summary, segment: Segment) -> bool:
         """Whether no event of the body came before or can be erased, so that it may stay packed."""
-        return summary.lowest_offset >= segment.start and summary.earliest > self.erased_until
+        if summary.earliest <= self.erased_until:
+            return False
+        if segment.mixed:
+            return not segment.narrowed
+        return summary.lowest_offset >= segment.ranges[0].start
 
     def _overtake(self, late: Lists, segment: Segment, watermark: int) -> int:
         offsets = offsets_in(late.rows)[late.indices]
         items = np.zeros_like(offsets)
         if ITEM in late.rows.schema.names:
             items = late.numbers(ITEM) * valid_mask(late.column(ITEM))
-        self._effects.overtaken.append(Overtaken(segment.partition, offsets, items))
+        partitions = _partitions_of(late, segment)
+        for partition in np.unique(partitions).tolist():
+            own = partitions == partition
+            self._effects.overtaken.append(Overtaken(partition, offsets[own], items[own]))
         self._tally.late += late.event_count
         self._tally.worst_delay = max(self._tally.worst_delay, watermark - late.time_range()[0])
         if segment.repair_span is None:
@@ -153,4 +161,14 @@ class Intake:
 
 def _new_events(body: Bytes, segment: Segment) -> Lists:
     [events], _ = unpack_bodies([Window(body)])
-    return events.filter(offsets_in(events.rows)[events.indices] >= segment.start)
+    starts = np.full(segment.partitions, NEVER)
+    for each in segment.ranges:
+        starts[each.partition] = each.start
+    offsets = offsets_in(events.rows)[events.indices]
+    return events.filter(offsets >= starts[_partitions_of(events, segment)])
+
+
+def _partitions_of(events: Lists, segment: Segment) -> Int64s:
+    if segment.mixed:
+        return events.numbers(SOURCE)
+    return np.full(events.event_count, segment.ranges[0].partition)

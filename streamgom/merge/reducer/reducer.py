@@ -13,12 +13,12 @@ from typing import Protocol
 import pyarrow as pa
 
 from streamgom.merge.merger import Merger
-from streamgom.merge.packing import pack, unpack
 from streamgom.merge.reducer.checkpoint import Blob, Checkpoint
 from streamgom.merge.reducer.effects import STORED_TALLY, Effects, Put, Tally
 from streamgom.merge.reducer.inbox import Inbox
 from streamgom.merge.reducer.intake import Intake
 from streamgom.merge.reducer.outbox import STORED_OUTBOX, Outbox
+from streamgom.merge.reducer.saved_merger import SavedMerger
 from streamgom.merge.reducer.watermarks import STORED_WATERMARKS, PartitionState, Watermarks
 from streamgom.model.erasures import Erasures
 from streamgom.model.events import BEFORE_ALL, NEVER
@@ -29,6 +29,8 @@ from streamgom.sink.routing import EVENTS, Routing
 
 #: What a record counts for beside its events, as a watermark alone can finish results.
 _RECORD_EVENTS = 16
+#: A step of so many events is worth its fixed cost.
+_STEP_EVENTS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,10 @@ class Reducer:
         self._effects = Effects()
         self._inbox = Inbox(self.watermarks)
         self.intake = Intake(self.merger, self.tally, self._effects, setup.erasures)
-        #: The merger's latest snapshot, while that is still true.
-        self._saved: Blob | None = None
+        #: The events that have come since the merger's last step.
+        self._unmerged = 0
+        self._saved = SavedMerger(self.merger)
+        self._saved_erasures: list[Blob] = []
         #: The earliest event whose key's open result may have changed since it was last shown.
         self._unshown: int | None = BEFORE_ALL
 
@@ -120,11 +124,15 @@ class Reducer:
         return self.intake.waiting.nbytes + self.merger.nbytes
 
     @property
+    def caught_up(self) -> bool:
+        return self.merger.watermark >= self.watermarks.watermark
+
+    @property
     def settled(self) -> int:
         """Every result whose deadline is before this time has been given out to all its sinks."""
         pause = self.setup.job.longest_pause or 0
         ends = [outbox.earliest_end + pause for outbox in self.outboxes.values() if outbox.rows]
-        return min([self.watermarks.watermark, *ends])
+        return min([self.merger.watermark, *ends])
 
     @property
     def closed(self) -> bool:
@@ -137,6 +145,13 @@ class Reducer:
             self.offset = offset
             self._apply(wire.decode(record, f"shuffle record {self.number}:{offset}"))
             self.offset = offset + 1
+        awaited = any(sink not in self.outboxes for sinks in self.routing.targets for sink in sinks)
+        if awaited or self._unmerged >= _STEP_EVENTS:
+            self._release()
+        return self._effects.take()
+
+    def catch_up(self) -> Effects:
+        """Where all results wait for files, `read` puts off small steps. This takes them."""
         self._release()
         return self._effects.take()
 
@@ -145,6 +160,7 @@ class Reducer:
         if self._unshown is None:
             return {}
         rows, self._unshown = self.merger.open_results(self._unshown), None
+        self._saved.note_change()
         shares = self.routing.split(rows).items()
         return {sink: pa.table(share) for sink, share in shares if sink not in self.outboxes}
 
@@ -159,9 +175,13 @@ class Reducer:
                 rolls.append(wire.Roll(sink, outbox.since, file_rows, file_bytes))
         return rolls
 
-    def checkpoint(self) -> Checkpoint:
-        if self._saved is None or self.intake.changed_merger:
-            self._saved, self.intake.changed_merger = Blob(pack(self.merger.snapshot())), False
+    def checkpoint(self, oldest: int = 0) -> Checkpoint:
+        """It must be caught up. State from before `oldest` is stored again, so that that can go."""
+        if self.intake.changed_merger:
+            self._saved.note_change()
+            self.intake.changed_merger = False
+        if self.intake.erasures and all(blob.is_before(oldest) for blob in self._saved_erasures):
+            self._saved_erasures = [Blob(self.intake.erasures.to_bytes())]
         outboxes = {sink: outbox.snapshot() for sink, outbox in self.outboxes.items()}
         fields = {
             "offset": self.offset,
@@ -169,15 +189,15 @@ class Reducer:
             "frontier": STORED_WATERMARKS.encode(self.watermarks),
             "tally": STORED_TALLY.encode(self.tally),
             "outboxes": {sink: fields for sink, (fields, _) in outboxes.items()},
-            "erasures": self.intake.erasures.to_bytes().decode(),
         }
         rows = {sink: blobs for sink, (_, blobs) in outboxes.items()}
-        waiting, inbox = Blob(self.intake.waiting.snapshot()), Blob(self._inbox.snapshot())
-        return Checkpoint(fields, self._saved, waiting, inbox, rows)
+        merger, generations = self._saved.snapshot(oldest)
+        waiting, bodies = self.intake.waiting.snapshot(oldest)
+        inbox, erasures = Blob(self._inbox.snapshot()), self._saved_erasures
+        return Checkpoint(fields, merger, waiting, inbox, rows, generations, bodies, erasures)
 
-    def forget_checkpoints(self) -> None:
-        """They are lost, so the next one must refer to nothing that was stored before."""
-        self._saved = None
+    def forget_stored_rows(self) -> None:
+        """They are lost, so the next checkpoint must store them again."""
         for outbox in self.outboxes.values():
             for blob in outbox.snapshot()[1]:
                 blob.place = None
@@ -186,13 +206,16 @@ class Reducer:
     def restore(cls, setup: Setup, number: int, checkpoint: Checkpoint) -> "Reducer":
         """`setup.routing` is the checkpoint's, as the sinks of today's config read it."""
         fields = checkpoint.fields
-        erased = fields.get("erasures")
-        setup = replace(setup, erasures=Erasures.from_bytes(erased) if erased else Erasures())
+        erased = [Erasures.from_bytes(blob.data) for blob in checkpoint.erasures]
+        setup = replace(setup, erasures=erased[0] if erased else Erasures())
         watermarks = STORED_WATERMARKS.decode(fields["frontier"])
-        merger = Merger.restore(setup.job, unpack(checkpoint.merger.data), watermarks.watermark)
-        reducer = cls(setup, number, merger, watermarks, STORED_TALLY.decode(fields["tally"]))
-        reducer.offset, reducer._saved = fields["offset"], checkpoint.merger
-        reducer.intake.waiting.restore(checkpoint.waiting.data)
+        saved = SavedMerger.restore(
+            setup.job, watermarks.watermark, checkpoint.merger, checkpoint.generations
+        )
+        reducer = cls(setup, number, saved.merger, watermarks, STORED_TALLY.decode(fields["tally"]))
+        reducer.offset = fields["offset"]
+        reducer._saved, reducer._saved_erasures = saved, checkpoint.erasures
+        reducer.intake.waiting.restore(checkpoint.waiting, checkpoint.bodies)
         reducer._inbox.restore(checkpoint.inbox.data)
         stored = fields["outboxes"].keys()
         # A folder that takes the place of another takes its unpublished rows too.
@@ -207,12 +230,13 @@ class Reducer:
     def _apply(self, message: wire.ShuffleRecord) -> None:
         match message:
             case wire.Segment():
-                self._inbox.receive(message)
-            # Events that wait behind an end mark keep their partition active.
-            case wire.WatermarkStatus() if not self._inbox.holds(message.partition):
-                self.watermarks.apply_status(message)
-            case wire.Backlog():
-                self.watermarks.apply_backlog(message)
+                if segment := self._inbox.receive(message):
+                    self._admit(segment)
+            case wire.WatermarkStatus() | wire.Backlog():
+                self._hear(message)
+            case wire.Bundle():
+                for news in message.news:
+                    self._hear(news)
             case wire.Roll():
                 self._roll(message)
             case wire.Switch():
@@ -220,25 +244,32 @@ class Reducer:
                 self.routing = self.routing.after(message.change, self.watermarks.watermark)
             case wire.Erase():
                 self._erase(Erasures.from_bytes(bytes(message.body)) - self.intake.erasures)
-        self._merge_accepted()
         while self.watermarks.finish_epoch():
             self._close("end")
-            self._merge_accepted()
+            while segment := self._inbox.take():
+                self._admit(segment)
         if self.watermarks.expired:
             self._close("idle")
         self._cut_full_files()
 
-    def _merge_accepted(self) -> None:
-        while segment := self._inbox.take():
-            count = self.intake.admit(segment, self.watermarks.watermark)
-            self.tally.unclosed += count
-            for outbox in self.outboxes.values():
-                outbox.unlooked += count
-            self.watermarks.pass_over(segment)
+    def _hear(self, news: wire.WatermarkStatus | wire.Backlog) -> None:
+        if isinstance(news, wire.Backlog):
+            self.watermarks.apply_backlog(news)
+        # Events that wait behind an end mark keep their partition active.
+        elif not self._inbox.holds(news.partition):
+            self.watermarks.apply_status(news)
+
+    def _admit(self, segment: wire.Segment) -> None:
+        count = self.intake.admit(segment, self.watermarks.watermark)
+        self.tally.unclosed += count
+        self._unmerged += count
+        for outbox in self.outboxes.values():
+            outbox.unlooked += count
+        self.watermarks.pass_over(segment.ranges)
 
     def _release(self) -> None:
         """Catch the merger up with the watermark. Each call has a fixed cost, so it is put off."""
-        before = self.merger.watermark
+        before, self._unmerged = self.merger.watermark, 0
         if self.watermarks.watermark > before:
             self.intake.unpack_until(self.watermarks.watermark)
             self._emit(self.merger.advance(self.watermarks.watermark))
@@ -258,11 +289,14 @@ class Reducer:
         if new:
             self._release()
             self.intake.erase(new)
+            # Stored generations keep the rows of keys that have left them.
+            self._saved.forget()
+            self._saved_erasures = []
             for outbox in self.outboxes.values():
                 outbox.keep_only(new.drop_rows)
 
     def _emit(self, results: pa.RecordBatch) -> None:
-        self._saved = None
+        self._saved.note_change()
         self.tally.results += len(results)
         for sink, rows in self.routing.split(results).items():
             if sink in self.outboxes:

@@ -7,7 +7,7 @@ one segment that it need not split.
 from dataclasses import dataclass
 
 from streamgom.merge.merge import join_lists
-from streamgom.merge.reducer.checkpoint import CHECKPOINT
+from streamgom.merge.reducer.checkpoint import CHECKPOINT, Blob
 from streamgom.model.events import NEVER
 from streamgom.model.lists import Lists
 from streamgom.shuffle.bodies import Summary, Window, unpack_bodies
@@ -24,6 +24,8 @@ class _Held:
     events: int
     since: int
     openings: int = 0
+    #: The blob that has the body, and its number there.
+    home: tuple[Blob, int] | None = None
 
 
 class Waiting:
@@ -59,12 +61,30 @@ class Waiting:
         self._held = [held for held in self._held if held.events]
         return list(map(join_lists, segments)) if len(due) > 1 else segments
 
-    def snapshot(self) -> bytes:
-        fields = [(held.events, held.since, held.openings) for held in self._held]
-        bodies = [held.body for held in self._held]
-        return frame_several(CHECKPOINT, {"kind": "waiting", "facts": fields}, bodies)
+    def snapshot(self, oldest: int) -> tuple[Blob, list[Blob]]:
+        """What is left of each body, and the bodies' blobs. None is from before `oldest`."""
+        if new := [h for h in self._held if not h.home or h.home[0].is_before(oldest)]:
+            blob = Blob(frame_several(CHECKPOINT, {"kind": "bodies"}, [held.body for held in new]))
+            for number, held in enumerate(new):
+                held.home = blob, number
+        blobs, fields = dict[Blob, int](), []
+        for held in self._held:
+            assert held.home
+            blob, number = held.home
+            home = blobs.setdefault(blob, len(blobs)), number
+            fields.append((held.events, held.since, held.openings, *home))
+        return Blob(frame_several(CHECKPOINT, {"kind": "waiting", "facts": fields}, [])), list(
+            blobs
+        )
 
-    def restore(self, snapshot: bytes) -> None:
-        header, bodies = unframe_several(CHECKPOINT, snapshot, "a checkpoint")
-        pairs = zip(bodies, header["facts"], strict=True)
-        self._held = [_Held(bytes(body), *fields) for body, fields in pairs]
+    def restore(self, snapshot: Blob, blobs: list[Blob]) -> None:
+        header, own = unframe_several(CHECKPOINT, snapshot.data, "a checkpoint")
+        if own:  # version 1
+            pairs = zip(own, header["facts"], strict=True)
+            self._held = [_Held(bytes(body), *fields) for body, fields in pairs]
+            return
+        bodies = [unframe_several(CHECKPOINT, blob.data, "a checkpoint")[1] for blob in blobs]
+        self._held = [
+            _Held(bytes(bodies[blob][number]), events, since, openings, (blobs[blob], number))
+            for events, since, openings, blob, number in header["facts"]
+        ]

@@ -13,7 +13,7 @@ from streamgom.errors import StateError
 from streamgom.model.advice import start_afresh
 from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.model.stored import Fields, Items
-from streamgom.shuffle.wire import Backlog, Segment, WatermarkStatus
+from streamgom.shuffle.wire import Backlog, Range, WatermarkStatus
 
 #: Why a partition holds the watermark: a replay has more to write to it, or its state.
 Activity = Literal["replay", "traffic", "waking", "backlog"]
@@ -104,12 +104,14 @@ class Watermarks:
     def slowest(self) -> int | None:
         """The partition that holds the watermark back, unless all are idle."""
         holding = [
-            (each.watermark, n) for n, each in enumerate(self.partitions) if self.activity(n)
+            (each.watermark, n)
+            for n, each in enumerate(self.partitions)
+            if each.state is not IDLE or self.activity(n)
         ]
         return min(holding)[1] if holding else None
 
-    def state_of(self, message: Segment | WatermarkStatus) -> PartitionState:
-        self._grow(message.partitions)
+    def state_of(self, message: Range | WatermarkStatus, partitions: int) -> PartitionState:
+        self._grow(partitions)
         partition = self.partitions[message.partition]
         if message.acked > partition.next:
             raise StateError(
@@ -136,7 +138,7 @@ class Watermarks:
 
     def apply_status(self, status: WatermarkStatus) -> None:
         """A status counts only if it follows the very last offset that has arrived."""
-        partition = self.state_of(status)
+        partition = self.state_of(status, status.partitions)
         if status.end > partition.next:  # how version 1 announced a backlog
             self.activate(partition)
         elif status.end == partition.next and status.silent >= status.idle:
@@ -145,14 +147,15 @@ class Watermarks:
             partition.watermark = status.watermark
             self._advance()
 
-    def pass_over(self, segment: Segment) -> None:
-        """The segment's events are in the merge."""
-        partition = self.partitions[segment.partition]
-        partition.watermark, partition.released = segment.watermark, segment.released
-        partition.at_end = segment.end
-        if segment.epoch > self.epoch:
-            self.epoch, self.epoch_partitions = segment.epoch, segment.epoch_partitions
-            self._grow(segment.epoch_partitions)
+    def pass_over(self, ranges: Sequence[Range]) -> None:
+        """Their events are in the merge."""
+        for each in ranges:
+            partition = self.partitions[each.partition]
+            partition.watermark, partition.released = each.watermark, each.released
+            partition.at_end = each.end
+            if each.epoch > self.epoch:
+                self.epoch, self.epoch_partitions = each.epoch, each.epoch_partitions
+                self._grow(each.epoch_partitions)
         self._advance()
 
     def finish_epoch(self) -> bool:
@@ -181,7 +184,8 @@ class Watermarks:
         return all(self.activity(n) in (None, "backlog") for n in range(len(self.partitions)))
 
     def _grow(self, partitions: int) -> None:
-        self.partitions += [PartitionState() for _ in range(len(self.partitions), partitions)]
+        while len(self.partitions) < partitions:
+            self.partitions.append(PartitionState())
 
     def _advance(self) -> None:
         if not self._all_silent() and (slowest := self.slowest()) is not None:
