@@ -20,7 +20,7 @@ from streamgom.expressions.terms import (
     constant,
     is_true,
 )
-from streamgom.expressions.types import PLACES, Type
+from streamgom.expressions.types import NUMBERS, PLACES, Type
 from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
 from streamgom.model.events import Mask
 
@@ -48,8 +48,16 @@ def kernel(name: str, type: Type, *inputs: Term, **options: object) -> Term:
 
 def compare(sign: str, left: Term, right: Term) -> Term:
     left, right = alike(left, right)
-    compared = kernel(_COMPARISONS[sign], Type.BOOLEAN, left, right)
-    return replace(compared, sql=f"({left.sql} {sign} {right.sql})")
+    function = getattr(pc, _COMPARISONS[sign])
+
+    def compute(batch: Batch) -> pa.Array:
+        # A view holds its text's length, which settles most rows without a look at the text.
+        is_equality = sign in ("=", "<>") and right.constant is not None
+        if is_equality and isinstance(views := batch.column(left), pa.StringViewArray):
+            return function(views, pa.repeat(right.constant, 1).cast(views.type)[0])
+        return function(batch.array(left), batch.operand(right))
+
+    return Term.of(f"({left.sql} {sign} {right.sql})", Type.BOOLEAN, compute, left, right)
 
 
 def is_null(term: Term) -> Term:
@@ -145,6 +153,23 @@ def absolute(term: Term) -> Term:
 def coalesce(*terms: Term) -> Term:
     terms = tuple(alike(*terms))
     return kernel("coalesce", terms[0].type, *terms)
+
+
+def where(condition: Term, value: Term) -> Term:
+    """`case when condition then value end`, which for numbers copies nothing."""
+    chosen = case([(condition, value)])
+    if value.type not in NUMBERS:
+        return chosen
+
+    def compute(batch: Batch) -> pa.Array:
+        rows = is_true(batch.array(condition))
+        with batch.only(rows.copy):
+            values = batch.array(value)
+        validity = as_arrow(rows & valid_mask(values)).buffers()[1]
+        data = values.buffers()[1].slice(values.offset * values.type.byte_width)
+        return pa.Array.from_buffers(values.type, len(values), [validity, data])
+
+    return replace(chosen, compute=compute)
 
 
 def null_if(term: Term, other: Term) -> Term:

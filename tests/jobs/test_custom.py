@@ -317,3 +317,12 @@ def test_the_state_that_version_1_stored_is_carried_on():
     """The sample was taken after the first two events."""
     rows = from_stored_state(funnel(), "keyed-state-v1", 2 * SECOND, STORED_EVENTS[2:])
     assert rows == at_once(funnel(), STORED_EVENTS)
+
+
+def test_derived_fields_and_dedupe_serve_a_user_s_job():
+    urls = [f"https://shop.example{path}?x=1" for path in ("/a", "/b", "/b")]
+    events = pa.table({"u": ["k"] * 3, "t": [1e9, 1e9 + 1, 1e9 + 2], "url": urls, "n": [1, 2, 2]})
+    reading = {"key": "u", "time": "t", "dedupe": "n", "fields": {"path": "url_path(url)"}}
+    job = {"kind": "examples.funnel:Funnel", "steps": ["/a", "/b", "/b"]}
+    [row] = streamgom.compute({"input": reading, "job": job}, events).to_pylist()
+    assert (row["events"], row["reached"], row["completed"]) == (2, "/b", False)

@@ -43,6 +43,15 @@ def test_each_event_is_stored_once_with_its_session(sample):
     assert set(sessions["campaign"].to_pylist()) == {None, "news", "spring sale"}
 
 
+def test_events_go_to_avro_too_and_a_second_run_doubles_none(sample, tmp_path):
+    file, (_, events) = sample
+    config = config_in(tmp_path / "out", EXAMPLE.replace('"shop/events', f'"avro:{tmp_path}/avro'))
+    for _ in range(2):
+        streamgom.run(config, file)
+    assert any(tmp_path.glob("avro/date=*/*.avro"))
+    assert streamgom.query(tmp_path / "avro").sort_by("id") == events
+
+
 def test_incremental_runs_on_a_growing_file(sample, tmp_path):
     file, expected = sample
     lines, config = file.read_bytes().splitlines(keepends=True), config_in(tmp_path / "out")

@@ -52,6 +52,21 @@ def keep_values(const int64_t[::1] bounds, const int64_t[::1] indices, column):
     return np.asarray(ends), np.asarray(kept)[:count]
 
 
+def pick_values(const int64_t[::1] bounds, const int64_t[::1] indices, column, bint last):
+    """Each session's first or last row in which the column is not null, or else -1."""
+    cdef int64_t[::1] picked = np.full(bounds.shape[0] - 1, -1)
+    cdef Validity validity = view_validity(column)
+    cdef int64_t session, step, row
+    with nogil:
+        for session in range(picked.shape[0]):
+            for step in range(bounds[session + 1] - bounds[session]):
+                row = indices[bounds[session + 1] - 1 - step if last else bounds[session] + step]
+                if is_valid(validity, row):
+                    picked[session] = row
+                    break
+    return np.asarray(picked)
+
+
 def follow_steps(const int64_t[::1] bounds, const int64_t[::1] steps, const int64_t[::1] before):
     """How far each session gets. An event has a bit for each step that it fits, and takes one."""
     cdef int64_t[::1] reached = np.array(before)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.expressions._decimals import to_floats
-from streamgom.expressions.operators import case, connect, is_null, negate
+from streamgom.expressions.operators import connect, is_null, negate, where
 from streamgom.expressions.terms import (
     Batch,
     Term,
@@ -77,25 +77,25 @@ class Planner:
             raise Wrong(f"{function} takes one value")
         value = arguments[0] if arguments else _TRUE
         value = as_text(value) if value.type is Type.NULL else value
-        where = partial(_where, call.condition)
+        filtered = partial(_where, call.condition)
         match function:
             case "count" if call.distinct:
-                return self._count_distinct(name, where(as_text(value)))
+                return self._count_distinct(name, filtered(as_text(value)))
             case "count":
                 return Aggregate(Type.INTEGER.column(name), self._count(value, call.condition))
             case "sum":
-                return self._total(name, where(_exact(value)), "sum")
+                return self._total(name, filtered(_exact(value)), "sum")
             case "avg":
-                return self._average(name, where(_exact(value)))
+                return self._average(name, filtered(_exact(value)))
             case "min" | "max":
                 value = as_number(value) if value.type is Type.TEXT else value
-                return self._total(name, where(value), "min" if function == "min" else "max")
+                return self._total(name, filtered(value), "min" if function == "min" else "max")
             case "bool_and" | "bool_or":
                 how: Literal["min", "max"] = "min" if function == "bool_and" else "max"
-                return self._total(name, where(as_condition(value)), how)
+                return self._total(name, filtered(as_condition(value)), how)
             case "first" | "last":
                 return _as_it_is(
-                    name, self.part(Pick, where(value), function == "last"), value.type
+                    name, self.part(Pick, filtered(value), function == "last"), value.type
                 )
         return self._list(name, value, call)
 
@@ -161,7 +161,7 @@ def _as_it_is(name: str, part: Part, type: Type) -> Aggregate:
 
 
 def _where(condition: Term | None, value: Term) -> Term:
-    return value if condition is None else case([(condition, value)])
+    return value if condition is None else where(condition, value)
 
 
 def _exact(value: Term) -> Term:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.jobs.sessions._parts import combine_decimals, follow_steps, keep_values
+from streamgom.jobs.sessions._parts import combine_decimals, follow_steps, keep_values, pick_values
 from streamgom.jobs.sessions._split import add_up
 from streamgom.jobs.sessions.spans import Stretches, as_lists, is_spans, members
 from streamgom.model._repeats import find_repeats
@@ -76,12 +76,12 @@ class Pick(Part):
         values, rows = self._values(stretches), stretches.rows
         names = [column.name for column in self.columns[1:]] if is_spans(rows) else _PLACE
         places = [rows.column(name) for name in names]
-        bounds, indices = keep_values(stretches.bounds, stretches.indices, values)
+        bounds, indices = stretches.bounds, stretches.indices
         if overlapping:
+            bounds, indices = keep_values(bounds, indices, values)
             merge_runs(pa.record_batch(places, _PLACE), bounds, indices)
-        filled, picked = np.diff(bounds) > 0, np.zeros(len(bounds) - 1, np.int64)
-        picked[filled] = indices[(bounds[1:] - 1 if self._last else bounds[:-1])[filled]]
-        return take_columns([values, *places], as_arrow(picked, filled))
+        picked = pick_values(bounds, indices, values, self._last)
+        return take_columns([values, *places], as_arrow(picked.clip(min=0), picked >= 0))
 
 
 class Values(Part):
