@@ -12,7 +12,7 @@ def status(
     json: Annotated[bool, switch("--json", "Print one JSON object.")] = False,
     check: Annotated[bool, switch("--check", "Exit with 1 if anything is wrong.")] = False,
 ) -> None:
-    """Say whether a pipeline is well, and if not, why and what to do.
+    """Say whether a pipeline is well, and if not, what to do.
 
     It also shows the lag, the watermark, hot keys, and what became of every record. It asks only
     Kafka, so it works from anywhere, and when no worker is running.

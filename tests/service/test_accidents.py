@@ -179,15 +179,14 @@ def test_a_log_that_has_other_records_at_the_offsets_that_were_read_stops_the_se
 
 
 def test_a_deleted_checkpoint_topic_is_filled_again_and_the_next_process_goes_on(deployment):
+    """No input comes meanwhile to prompt a checkpoint."""
     deployment.configure(kafka={"timeout": "3s"})
     deployment.ship([event(f"visitor-{n}", n) for n in range(400)])
     worker = deployment.serve()
     deployment.settle()
     deployment.delete_topic(deployment.topics.checkpoints)
-    deployment.ship([event("visitor-399", 400)], partition=0)
-    deployment.settle()
     deployment.stop(worker)
     assert f"{deployment.topics.checkpoints} was deleted" in logged(worker)["storage_remade"]
     deployment.serve()
     deployment.finish()
-    assert sum(events for _, events, _ in deployment.sessions()) == 401
+    assert sum(events for _, events, _ in deployment.sessions()) == 400
