@@ -32,7 +32,7 @@ class SectionedCommand(TyperCommand):
         arguments, flags = [], {}
         for parameter in self.get_params(ctx):
             if parameter.param_type_name == "argument":
-                arguments.append((parameter.human_readable_name, getattr(parameter, "help", "")))
+                arguments.append((parameter.metavar, getattr(parameter, "help", "")))
             elif row := parameter.get_help_record(ctx):
                 flags[parameter.name] = row
         sections = {"Arguments": arguments}
