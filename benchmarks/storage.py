@@ -162,7 +162,7 @@ class Filled:
 
 
 def _sessions(config: Config, events: int) -> tuple[pa.Table, Description]:
-    job = build_job(config.job)
+    job = build_job(config)
     merger, done = Merger(job), 0
     for batch in visits.generate(events, per_day=events // DAYS):
         columns = {

@@ -2,13 +2,14 @@ from streamgom.cli.options import Source
 
 
 def compact(source: Source) -> None:
-    """Merge a folder's small files into large ones.
+    """Merge the small files of a folder or an Iceberg table.
 
     The service may go on writing to it meanwhile.
 
     \b
     Examples:
       streamgom compact out/
+      streamgom compact iceberg:warehouse/web.sessions
       streamgom compact web.toml
     """
     from streamgom.cli.terminal import tell

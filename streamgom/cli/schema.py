@@ -16,4 +16,4 @@ def schema(config: ConfigFile) -> None:
     from streamgom.sink.description import Description
 
     loaded = load_config(config)
-    print(script(Description.of(build_job(loaded.job), loaded.input), loaded.sink), end="")
+    print(script(Description.of(build_job(loaded), loaded.input), loaded.sink), end="")

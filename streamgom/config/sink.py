@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -112,8 +112,8 @@ class SinkSettings(Settings):
     choose: Strings = Field((), description="Destinations of which the cost model picks one.")
     events_to: str | None = Field(
         None,
-        description="A folder or bucket for every event of a session, labelled with the session's "
-        "id and its position in it.",
+        description="A folder, bucket or Iceberg table for every event of a session, labelled with "
+        "the session's id and its position in it.",
     )
     events_with: Names = Field((), description="The fields that labelled events keep.")
     open_results: bool = Field(
@@ -158,6 +158,12 @@ class SinkSettings(Settings):
         "choice, or yes.",
     )
     cassandra: CassandraSettings = Field(default_factory=CassandraSettings)
+    iceberg: dict[str, dict[str, Any]] = Field(
+        default_factory=dict,
+        repr=False,
+        description="A table `[sink.iceberg.NAME]` of PyIceberg's properties, such as `uri` and "
+        "`warehouse`, for each catalog. They add to those of PyIceberg's own config.",
+    )
     kafka: KafkaSettings = Field(
         default_factory=KafkaSettings,
         description="TLS, SASL, partitions and replication for a kafka:// destination, with the "

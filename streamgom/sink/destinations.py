@@ -33,7 +33,7 @@ def open_events_store(destination: str, settings: SinkSettings) -> FileStore:
             return store
         store.close()
     raise ConfigError(
-        f"sink.events_to: {destination} is no store of files; name a folder or bucket"
+        f"sink.events_to: {destination} is no store of files; name a folder or an Iceberg table"
     )
 
 

@@ -14,6 +14,8 @@ class Layout:
     page_size: int = 1 << 20
     codec: Compression = "snappy"
     dictionary: bool = True
+    #: Whether whole numbers are stored as differences, which some table engines cannot read.
+    deltas: bool = True
 
     def under(self, settings: SinkSettings) -> "Layout":
         return replace(
@@ -27,3 +29,7 @@ class Layout:
 
 #: Given one file's rows, the layout to write them in.
 Tuner = Callable[[pa.Table], Layout]
+
+
+def layout_for(rows: pa.Table, tuner: Tuner | None, settings: SinkSettings) -> Layout:
+    return (tuner(rows) if tuner and len(rows) else Layout()).under(settings)

@@ -1,4 +1,4 @@
-"""Keeps two runs out of one bucket or keyspace, where no lock ends with its process.
+"""Keeps two runs out of a store that has neither locks nor conditional writes, as a keyspace.
 
 A run writes a record of its own, keeps changing it, and then looks for others. Of two runs, one at
 least sees the other. A record that stops changing is a killed run's. No clocks are compared.

@@ -74,6 +74,31 @@ def restore(array: pa.Array, kind: pa.DataType, leaf: Leaf) -> pa.Array:
     return leaf(array, kind)
 
 
+def to_common_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """As the nearest type that Avro and Iceberg have, without loss."""
+    if pa.types.is_uint64(kind):
+        return array.cast(pa.decimal128(20))
+    if pa.types.is_timestamp(kind) and kind.unit != "ns":
+        return array.cast(pa.timestamp("us", kind.tz and "UTC"))
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or kind == pa.time64("ns"):
+        return array.view(pa.int64())
+    if pa.types.is_time(kind):
+        return array.cast(pa.time64("us"))
+    if pa.types.is_date(kind):
+        return array.cast(pa.date32())
+    if pa.types.is_integer(kind):
+        return array.cast(pa.int64() if kind in (pa.int64(), pa.uint32()) else pa.int32())
+    if pa.types.is_float16(kind):
+        return array.cast(pa.float32())
+    if is_text(kind) or is_binary(kind):
+        return array.cast(pa.string() if is_text(kind) else pa.binary())
+    return array
+
+
+def from_common_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    return array if array.type == kind else array.cast(kind)
+
+
 def simple_schema(schema: pa.Schema, leaf: Leaf) -> pa.Schema:
     return pa.schema(
         [(field.name, simplify(pa.nulls(0, field.type), leaf).type) for field in schema]

@@ -8,6 +8,7 @@ SINKS = {
     "parquet": "streamgom.sink.files.kind",
     "avro": "streamgom.sink.files.kind",
     "cassandra": "streamgom.sink.cassandra.kind",
+    "iceberg": "streamgom.sink.iceberg.kind",
     "kafka": "streamgom.sink.topic.kind",
 }
 #: The kind of an address that begins with none of them.

@@ -11,7 +11,7 @@ from typing import Any
 
 from obstore import exceptions
 
-from streamgom.sources.bucket_clients import clients_for
+from streamgom.sources.bucket_clients import Keys, clients_for
 from streamgom.sources.buckets import SETUP
 from streamgom.sources.ranges import RangeReader
 
@@ -54,12 +54,20 @@ class Object:
 
 
 class Objects:
-    def __init__(self, bucket: str) -> None:
-        """`bucket` is `SCHEME://NAME`."""
+    def __init__(self, bucket: str, keys: Callable[[], Keys] = dict) -> None:
+        """`bucket` is `SCHEME://NAME`. `keys` is asked for each request, as they may expire."""
         self._setup = SETUP[bucket.partition("://")[0]]
+        self._clients = lambda: clients_for(bucket, keys())
         with self._explaining():
-            clients = clients_for(bucket)
-        self._client, self._uploading = clients.usual, clients.uploading
+            self._clients()
+
+    @property
+    def _client(self) -> Any:
+        return self._clients().usual
+
+    @property
+    def _uploading(self) -> Any:
+        return self._clients().uploading
 
     def find(self, key: str) -> Object | None:
         with suppress(FileNotFoundError), self._explaining():
@@ -139,8 +147,8 @@ class Objects:
     def _put(self, key: str, data: Any, mode: Any) -> None:
         """In one request, since a killed process could not abort an upload in parts."""
         view = memoryview(data).cast("B")
-        client = self._uploading if len(view) > _LARGE_UPLOAD_BYTES else self._client
         with self._explaining():
+            client = self._uploading if len(view) > _LARGE_UPLOAD_BYTES else self._client
             client.put(key, view, mode=mode, use_multipart=False)
 
     def _read_range(self, found: Object, start: int, stop: int) -> memoryview:

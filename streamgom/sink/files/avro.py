@@ -21,7 +21,7 @@ _BLOCK_BYTES = 64_000
 
 
 def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
-    simple = plain.simple_schema(rows.schema, _to_avro_type)
+    simple = plain.simple_schema(rows.schema, plain.to_common_type)
     schema = _avro_type(pa.struct(simple), count())
     records = (
         record
@@ -46,14 +46,14 @@ def decode(
 ) -> Iterator[pa.RecordBatch]:
     wanted = pa.schema([schema.field(name) for name in columns])
     names = dict(zip(schema.names, _avro_names(schema.names), strict=True))
-    simple = plain.simple_schema(wanted, _to_avro_type)
+    simple = plain.simple_schema(wanted, plain.to_common_type)
     kind = pa.struct([(names[field.name], _renamed(field.type)) for field in simple])
     records: Iterator[Any] = fastavro.reader(io.BufferedReader(file, 1 << 20))
     if selection.key_set is not None:
         records = _records_of(records, selection.keys or {selection.key or ""})
     while some := list(islice(records, _ROWS_AT_ONCE)):
         rows = pa.record_batch(pa.array(some, kind).flatten(), columns)
-        yield plain.restore_rows(rows, wanted, _from_avro_type)
+        yield plain.restore_rows(rows, wanted, plain.from_common_type)
 
 
 def _records_of(records: Iterator[Any], keys: Set[str]) -> Iterator[Any]:
@@ -66,38 +66,13 @@ def _records_of(records: Iterator[Any], keys: Set[str]) -> Iterator[Any]:
 
 
 def _as_struct(rows: pa.RecordBatch) -> pa.Array:
-    struct = plain.simplify(rows.to_struct_array(), _to_avro_type)
+    struct = plain.simplify(rows.to_struct_array(), plain.to_common_type)
     return struct.view(_renamed(struct.type))
-
-
-def _to_avro_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """As the nearest type that Avro has, without loss."""
-    if pa.types.is_uint64(kind):
-        return array.cast(pa.decimal128(20))
-    if pa.types.is_timestamp(kind) and kind.unit != "ns":
-        return array.cast(pa.timestamp("us", kind.tz and "UTC"))
-    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or kind == pa.time64("ns"):
-        return array.view(pa.int64())
-    if pa.types.is_time(kind):
-        return array.cast(pa.time64("us"))
-    if pa.types.is_date(kind):
-        return array.cast(pa.date32())
-    if pa.types.is_integer(kind):
-        return array.cast(pa.int64() if kind in (pa.int64(), pa.uint32()) else pa.int32())
-    if pa.types.is_float16(kind):
-        return array.cast(pa.float32())
-    if plain.is_text(kind) or plain.is_binary(kind):
-        return array.cast(pa.string() if plain.is_text(kind) else pa.binary())
-    return array
 
 
 def _to_written_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """fastavro takes a number for a time, which is far quicker to make than a datetime."""
     return array.view(pa.int64()) if pa.types.is_timestamp(kind) else array
-
-
-def _from_avro_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    return array if array.type == kind else array.cast(kind)
 
 
 def _avro_type(kind: pa.DataType, numbers: Iterator[int]) -> Any:

@@ -8,19 +8,20 @@ import pyarrow as pa
 from streamgom.errors import ConfigError
 from streamgom.sink.files.bucket_lock import BucketLock
 from streamgom.sink.files.volume import PRIVATE, Volume
+from streamgom.sources.bucket_clients import Keys
 from streamgom.sources.objects import Objects, RefusedError
 
 _LOCK = f"{PRIVATE}/lock"
 
 
 class Bucket(Volume):
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, keys: Callable[[], Keys] = dict) -> None:
         super().__init__(root)
         scheme, _, path = root.partition("://")
         name, _, folder = path.partition("/")
         self._prefix = f"{folder}/" if folder else ""
         with self.attempt("reach", ""):
-            self._objects = Objects(f"{scheme}://{name}")
+            self._objects = Objects(f"{scheme}://{name}", keys)
 
     def open(self, path: str) -> pa.NativeFile:
         with self.attempt("read", path):
@@ -60,8 +61,6 @@ class Bucket(Volume):
 
     @contextmanager
     def lock(self) -> Iterator[Callable[[], None]]:
-        """As `Store.lock`."""
-
         def check() -> None:
             with self.attempt("read", _LOCK):
                 lock.check()

@@ -19,10 +19,10 @@ from streamgom.sink.address import Address
 from streamgom.sink.base import Check, Description, Store
 from streamgom.sink.description import DESTINATION, changes, refuse_differences
 from streamgom.sink.files import journal
+from streamgom.sink.files.merging import LAST_MERGE, Compactor, merged_on
 from streamgom.sink.files.volume import PRIVATE, Disk, Subfolder, Volume
-from streamgom.sink.layout import Layout, Tuner
+from streamgom.sink.layout import Layout, Tuner, layout_for
 from streamgom.sink.publishing.contract import Commit, FileStore, ResultFile, Transaction
-from streamgom.sink.publishing.merged import LAST_MERGE
 from streamgom.sink.selection import Selection, parse_time
 from streamgom.sources.buckets import is_in_bucket
 
@@ -101,10 +101,6 @@ class Folder(FileStore):
             "again, or if it was killed, run it again"
         )
 
-    def size_of(self, file: ResultFile) -> int:
-        with self.volume.open(file.path) as opened:
-            return int(opened.size())
-
     def read_file(
         self, file: ResultFile, description: Description, selection: Selection
     ) -> Iterator[pa.RecordBatch]:
@@ -124,18 +120,20 @@ class Folder(FileStore):
             ) from error
 
     def create_file(self, file: ResultFile, rows: pa.Table, layout: Tuner | None) -> None:
-        kind = self.address.kind
-        data = self.encode(rows, kind, layout)
-        self.volume.write(self.path_of(file, kind, rows.schema), data, replace=False)
+        path = self.path_of(file, self.address.kind, rows.schema)
+        if file.name not in merged_on(self.metadata, file.day):
+            self.volume.write(path, self.encode(rows, self.address.kind, layout), replace=False)
+        # Asked again, as the file of an earlier put may have been merged away meanwhile.
+        if file.name in merged_on(self.metadata, file.day):
+            self.volume.delete(path)
 
-    def delete_file(self, file: ResultFile) -> None:
-        for held in self.files(file.day * DAY, (file.day + 1) * DAY):
-            if held == file:
-                self.volume.delete(held.path)
+    def compact(self, description: Description, layout: Tuner | None) -> None:
+        with self.lock() as check:
+            Compactor(self, self.volume, description, layout, check).compact()
 
     @contextmanager
     def lock(self) -> Iterator[Check]:
-        with self.volume.lock() if isinstance(self.volume, Disk) else super().lock() as check:
+        with self.volume.lock() as check:
             journal.settle(self.volume)
             yield check
 
@@ -148,8 +146,9 @@ class Folder(FileStore):
         assert manifest, "only a run begins on an empty folder"
         return _Transaction(self, check, *manifest, by_a_run=False)
 
-    def erase_leftovers(self) -> None:
+    def erase_leftovers(self) -> list[str]:
         self.volume.sweep(everything=True)
+        return []
 
     @contextmanager
     def scratch(self) -> Iterator[Store]:
@@ -168,8 +167,7 @@ class Folder(FileStore):
         return f"{label}={show_time(file.day * DAY)[:10]}/{file.name}.{kind}{self._suffix}"
 
     def encode(self, rows: pa.Table, kind: str, layout: Tuner | None) -> pa.Buffer:
-        proposed = layout(rows) if layout and len(rows) else Layout()
-        return _format(kind).encode(rows, proposed.under(self.settings))
+        return _format(kind).encode(rows, layout_for(rows, layout, self.settings))
 
     def manifest_for(self, description: Description) -> bytes:
         return DESTINATION.pack({"format": self.address.kind, **description.to_record()})

@@ -15,11 +15,15 @@ FOLDER_JOURNAL = RecordFormat(1)
 STAGED = f"{PRIVATE}/staged"
 REJECTED = "_rejected"
 DATE_FOLDER = re.compile(r"(?:start_)*date=([0-9]{4}-[0-9]{2}-[0-9]{2})")
-_JOURNAL = f"{PRIVATE}/journal.json"
+JOURNAL = f"{PRIVATE}/journal.json"
 
 
 def write_journal(
-    volume: Volume, moves: Mapping[str, str], deletions: set[str], gradual: bool
+    volume: Volume,
+    moves: Mapping[str, str],
+    deletions: set[str],
+    gradual: bool,
+    path: str = JOURNAL,
 ) -> None:
     """`moves` gives each target's staged name, in the order in which they are to appear."""
     journal = {
@@ -27,7 +31,7 @@ def write_journal(
         "move": [(staged, target) for target, staged in moves.items()],
         "gradual": gradual,
     }
-    volume.write(_JOURNAL, FOLDER_JOURNAL.pack(journal))
+    volume.write(path, FOLDER_JOURNAL.pack(journal))
 
 
 def is_half_published(volume: Volume) -> bool:
@@ -49,14 +53,14 @@ def settle(volume: Volume) -> None:
             volume.delete(path)
         for target, source in moves.items():
             volume.move(source, target)
-        volume.delete(_JOURNAL)
+        volume.delete(JOURNAL)
     volume.delete_tree(STAGED)
     volume.sweep()
 
 
 def _read(volume: Volume) -> dict[str, Any] | None:
-    data = volume.read(_JOURNAL)
-    return None if data is None else FOLDER_JOURNAL.unpack(data, f"{volume.root}/{_JOURNAL}")
+    data = volume.read(JOURNAL)
+    return None if data is None else FOLDER_JOURNAL.unpack(data, f"{volume.root}/{JOURNAL}")
 
 
 def _ours(path: str) -> bool:

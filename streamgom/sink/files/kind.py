@@ -8,7 +8,7 @@ from streamgom.sink.address import Address, not_an_address
 from streamgom.sink.base import Store
 from streamgom.sources.buckets import is_in_bucket
 
-FORM = "a folder or s3://bucket/prefix (either after avro: for Avro files)"
+FORM = "a folder or an s3://, gs:// or az:// address (after avro: for Avro files)"
 
 
 def parse(kind: str, text: str) -> Address:

@@ -11,7 +11,7 @@ import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -50,6 +50,10 @@ class Volume(ABC):
 
     @abstractmethod
     def delete_tree(self, folder: str) -> None: ...
+
+    @abstractmethod
+    def lock(self) -> AbstractContextManager[Callable[[], None]]:
+        """As `Store.lock`."""
 
     def sweep(self, everything: bool = False) -> None:  # noqa: B027
         """Remove the halves of files that killed writers left, or those of live ones too."""
@@ -138,7 +142,7 @@ class Disk(Volume):
 
     @contextmanager
     def lock(self) -> Iterator[Callable[[], None]]:
-        """As `Store.lock`. It ends with its process. If nothing is published, no trace is left."""
+        """It ends with its process. If nothing is published, no trace is left."""
         from filelock import FileLock, Timeout
 
         path = self._root / PRIVATE / "lock"

@@ -7,19 +7,29 @@ the service, so that the two share a store without touching each other's rows.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
 from streamgom.config.sink import SinkSettings
+from streamgom.errors import UnavailableError
 from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.model.times import DAY
+from streamgom.retries import Backoff
 from streamgom.sink.base import Check, Description, Sink, Store
+from streamgom.sink.description import refuse_differences
 from streamgom.sink.layout import Tuner
 from streamgom.sink.metadata import Metadata
 from streamgom.sink.pipelines import Claim, admit
-from streamgom.sink.publishing.merged import merged_on
 from streamgom.sink.publishing.rolling import split_by_day
 from streamgom.sink.selection import Found, Selection
+
+
+class ConflictError(UnavailableError):
+    """Another writer replaced a file meanwhile. Nothing was committed."""
+
+
+AFTER_A_CONFLICT = Backoff(0.05, 2, retries=6, jitter=0.1, on=ConflictError)
 
 
 @dataclass(frozen=True, order=True)
@@ -29,6 +39,8 @@ class ResultFile:
     name: str
     #: Where the store has it, once it is there.
     path: str = field(default="", compare=False)
+    #: What else the store needs to read it.
+    details: Any = field(default=None, compare=False, repr=False)
 
     @property
     def by_a_run(self) -> bool:
@@ -37,6 +49,11 @@ class ResultFile:
     @property
     def is_open(self) -> bool:
         return self.name.startswith("open-")
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether another program merged a run's rows and the service's into it."""
+        return self.name.startswith("both-")
 
 
 @dataclass
@@ -89,14 +106,10 @@ class FileStore(Store):
 
     @abstractmethod
     def create_file(self, file: ResultFile, rows: pa.Table, layout: Tuner | None) -> None:
-        """Publish it whole, with no lock, unless one of this name is there.
+        """Publish it whole, with no lock, unless one of this name is or was there.
 
         A correction may have changed that one, and its rows must not come back.
         """
-
-    @abstractmethod
-    def delete_file(self, file: ResultFile) -> None:
-        """With no lock, if it is there."""
 
     @abstractmethod
     def transaction(self, check: Check, description: Description | None = None) -> Transaction:
@@ -106,9 +119,8 @@ class FileStore(Store):
         """As `files`, for a reader with no lock, who must not see a part of a commit."""
         return self.files(since, until)
 
-    def size_of(self, file: ResultFile) -> int:
-        """Its stored bytes, where that is quicker to learn than its rows."""
-        return 0
+    def compact(self, description: Description, layout: Tuner | None) -> None:
+        """Merge small files, as `compacting.py` groups them. The service may write meanwhile."""
 
     def differences(self, description: Description) -> list[str]:
         """In words, why such results do not belong here."""
@@ -118,8 +130,9 @@ class FileStore(Store):
         """If the description is lost, and every file's name begins so, record it again."""
         return False
 
-    def erase_leftovers(self) -> None:
-        """Remove what else may hold erased rows, such as old snapshots and halves of files."""
+    def erase_leftovers(self) -> list[str]:
+        """Remove what else may hold erased rows, such as old snapshots. Names what it cannot."""
+        return []
 
     def read(self, description: Description, selection: Selection) -> Iterator[Found]:
         for file in self.files_to_read(selection.since, selection.until):
@@ -153,7 +166,9 @@ class _FileSink(Sink):
 
     def put(self, name: str, rows: pa.Table) -> None:
         store = self._store
-        if store.describe() is None:
+        if held := store.describe():
+            refuse_differences(store.address, held.differences(self._description))
+        else:
             store.report_remade()
             store.adopt(self._description, "")
             self._prepare()
@@ -162,12 +177,7 @@ class _FileSink(Sink):
             for day, part in split_by_day(batch):
                 days.setdefault(day, []).append(part)
         for day, parts in days.items():
-            file = ResultFile(day, name)
-            if name not in merged_on(store.metadata, day):
-                store.create_file(file, pa.Table.from_batches(parts), self._layout)
-            # Asked again, as the file of an earlier put may have been merged away meanwhile.
-            if name in merged_on(store.metadata, day):
-                store.delete_file(file)
+            store.create_file(ResultFile(day, name), pa.Table.from_batches(parts), self._layout)
 
     def close(self) -> None:
         self._store.close()

@@ -3,7 +3,7 @@
 Each keeps its name, even with no row left, so that a reducer that repeats a put finds it there.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 
 import orjson
@@ -14,11 +14,17 @@ from streamgom.model.arrays import as_numpy, null_batch, strings
 from streamgom.model.events import NEVER
 from streamgom.model.times import DAY
 from streamgom.sink import plain
-from streamgom.sink.base import Check, Description
+from streamgom.sink.base import Description
 from streamgom.sink.corrections import Mentions, StoreCorrector, identities
 from streamgom.sink.corrector import Erased
 from streamgom.sink.pipelines import has_pipelines
-from streamgom.sink.publishing.contract import Commit, FileStore, ResultFile, Transaction
+from streamgom.sink.publishing.contract import (
+    AFTER_A_CONFLICT,
+    Commit,
+    FileStore,
+    ResultFile,
+    Transaction,
+)
 from streamgom.sink.publishing.rolling import Roller, split_by_day
 from streamgom.sink.runs import Run
 from streamgom.sink.selection import Selection
@@ -27,19 +33,18 @@ from streamgom.sink.selection import Selection
 class FileCorrector(StoreCorrector):
     _store: FileStore
 
-    def __init__(self, store: FileStore, description: Description, check: Check) -> None:
-        super().__init__(store, description, check)
-
     def replace(self, removed: pa.Table, added: pa.Table) -> None:
         if not len(removed) and not len(added):
             return
-        store, commit = self._store, Commit(gradual=True)
-        with self._correction() as began, closing(store.transaction(self._check)) as transaction:
+
+        def stage(transaction: Transaction, commit: Commit) -> None:
             self._stage_removal(transaction, commit, identities(removed, added))
             for number, (day, rows) in enumerate(self._cut(added)):
                 name = f"{self._owner_on(day)}-fix-{began}-{number}"
                 commit.files[ResultFile(day, name)] = transaction.stage_rows(rows, None)
-            transaction.commit(commit)
+
+        with self._correction() as began:
+            self._commit(stage)
 
     def erase(
         self,
@@ -48,22 +53,32 @@ class FileCorrector(StoreCorrector):
         dry_run: bool = False,
         at: int = NEVER,
     ) -> Erased:
-        store, commit = self._store, Commit(gradual=True)
-        results, wanted = (
-            self._results_of(keys, at),
-            Mentions(keys if mentions is None else mentions),
-        )
+        results = AFTER_A_CONFLICT.call(lambda: self._results_of(keys, at))
+        wanted = Mentions(keys if mentions is None else mentions)
         if dry_run:
             return Erased(results, sum(count for _, _, count in self._rejected_without(wanted)))
-        rejected = 0
-        with self._correction(), closing(store.transaction(self._check)) as transaction:
+        rejected: dict[str, int] = {}
+
+        def stage(transaction: Transaction, commit: Commit) -> None:
             self._stage_removal(transaction, commit, results)
             for name, kept, count in self._rejected_without(wanted):
                 commit.rejected[name] = transaction.stage_bytes(kept) if kept else None
-                rejected += count
-            transaction.commit(commit)
-            unreached = tuple(store.erase_leftovers() or ())
-        return Erased(results, rejected, unreached)
+                rejected[name] = count
+
+        with self._correction():
+            self._commit(stage)
+            unreached = tuple(self._store.erase_leftovers())
+        return Erased(results, sum(rejected.values()), unreached)
+
+    def _commit(self, stage: Callable[[Transaction, Commit], None]) -> None:
+        """It begins again if a compaction that takes no lock replaces one of its files."""
+
+        def attempt() -> None:
+            with closing(self._store.transaction(self._check)) as transaction:
+                stage(transaction, commit := Commit(gradual=True))
+                transaction.commit(commit)
+
+        AFTER_A_CONFLICT.call(attempt)
 
     def _finish(self, began: int) -> None:
         """Taking the lock has finished its commit, if it got so far."""

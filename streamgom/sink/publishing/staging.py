@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from streamgom.config.base import core_count
 from streamgom.errors import StateError
+from streamgom.model.advice import rebuild_command
 from streamgom.model.arrays import null_batch
 from streamgom.sink.base import Description
 from streamgom.sink.corrections import identities
@@ -34,7 +35,6 @@ class FileStaging(Staging):
         layout: Tuner | None,
     ) -> None:
         self._store, self._description, self._mode, self._layout = store, description, mode, layout
-        self.rejected_at = store.rejected.place
         self._roller = Roller(store.settings.file_size, store.settings.file_rows)
         self._rejects = bytearray()
         #: Each staged file's day (none for rejected records), and how its name begins.
@@ -46,6 +46,7 @@ class FileStaging(Staging):
         with ExitStack() as stack:
             transaction = store.transaction(stack.enter_context(store.lock()), description)
             self._transaction = stack.enter_context(closing(transaction))
+            self.rejected_at = store.rejected.place
             self._admit(input_id)
             self._writers = ThreadPoolExecutor(min(core_count(), 8), "files")
             stack.callback(self._writers.shutdown, cancel_futures=True)
@@ -95,11 +96,11 @@ class FileStaging(Staging):
 
     def _admit(self, input_id: str | None) -> None:
         """Decide whether this run may write here, and whether it replaces earlier runs."""
-        store, place = self._store, self._store.address.name
+        store, place = self._store, self._store.metadata.place
         files = store.files()
         others = [file for file in files if not file.by_a_run]
         last = Run.last(store.metadata)
-        if last and not last.generation and len(others) == len(files):
+        if last and not last.generation and not any(f.by_a_run or f.is_mixed for f in files):
             last = None  # its files were deleted
         differences = store.differences(self._description)
         if self._mode != "overwrite":
@@ -108,17 +109,26 @@ class FileStaging(Staging):
             raise StateError(
                 f"{place} holds a service's results, such as {others[0].path}, made with other "
                 f"settings: {'; '.join(differences)}. --overwrite replaces only what runs on "
-                "files wrote; delete the folder, or name another"
+                "files wrote; delete it, or name another destination"
             )
         same_input = input_id is not None and last is not None and last.input_id == input_id
         if last and self._mode == "new" and (last.generation or not same_input):
             origin = "incremental runs" if last.generation else "another input"
             raise StateError(
                 f"{place} holds the results of {origin}; pass --overwrite to replace them or "
-                "--incremental to add to them, or name another folder"
+                "--incremental to add to them, or name another destination"
             )
         if last and self._mode == "append" and (last.generation or not same_input):
             self.previous = last
+        self._refuse_mixed_files(files)
+
+    def _refuse_mixed_files(self, files: list[ResultFile]) -> None:
+        if not self.previous and (mixed := [file for file in files if file.is_mixed]):
+            raise StateError(
+                f"{self._store.metadata.place}: another program merged an earlier run's results "
+                f"with the service's, in {mixed[0].path}, so a run cannot replace them; use "
+                f"{rebuild_command()} with --until, or name another destination"
+            )
 
     def _stays(self, file: ResultFile) -> bool:
         return self.previous is not None or not file.by_a_run
@@ -127,7 +137,8 @@ class FileStaging(Staging):
         """All that earlier runs wrote; or if this one goes on from them, what it does again."""
         store, commit = self._store, self._commit
         replaced = (f"run-{run.generation}-", "open-") if self.previous else ("run-", "open-")
-        commit.files = {file: None for file in store.files() if file.name.startswith(replaced)}
+        self._refuse_mixed_files(files := store.files())
+        commit.files = {file: None for file in files if file.name.startswith(replaced)}
         rejected = store.rejected.names(replaced[0] if self.previous else "")
         commit.rejected = dict.fromkeys(rejected)
         commit.metadata = dict.fromkeys(store.metadata.names(STATE_PREFIX))
@@ -152,7 +163,7 @@ class FileStaging(Staging):
         old, new = previous.span, run.span
         if old and new and new[0] <= old[1] and old[0] <= new[1]:
             raise StateError(
-                f"{self._store.address.name} holds results for the same times from a run without "
+                f"{self._store.metadata.place} holds results for the same times from a run without "
                 "--incremental, which this run would double; add --overwrite, once, to replace them"
             )
 

@@ -1,0 +1,1 @@
+"""Iceberg tables. Only this folder imports PyIceberg, and `kind.py` does not."""
