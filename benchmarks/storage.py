@@ -83,7 +83,7 @@ def run(options: Options) -> None:
     if options.prepare:
         return
     config = parse_config(CONFIG)
-    rows, description = _sessions(config, options.events or EVENTS)
+    rows, description = example_sessions(config, options.events or EVENTS)
     recorder = Recorder(config, streamed=True)
     for batch in rows.to_batches():
         recorder.add(batch)
@@ -161,10 +161,10 @@ class Filled:
         return replace(selection, since=since, until=since + int(read.seconds) * 10**6)
 
 
-def _sessions(config: Config, events: int) -> tuple[pa.Table, Description]:
+def example_sessions(config: Config, events: int, days: int = DAYS) -> tuple[pa.Table, Description]:
     job = build_job(config)
     merger, done = Merger(job), 0
-    for batch in visits.generate(events, per_day=events // DAYS):
+    for batch in visits.generate(events, per_day=events // days):
         columns = {
             "key": batch["client"],
             "time": pc.multiply(batch["time"].cast(pa.int64()), 1000),

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from streamgom.config.base import Duration, Names, Settings
 
 ReadKind = Literal["lookup", "range", "selection", "projection", "scan"]
-StoreName = Literal["parquet", "avro", "cassandra", "parquet-s3", "avro-s3"]
+StoreName = Literal["parquet", "avro", "cassandra", "iceberg", "parquet-s3", "avro-s3"]
 
 DEFAULT_HISTORY_PERIODS = 30
 

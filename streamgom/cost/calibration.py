@@ -58,6 +58,7 @@ PROBES = {
         Probe(4, 1_000, numbers=1, texts=4, text_words=12),
     ],
 }
+PROBES["iceberg"] = PROBES["parquet"]
 
 
 def calibrate(destination: str, settings: SinkSettings) -> Prices:
@@ -108,6 +109,7 @@ def _run(probe: Probe, store: Store, settings: SinkSettings) -> tuple[Timings, T
         "avro": shape.avro,
         "cassandra": Partitioned(shape.json_bytes, shape.json_ratio, settings.cassandra),
     }
+    models["iceberg"] = models["parquet"]
     model, sink = models[store.address.kind], store.sink(description, lambda _: layout)
     puts = [rows.slice(day * probe.put_rows, probe.put_rows) for day in range(probe.puts)]
     taken = median_low(_seconds(partial(sink.put, f"probe-{n}", put)) for n, put in enumerate(puts))

@@ -27,7 +27,7 @@ def candidates(config: Config) -> dict[str, str]:
 
 
 def journal_home(config: Config) -> str | None:
-    """The first folder or bucket. Any list of two candidates has one."""
+    """The first store of files. Any list of two candidates has one."""
     return next((place for name, place in candidates(config).items() if name != "cassandra"), None)
 
 

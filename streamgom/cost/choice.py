@@ -1,16 +1,21 @@
 """Choosing a store: by rules until there are statistics, and then by the least cost."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streamgom.config import Config
 from streamgom.cost.file_layout import Demand, best_layout
-from streamgom.cost.layouts import Model
+from streamgom.cost.layouts import DAY, Model
 from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import BUILT_IN, Prices
 from streamgom.cost.statistics import Statistics
-from streamgom.cost.work import Read
+from streamgom.cost.work import Dataset, Read
 from streamgom.sink.layout import Layout
+
+#: The stores whose files are Parquet.
+COLUMNAR = ("parquet", "iceberg")
+#: In an Iceberg table: how long a small file waits on average, and how often a row is written.
+_UNMERGED_SECONDS, _WRITES_A_ROW = 900, 5
 
 
 @dataclass(frozen=True)
@@ -79,12 +84,12 @@ def by_rules(reads: Sequence[Read], stores: Collection[str], columns: int | None
     """Phase one. Where the rule's store is not a candidate, the next in its order is taken."""
     kinds = {read.kind for read in reads if read.count}
     if "lookup" in kinds:
-        order, reason = ["cassandra", "parquet", "avro"], "there are look-ups by key"
+        order, reason = ["cassandra", "iceberg", "parquet", "avro"], "there are look-ups by key"
     elif kinds == {"scan"}:
-        order = ["sequencefile"] * (columns == 2) + ["avro", "parquet", "cassandra"]
+        order = ["sequencefile"] * (columns == 2) + ["avro", "iceberg", "parquet", "cassandra"]
         reason = "every read takes whole rows"
     else:
-        order = ["parquet", "avro", "cassandra"]
+        order = ["iceberg", "parquet", "avro", "cassandra"]
         reason = "reads take only some rows or columns" if kinds else "no read is known"
     store = next(name for kind in order for name in (kind, f"{kind}-s3") if name in stores)
     return Choice(store, f"by rule, as {reason}")
@@ -98,12 +103,31 @@ def estimates(config: Config, stores: Collection[str], knowledge: Knowledge) -> 
     for store in stores:
         model: Model = shape.avro
         prices, layout = knowledge.prices(store), None
-        if store.startswith("parquet"):
-            layout, model = best_layout(demand, shape.encodings, prices, config.sink)
+        own = _once_merged(demand, config) if store == "iceberg" else demand
+        if store.startswith(COLUMNAR):
+            layout, model = best_layout(own, shape.encodings, prices, config.sink)
         elif store == "cassandra":
             model = Partitioned(shape.json_bytes, shape.json_ratio, config.sink.cassandra)
-        found.append(Estimate.of(store, model, demand, prices, layout))
+        found.append(Estimate.of(store, model, own, prices, layout))
     return sorted(found, key=lambda estimate: estimate.total)
+
+
+def _once_merged(demand: Demand, config: Config) -> Demand:
+    """A table that merges its files is read as few, and writes its small files' rows again."""
+    written, held = demand.written, demand.held
+
+    def merged(data: Dataset) -> Dataset:
+        full = data.rows * max(1 / config.sink.file_rows, data.width() / config.sink.file_size)
+        return replace(data, files=min(data.files, max(full, data.seconds / DAY, 1)))
+
+    if merged(written).files == written.files:
+        return demand
+    recent = written.files * _UNMERGED_SECONDS / written.seconds
+    return Demand(
+        replace(written, rows=written.rows * _WRITES_A_ROW),
+        replace(held, files=min(held.files, merged(held).files + recent)),
+        demand.reads,
+    )
 
 
 def break_even(one: Estimate, other: Estimate, read: Read) -> float | None:

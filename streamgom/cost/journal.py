@@ -1,4 +1,4 @@
-"""The cost model's records, kept in the first folder or bucket of a config.
+"""The cost model's records, kept in the first store of files of a config.
 
 Each is written whole by one process, so reducers and readers need no lock.
 """
@@ -157,7 +157,7 @@ class Journal:
 @contextmanager
 def open_journal(config: Config) -> Iterator[Journal]:
     home = journal_home(config)
-    assert home, "only a config with a folder or a bucket has a journal"
+    assert home, "only a config with a store of files has a journal"
     with open_store(home, config.sink) as store:
         yield Journal(config, store.metadata)
 

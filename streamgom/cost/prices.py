@@ -37,6 +37,12 @@ _CASSANDRA = Prices(
 )
 
 
+# A put commits to the catalog, and a read asks the catalog and the manifests for its files.
+_ICEBERG = Prices(
+    _PARQUET.write._replace(calls=0.03), _PARQUET.read._replace(calls=5e-3), connect=0.02
+)
+
+
 def _in_a_bucket(prices: Prices) -> Prices:
     return Prices(
         prices.write._replace(opens=0.05, stored=1e-8),
@@ -49,6 +55,7 @@ BUILT_IN = {
     "parquet": _PARQUET,
     "avro": _AVRO,
     "cassandra": _CASSANDRA,
+    "iceberg": _ICEBERG,
     "parquet-s3": _in_a_bucket(_PARQUET),
     "avro-s3": _in_a_bucket(_AVRO),
 }

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from streamgom.config import Config
 from streamgom.cost.candidates import candidates, journal_home
-from streamgom.cost.choice import Knowledge
+from streamgom.cost.choice import COLUMNAR, Knowledge
 from streamgom.cost.file_layout import GROUP_ROWS, Demand, best_layout
 from streamgom.cost.journal import open_journal
 from streamgom.cost.reads import declared_reads
@@ -24,7 +24,7 @@ FEWEST_ROWS = 4 * GROUP_ROWS[0]
 class Tuning:
     def __init__(self, config: Config, knowledge: Knowledge) -> None:
         self._config = config
-        self._store = next((name for name in candidates(config) if "parquet" in name), "parquet")
+        self._store = next((n for n in candidates(config) if n.startswith(COLUMNAR)), "parquet")
         #: A service replaces it as it learns more.
         self.knowledge = knowledge
 

@@ -31,7 +31,7 @@ def query(
 ) -> pa.Table:
     """The stored results that start from `since` up to, but not at, `until`.
 
-    `source` is a folder, `s3://bucket/prefix`, `cassandra://host:port/keyspace` or a config.
+    `source` is a folder, an address such as `s3://bucket/prefix`, or a config.
     With `key`, `host`, `limit` or `after`, rows are in the order of `start` and `id`. For the next
     page, pass `after=f"{start},{id}"` from the last row of this one.
     """

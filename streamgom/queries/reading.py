@@ -95,7 +95,8 @@ def _addresses(settings: SinkSettings, selection: Selection) -> list[str]:
     looks_up = selection.key is not None or (
         selection.host is not None and "host" in settings.cassandra.lookups
     )
-    best = ["cassandra", "parquet", "avro"] if looks_up else ["parquet", "avro", "cassandra"]
+    files = ["iceberg", "parquet", "avro"]
+    best = ["cassandra", *files] if looks_up else [*files, "cassandra"]
     ranks = {kind: rank for rank, kind in enumerate(best)}
     if not (stores := list(filter(is_store, settings.to))):
         raise ConfigError("the config names no store to read; set `to` under [sink]")

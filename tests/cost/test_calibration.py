@@ -5,6 +5,7 @@ from streamgom.cost import calibration
 from streamgom.cost.calibration import Probe, calibrate
 from streamgom.cost.prices import BUILT_IN
 from tests.sink.results import many, run
+from tests.sink.tables import Warehouse
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +27,15 @@ def test_a_folder_is_timed_and_left_as_it_was(tmp_path, kind):
     before = set(tmp_path.rglob("*"))
     check(calibrate(f"{kind}:{tmp_path}", SinkSettings()), kind)
     assert set(tmp_path.rglob("*")) - before <= {tmp_path / "_streamgom/partial"}
+
+
+def test_an_iceberg_table_is_timed_and_left_alone_in_its_catalog(tmp_path):
+    run((lake := Warehouse(tmp_path)).address, many(5))
+    before = set(tmp_path.rglob("*"))
+    check(calibrate(lake.address, SinkSettings()), "iceberg")
+    with lake.catalog() as catalog:
+        assert catalog.list_tables("web") == [("web", "sessions")]
+    assert set(tmp_path.rglob("*")) == before
 
 
 def test_a_bucket_is_timed_and_left_empty(s3, unique):

@@ -35,6 +35,7 @@ def even_lookups():
         (["range", "scan"], ["avro", "cassandra", "parquet"], "parquet"),
         (["scan"], ["avro", "cassandra", "parquet"], "avro"),
         (["scan"], ["cassandra", "parquet"], "parquet"),
+        (["range"], ["cassandra", "iceberg", "parquet"], "iceberg"),
     ],
 )
 def test_rules_choose_until_there_are_statistics(kinds, stores, chosen):
@@ -53,6 +54,15 @@ def test_the_store_in_use_gives_way_only_past_the_margin():
     assert choose(config, STORES, knowing(1.1 * count), "parquet").store == "parquet"
     assert choose(config, STORES, knowing(0.9 * count), "cassandra").store == "cassandra"
     assert choose(config, STORES, knowing(2 * count), "parquet").store == "cassandra"
+
+
+def test_a_table_that_merges_its_files_wins_where_the_services_small_ones_are_read_often():
+    def winner(scans, streamed):
+        knowledge = Knowledge([Read("scan", scans)], statistics(streamed=streamed))
+        return choose(CONFIG, ["parquet", "iceberg"], knowledge).store
+
+    assert winner(24, streamed=True) == "iceberg"
+    assert winner(0.01, streamed=True) == winner(24, streamed=False) == "parquet"
 
 
 def test_many_small_files_turn_the_same_look_ups_to_cassandra():

@@ -171,7 +171,7 @@ def dying(kind, methods, kill_at):
     def mortal(method):
         def attempt(owner, name, *arguments, **options):
             # A lease is renewed by a thread of its own, and lapses in a process that is killed.
-            if "lease-" not in name and next(steps) >= kill_at:
+            if "lease-" not in str(name) and next(steps) >= kill_at:
                 raise Killed
             return method(owner, name, *arguments, **options)
 

@@ -20,6 +20,10 @@ from streamgom.sink.address import parse_address
             "cassandra",
             "cassandra://a:9142,[::1]:9142/web/flows",
         ),
+        ("Iceberg:./lake/web.sessions/", "iceberg", "iceberg:lake/web.sessions"),
+        ("iceberg://lake/eu.web.sessions", "iceberg", "iceberg://lake/eu.web.sessions"),
+        ("iceberg:///data/web.sessions", "iceberg", "iceberg:/data/web.sessions"),
+        ("iceberg:./web.sessions", "iceberg", "iceberg:web.sessions"),
         ("kafka://broker/results.v1", "kafka", "kafka://broker:9092/results.v1"),
     ],
 )
@@ -40,6 +44,8 @@ def test_addresses_as_people_write_them(written, kind, meant):
         ('cassandra://db/web"; DROP', "letters, digits and underscores"),
         ("cassandra://db:99999/web", "not a host:port"),
         ("cassandra://app:hun/ter2@db/web", "may not hold a user or password"),
+        ("iceberg:lake/sessions", "NAMESPACE.TABLE"),
+        ("iceberg:s3://lake/web.sessions", "a table in a bucket needs"),
         ("s3://key:hun/ter2@logs/out", "may not hold a user or password"),
     ],
 )

@@ -17,7 +17,7 @@ def parse(kind: str, text: str) -> Address:
     rest = text.partition(":")[2].rstrip("/")
     if named := re.fullmatch(rf"//([\w.-]+)/({_TABLE})", rest):
         return Address(kind, named[2], (named[1],))
-    if re.fullmatch(rf"(?s)(?!//(?!/)|\w+://).*/{_TABLE}", rest):
+    if re.fullmatch(rf"(?s)(?!//(?!/)|\w+://)(.*/)?{_TABLE}", rest):
         return Address(kind, str(Path(rest).expanduser()))
     raise ConfigError(
         f"{text}: write iceberg:FOLDER/NAMESPACE.TABLE for a local warehouse, or "
