@@ -32,9 +32,11 @@ class Recorder:
             seen = [int(ends.min()), int(ends.max()), *self._ends]
             self._ends = [min(seen), max(seen)]
             if self._sample is None:
-                self._sample = sample_of(pa.table(rows))
+                self._sample = sample_of(pa.Table.from_batches([rows]))
             elif len(self._sample) < SAMPLE_ROWS and self._sample.nbytes < SAMPLE_BYTES:
-                self._sample = sample_of(pa.concat_tables([self._sample, pa.table(rows)]))
+                self._sample = sample_of(
+                    pa.concat_tables([self._sample, pa.Table.from_batches([rows])])
+                )
 
     def take(self) -> Statistics | None:
         """The statistics of the rows since the last call, if there were any."""

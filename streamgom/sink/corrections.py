@@ -100,12 +100,15 @@ class StoreCorrector(Corrector):
         wanted = Selection(keys=frozenset(keys), columns=tuple(IDENTITY.names))
         found = plain.one_batch(identities(*self.read(wanted)))
         starts, now = as_numpy(found["start"]), time.time_ns() // 1000
-        return pa.table(found.filter(as_arrow((starts <= erased_at) | (starts > now))))
+        return pa.Table.from_batches(
+            [found.filter(as_arrow((starts <= erased_at) | (starts > now)))]
+        )
 
 
 def identities(*parts: pa.Table | pa.RecordBatch) -> pa.Table:
     """The columns of `IDENTITY`, of all the parts' rows."""
-    tables = (pa.table(rows.select(IDENTITY.names)).cast(IDENTITY) for rows in parts if len(rows))
+    columns = ([rows[name] for name in IDENTITY.names] for rows in parts if len(rows))
+    tables = (pa.Table.from_arrays(each, IDENTITY.names).cast(IDENTITY) for each in columns)
     return pa.concat_tables([NO_RESULTS, *tables])
 
 

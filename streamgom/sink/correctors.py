@@ -92,7 +92,7 @@ class SplitCorrector(Corrector):
         touched = identities(removed, added)
         # Those that gain rows go first, so that a kill between two stores loses none.
         for name in sorted(self._stores, key=lambda name: name not in shares):
-            share = pa.table(shares[name]) if name in shares else added[:0]
+            share = pa.Table.from_batches([shares[name]]) if name in shares else added[:0]
             self._stores[name].replace(touched, share)
 
     def erase(
