@@ -1,6 +1,6 @@
 """What becomes of each key's events: sessions, flows, statements and users' own jobs."""
 
-from streamgom.config import Config, JobSettings
+from streamgom.config import Config
 from streamgom.config.flows import FlowSettings
 from streamgom.config.sessions import SessionSettings
 from streamgom.config.statements import StatementSettings
@@ -8,9 +8,8 @@ from streamgom.errors import ConfigError
 from streamgom.model.job import Job
 
 
-def build_job(config: Config | JobSettings) -> Job:
+def build_job(config: Config) -> Job:
     """Only the job that runs is imported, which keeps small runs quick."""
-    config = config if isinstance(config, Config) else Config.model_construct(job=config)
     settings = config.job
     if config.sink.events_to and not isinstance(settings, SessionSettings):
         raise ConfigError("sink.events_to: only sessions label their events; leave it out")
