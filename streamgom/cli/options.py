@@ -12,7 +12,10 @@ from streamgom.errors import ConfigError
 
 #: Flags that are repeated as NAME=VALUE, and the config keys that they fill.
 NAMED = {"field": "fields", "table": "tables", "aggregate": "aggregates"}
-DEST_HELP = "A folder or s3:// address (after avro: for Avro), or cassandra://HOST/NAME."
+DEST_HELP = (
+    "A folder, a bucket (s3://, gs://, az://), iceberg:FOLDER/NAMESPACE.TABLE or "
+    "cassandra://HOST/NAME. Put avro: in front for Avro."
+)
 
 
 def text(metavar: str, help: str) -> Any:
@@ -26,12 +29,13 @@ def switch(name: str, help: str) -> Any:
 ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="The config file (.toml).")]
 Files = Annotated[
     list[str],
-    Argument(metavar="FILE", help="Files, folders, globs, s3:// addresses, or - for stdin."),
+    Argument(metavar="FILE", help="Files, folders, globs, bucket addresses, or - for stdin."),
 ]
 Source = Annotated[
     str,
     Argument(
-        metavar="SOURCE", help="A folder, s3:// or cassandra:// address, or a config (.toml)."
+        metavar="SOURCE",
+        help="A folder, a bucket, an iceberg: or cassandra:// address, or a config (.toml).",
     ),
 ]
 Key = Annotated[str | None, text("KEY", "Only this visitor, flow or account.")]

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.config.base import suggest
+from streamgom.config.extras import require
 from streamgom.config.sheets import HEAD_LINES, read_sheet
 from streamgom.errors import ConfigError
 from streamgom.expressions.terms import Batch, Term, Wrong, as_text, cast
@@ -72,10 +73,7 @@ class Lookups:
     def _databases(self) -> list[Any]:
         if not self._geoip:
             raise Wrong("name a MaxMind-format file, such as GeoLite2-Country.mmdb, in input.geoip")
-        try:
-            import maxminddb
-        except ImportError:
-            raise Wrong("it needs maxminddb: pip install 'streamgom[geoip]'") from None
+        maxminddb = require("maxminddb", "country() or asn()")
         databases = []
         for path in self._geoip:
             try:
@@ -118,11 +116,7 @@ def _looked_up(name: str, term: Term, read: Callable[[str], str | None], longest
 
 @cache
 def _agent_reader(part: str) -> Callable[[str], str | None]:
-    try:
-        import ua_parser
-    except ImportError:
-        raise Wrong("it needs ua-parser: pip install 'streamgom[agents]'") from None
-    parse = getattr(ua_parser, f"parse_{part}")
+    parse = getattr(require("ua_parser", "browser(), os() or device()"), f"parse_{part}")
 
     @lru_cache(_REMEMBERED)
     def read(agent: str) -> str | None:
