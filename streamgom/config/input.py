@@ -6,15 +6,14 @@ import ipaddress
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from streamgom.config.base import (
     Duration,
     Expressions,
     Names,
-    Settings,
     Strings,
     find_zone,
     listed,
@@ -22,6 +21,7 @@ from streamgom.config.base import (
     suggest,
 )
 from streamgom.config.formats import FORMATS, OTHER_FORMAT_NAMES
+from streamgom.config.schemas import SchemaSettings
 from streamgom.errors import ConfigError
 
 NAMED_TIME_FORMATS = ("iso", "epoch", "epoch_s", "epoch_ms", "epoch_us", "epoch_ns", "excel")
@@ -62,7 +62,7 @@ class Condition(NamedTuple):
         return cls(field, "=" if operator == "==" else operator, value)
 
 
-class InputSettings(Settings):
+class InputSettings(SchemaSettings):
     format: str = Field(
         "auto",
         description=f"One of {', '.join(FORMATS)}, or an nginx `log_format` or Apache `LogFormat` "
@@ -71,7 +71,8 @@ class InputSettings(Settings):
     key: Names = Field(
         (),
         description="The field or fields that name an event's key; the default is the client's "
-        "address. A record whose first key field is empty or `-` is rejected.",
+        "address. A record whose first key field is empty or `-` is rejected. In a topic, "
+        "`kafka:key`, `kafka:timestamp` and `kafka:header:NAME` are fields too.",
     )
     time: str | None = Field(
         None,
@@ -159,7 +160,7 @@ class InputSettings(Settings):
     types: dict[str, FieldType] = Field(
         default_factory=dict,
         description="The types of fields in expressions: text, boolean, integer, decimal, float, "
-        "timestamp, local_timestamp or date. The default is text, or on files a column's own type.",
+        "timestamp, local_timestamp or date. The default is the schema's type, or else text.",
     )
     tables: dict[str, Path] = Field(
         default_factory=dict,
@@ -207,6 +208,12 @@ class InputSettings(Settings):
                 "(put an nginx log_format in single quotes, or the shell eats its $variables)"
             )
         return name
+
+    @model_validator(mode="after")
+    def _check_protobuf(self) -> Self:
+        if self.format == "protobuf" and not (self.registry or self.schema_file):
+            raise ValueError("Protobuf is read from a topic, and needs `registry` or `schema`")
+        return self
 
     @field_validator("key")
     @classmethod

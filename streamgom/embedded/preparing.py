@@ -109,7 +109,7 @@ def _column_types(wanted: Wanted, sources: list[Any]) -> dict[str, str]:
 
     seen: dict[str, list[Type]] = {source: [] for source in wanted.texts}
     for number in range(len(sources)):
-        if (schema := _schema(sources, number)) is None:
+        if (schema := _schema(sources, number, wanted)) is None:
             return {}
         for source, column in wanted.find_columns(schema.names).items():
             if source in seen and schema.types[column] != pa.null():
@@ -124,7 +124,7 @@ def _column_types(wanted: Wanted, sources: list[Any]) -> dict[str, str]:
     return {source: kind.name.lower() for source, kind in types.items() if kind is not Type.TEXT}
 
 
-def _schema(sources: list[Any], number: int) -> pa.Schema | None:
+def _schema(sources: list[Any], number: int, wanted: Wanted | None = None) -> pa.Schema | None:
     """With the fields of structs under dotted names. A pipe is replaced by what it held."""
     source = sources[number]
     if isinstance(source, Stored):
@@ -136,5 +136,9 @@ def _schema(sources: list[Any], number: int) -> pa.Schema | None:
 
     if not isinstance(source, Stored):
         return flat_schema(source.schema)
+    if form == "avro":
+        from streamgom.formats.records.container import container_schema
+
+        return container_schema(source, wanted)
     sources[number] = source = held_in_memory(source) if source.size is None else source
     return flat_schema(stored_schema(source, form))

@@ -15,6 +15,7 @@ from streamgom.expressions.lookups import Lookups
 from streamgom.expressions.terms import Batch, Term, as_condition, as_text, input_field
 from streamgom.expressions.types import Type
 from streamgom.model.arrays import as_arrow
+from streamgom.model.metadata import RECORD_TIMESTAMP
 
 if TYPE_CHECKING:
     from streamgom.expressions.compiler import Call, Compiler
@@ -37,6 +38,7 @@ class Scope:
     def __init__(self, settings: InputSettings) -> None:
         self._written, self._time = settings.fields, settings.time or "time"
         self._types = {name: Type[kind.upper()] for name, kind in settings.types.items()}
+        self._types.setdefault(RECORD_TIMESTAMP, Type.TIMESTAMP)
         self._lookups = Lookups(settings.tables, settings.geoip)
         self.derived: dict[str, Term] = {}
         for name in settings.fields:

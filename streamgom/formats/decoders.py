@@ -9,6 +9,7 @@ from streamgom.formats.ledgers.fields import rules_of
 from streamgom.formats.text.decoder import TextDecoder
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Field
+from streamgom.model.metadata import part_of
 from streamgom.model.records import Decoder
 
 
@@ -23,15 +24,27 @@ def decoder_for(layout: bytes | None, settings: InputSettings, fields: Sequence[
         from streamgom.formats.packets.selection import Selection
 
         return PacketDecoder(Selection.of(settings, fields))
+    if layout is None and (settings.registry or settings.schema_file):
+        from streamgom.formats.records.decoder import RecordDecoder
+        from streamgom.formats.records.supply import schema_in_file
+
+        return RecordDecoder(Wanted(settings, fields), schema_in_file(settings))
     known = Layout.of(settings) if layout is None else Layout.from_bytes(layout)
     if known.format == "worldcup98":
         from streamgom.formats.worldcup import WorldCupDecoder
 
         return WorldCupDecoder(Wanted(settings, fields))
-    if known.format in ("parquet", "arrow"):
+    if known.format in ("parquet", "arrow", "avro"):
         # Such files reach a topic through `replay`, whose records carry their own layout.
         known = Layout("json")
     return text_decoder(known, Wanted(settings, fields))
+
+
+def metadata_names(settings: InputSettings, fields: Sequence[Field]) -> tuple[str, ...]:
+    """The parts of a Kafka record, beside its value, that the decoder needs in `Records`."""
+    if settings.format == "pcap":
+        return ()
+    return tuple(dict.fromkeys(map(part_of, Wanted(settings, fields).metadata)))
 
 
 def text_decoder(layout: Layout, wanted: Wanted) -> TextDecoder:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.expressions.terms import Batch, as_text
+from streamgom.expressions.terms import Batch, Term, as_text
 from streamgom.expressions.types import PLACES, TIMES, Type
 from streamgom.formats.columnar.converting import Converter, Outcomes, note_faults
 from streamgom.formats.json_names import json_names
@@ -35,6 +35,8 @@ class Deriver:
     def __init__(self, wanted: Wanted, layout: Layout, known: Sequence[str]) -> None:
         self._wanted, self._spelling = wanted, _InputSpelling(wanted, layout)
         self._names, self._searched = frozenset(known), 0
+        text = OutputColumn("", "", Kind.TEXT, pa.string(), (FIRST_FREE_SLOT,))
+        self._to_text = Converter(text, self._spelling.program)
         self._derived = []
         for output, terms in wanted.derived:
             # A number or a time that was computed is not spelt as the input spells its own.
@@ -43,21 +45,40 @@ class Deriver:
                 program = replace(program, decimal_mark=".")
             if terms[0].type in TIMES:
                 program = replace(program, times=self._spelling.standard().program.times)
-            texts = {slot: as_text(term) for slot, term in zip(output.slots, terms, strict=True)}
+            # A time that has its type goes without text.
+            is_typed = output.kind == Kind.INSTANT and [t.type for t in terms] == [Type.TIMESTAMP]
+            given = terms if is_typed else map(as_text, terms)
+            texts = dict(zip(output.slots, given, strict=True))
             self._derived.append((Converter(output, program), texts))
 
-    def batch(self, columns: dict[str, pa.Array], rows: int) -> Batch:
+    def batch(
+        self, columns: dict[str, pa.Array], rows: int, metadata: pa.RecordBatch | None = None
+    ) -> Batch:
         texts = self._wanted.texts.items()
         read = {source: columns[name] for source, name in texts if name in columns}
+        if metadata is not None:
+            for source in self._wanted.metadata & set(metadata.schema.names):
+                values = self._as_field(metadata[source])
+                read |= {} if values is None else {source: values}
         return Batch(read, rows, self._spelling)
 
+    def _as_field(self, values: pa.Array) -> pa.Array | None:
+        """Bytes as the text that they would be in a record."""
+        if values.type != pa.binary():
+            return values
+        return self._to_text.convert({FIRST_FREE_SLOT: values})[0]
+
     def derive(
-        self, batch: Batch, columns: dict[str, pa.Array], zoned: Mask
+        self,
+        batch: Batch,
+        columns: dict[str, pa.Array],
+        zoned: Mask,
+        metadata: pa.RecordBatch | None = None,
     ) -> tuple[Mask, tuple[Outcomes, Outcomes] | None]:
         """Add the derived columns. Returns whether each time names a zone, and any failures."""
         outcomes, details = np.zeros((2, batch.rows), np.uint8)
         for number, (converter, texts) in enumerate(self._derived, len(self._wanted.outputs)):
-            inputs = {slot: batch.array(term) for slot, term in texts.items()}
+            inputs = {slot: _values(term, batch, metadata) for slot, term in texts.items()}
             values, faults, named_zone = converter.convert(inputs)
             columns |= {} if values is None else {converter.output.name: values}
             if converter.output.kind == Kind.INSTANT and named_zone is not None:
@@ -92,6 +113,13 @@ class Deriver:
         self._names |= json_names(
             records.data[records.starts[row] : records.ends[row]].to_pybytes() for row in rows
         )
+
+
+def _values(term: Term, batch: Batch, metadata: pa.RecordBatch | None) -> pa.Array:
+    """A Kafka key need not be text, and is spelt as a key only once."""
+    if metadata is not None and term.field in metadata.schema.names:
+        return metadata[term.field]
+    return batch.array(term)
 
 
 def _count_values(texts: pa.Array) -> int:

@@ -60,12 +60,18 @@ def _open(stored: Stored, wanted: Wanted) -> InputFile:
         head = stream.read(_HEAD_BYTES)
     form = wanted.settings.format
     for name, magics in MAGICS.items():
+        if head.startswith(magics) and name == "avro":
+            from streamgom.formats.records.container import ContainerFile
+
+            return ContainerFile(stored, wanted)
         if head.startswith(magics):
             from streamgom.formats.columnar.file import open_columnar
 
             return open_columnar(stored, name, wanted)
     if form in MAGICS and head:
         raise InputError(f"{stored.name}: this is not {form}; leave --format out")
+    if form == "protobuf":
+        raise InputError(f"{stored.name}: Protobuf is read only from a topic; leave `format` out")
     for magics, advice in _UNREADABLE.items():
         if head.startswith(magics):
             raise InputError(f"{stored.name}: this is {advice}")

@@ -31,6 +31,11 @@ from streamgom.model.records import REJECTS, Records
 
 NO_REJECTS = null_batch(REJECTS)
 HASH_BYTES = 16
+#: An outcome beside the scanner's.
+_FRAMED = 255
+_FRAMED_REASON = (
+    "the record is not text, and begins as one from a schema registry does; set input.registry"
+)
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,12 @@ class Finisher:
         source: int,
         records: Records | None = None,
     ) -> Finished:
-        """The events that pass the filters. `records` only serve to suggest a field's name."""
+        """The events that pass the filters. `records` give metadata, and names to suggest."""
         rows, stays, failures, counts = len(positions), None, None, FieldCounts()
         if self._deriver:
-            batch = self._deriver.batch(columns, rows)
-            zoned, failures = self._deriver.derive(batch, columns, zoned)
+            metadata = _metadata_at(records, positions)
+            batch = self._deriver.batch(columns, rows, metadata)
+            zoned, failures = self._deriver.derive(batch, columns, zoned, metadata)
             stays = None if failures is None else failures[0] == 0
         readable = rows if stays is None else int(stays.sum())
         columns[TIME] = self._times(columns.get(TIME), zoned)
@@ -126,6 +132,7 @@ class Finisher:
         self, records: Records, lines: Int64s, outcomes: Outcomes, details: Outcomes
     ) -> pa.RecordBatch:
         """`outcomes` and `details` say what is wrong with each of these records."""
+        outcomes = _noting_frames(records, outcomes)
         codes, which = np.unique(outcomes.astype(np.int64) << 8 | details, return_inverse=True)
         outputs = [*self._wanted.outputs, *(each.output for each in self._wanted.derived)]
         reasons = strings([self._reason(code >> 8, code & 255, outputs) for code in codes.tolist()])
@@ -142,6 +149,8 @@ class Finisher:
         return pa.record_batch(columns, schema=REJECTS)
 
     def _reason(self, outcome: int, column: int, outputs: Sequence[OutputColumn]) -> str:
+        if outcome == _FRAMED:
+            return _FRAMED_REASON
         if outcome in REASONS:
             return REASONS[Outcome(outcome)]
         output = outputs[column]
@@ -166,13 +175,33 @@ class Finisher:
         )
 
 
+def _noting_frames(records: Records, outcomes: Outcomes) -> Outcomes:
+    """Such a record begins with a zero, and then an id that seldom needs its first byte."""
+    unread = (outcomes == int(Outcome.UNKNOWN_FORMAT)) | (outcomes == int(Outcome.BROKEN_JSON))
+    rows = np.flatnonzero(unread & (records.ends - records.starts > 5))
+    data, starts, outcomes = (
+        np.frombuffer(records.data, np.uint8),
+        records.starts[rows],
+        outcomes.copy(),
+    )
+    has_id = (data[starts + 2] | data[starts + 3] | data[starts + 4]) != 0
+    outcomes[rows[(data[starts] | data[starts + 1] == 0) & has_id]] = _FRAMED
+    return outcomes
+
+
 def pooled_int64s(count: int) -> Int64s:
     """Arrow's pool reuses its pages, where NumPy would fault new ones in for every block."""
     return np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
 
 
 def select(records: Records, rows: Int64s | Mask) -> Records:
-    return Records(records.data, records.starts[rows], records.ends[rows], records.positions[rows])
+    return records.take(rows)
+
+
+def _metadata_at(records: Records | None, positions: Int64s) -> pa.RecordBatch | None:
+    if records is not None and records.metadata is not None and len(positions) < len(records):
+        records = records.take(np.searchsorted(records.positions, positions))
+    return None if records is None else records.metadata
 
 
 def hashed(keys: pa.Array, secret: bytes) -> pa.Array:

@@ -15,6 +15,7 @@ from streamgom.formats.scan._scan import Kind, Slot
 from streamgom.formats.scan.program import MOST_SLOTS, OutputColumn, Program
 from streamgom.formats.times import time_rule
 from streamgom.model.events import DEDUPE, KEY, ORDER, TIME, Field
+from streamgom.model.metadata import is_metadata, part_of
 
 if TYPE_CHECKING:
     from streamgom.expressions.scope import Scope
@@ -47,7 +48,9 @@ class Wanted:
         self.default_key = None if settings.key or KEY not in defaults else str(defaults[KEY])
         self.default_time = int(defaults[TIME]) if TIME in defaults else None
         self.scope: Scope | None = None
-        if settings.fields:
+        named = [*self.key, *self.time, settings.order, settings.dedupe]
+        named += [each.source for each in (*fields, *(f.field for f in self.filters)) if each]
+        if settings.fields or any(name and is_metadata(name) for name in named):
             from streamgom.expressions.scope import scope_of
 
             self.scope = scope_of(settings)
@@ -77,12 +80,18 @@ class Wanted:
         #: The column that holds the text of each field that an expression reads.
         self.texts: dict[str, str] = {}
         self.only_for_expressions: set[str] = set()
-        for source in sorted({source for term in self._terms() for source in term.reads}):
+        read = {source for term in self._terms() for source in term.reads}
+        #: What they read of the Kafka record beside its value. It has no slots.
+        self.metadata = frozenset(filter(is_metadata, read))
+        for source in sorted(read - self.metadata):
             self._add_text(source)
+        self.texts |= {source: source for source in self.metadata}
+        if (inner := [s for s in self.metadata if part_of(s) != s]) and not settings.registry:
+            raise ConfigError(f"{inner[0]}: a key has fields only with input.registry")
 
     def read_as_numbers(self) -> list[OutputColumn]:
         """The fields that expressions read as numbers, as if the scanner did."""
-        sources = sorted({source for term in self._terms() for source in term.numbers})
+        sources = sorted({s for term in self._terms() for s in term.numbers} - self.metadata)
         return [
             OutputColumn(source, source, Kind.FLOAT, pa.float64(), (self.slots[source],), 0, True)
             for source in sources
@@ -123,6 +132,7 @@ class Wanted:
         key = self.key if self.default_key is None else ()
         time = () if has_usual_time or self.default_time is not None else self.time
         had = {*present, *(name for name, others in _SOURCES.items() if others[0] in present)}
+        had |= self.metadata
         # A derived field may well do with one of the fields that it reads.
         needed = map(self._behind, [*key, *time, *self.required])
         return [sources[0] for sources in needed if sources and had.isdisjoint(sources)]
@@ -151,7 +161,7 @@ class Wanted:
         if field.required and not sources:
             self.required.append(field.source)
         sources = sources or (field.source,)
-        if self.scope and any(source in self.scope.derived for source in sources):
+        if self.scope and any(s in self.scope.derived or is_metadata(s) for s in sources):
             slots = tuple(range(FIRST_FREE_SLOT, FIRST_FREE_SLOT + len(sources)))
             terms = tuple(map(self.scope.named, sources))
             self.derived.append(Derived(_output(field, kind, sources, slots), terms))

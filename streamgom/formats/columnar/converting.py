@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.formats.scan._scan import Kind, Scanner
+from streamgom.formats.scan._scan import Epoch, Kind, Outcome, Scanner
 from streamgom.formats.scan.program import OutputColumn, Program
 from streamgom.model.arrays import as_arrow, as_numpy, strings, valid_mask
 from streamgom.model.events import EARLIEST, LATEST, Mask
@@ -17,13 +17,23 @@ Outcomes = npt.NDArray[np.uint8]
 #: A column's values, each row's outcome unless all are readable, and whether times name a zone.
 Converted = tuple[pa.Array | None, Outcomes | None, Mask | None]
 _TEXT_KINDS = (Kind.KEY, Kind.TEXT)
+_MICROS = {"s": 10**6, "ms": 10**3, "us": 1, "ns": 1}
+#: The least and the greatest number that every rule for epochs but another unit's reads in a unit.
+_EPOCHS = {
+    Epoch.SECONDS: ("s", 10**9, 10**11 - 1),
+    Epoch.MILLISECONDS: ("ms", 10**11, 10**13 - 1),
+    Epoch.MICROSECONDS: ("us", 10**14, 10**16 - 1),
+    Epoch.NANOSECONDS: ("ns", 10**17, 2**63 - 1),
+}
 
 
 class Converter:
     """Fills one output. It skips the text where a column's type allows."""
 
-    def __init__(self, output: OutputColumn, program: Program) -> None:
-        self.output = output
+    def __init__(self, output: OutputColumn, program: Program, clean: bool = False) -> None:
+        """If `clean`, no string is empty or a dash."""
+        self.output, self._epoch = output, program.times.epoch
+        self._takes_strings = clean and output.kind == Kind.TEXT and not output.addresses
         self._scanner = Scanner(replace(program, outputs=(output,), lenient=True))
 
     def convert(self, inputs: Mapping[int, pa.Array]) -> Converted:
@@ -32,7 +42,7 @@ class Converter:
             return None, None, None
         output, scanner = self.output, self._scanner
         (slot, column), *others = inputs.items()
-        if not others and (typed := _without_text(column, output)):
+        if not others and (typed := self._without_text(column)):
             return typed
         if others or not pa.types.is_dictionary(column.type) or column.null_count == len(column):
             texts = {slot: as_text(column) for slot, column in inputs.items()}
@@ -53,18 +63,51 @@ class Converter:
             return pa.DictionaryArray.from_arrays(indices, values, safe=False), by_row, None
         return values.take(indices), by_row, zoned[entries]
 
-
-def _without_text(column: pa.Array, output: OutputColumn) -> Converted | None:
-    kind = column.type
-    if output.kind == Kind.INTEGER and pa.types.is_integer(kind) and kind != pa.uint64():
-        if not (output.required and column.null_count):
+    def _without_text(self, column: pa.Array) -> Converted | None:
+        kind, output = column.type, self.output
+        if output.kind == Kind.INSTANT:
+            column = _as_epoch(column, self._epoch) if kind == pa.int64() else column
+            return _times(column, output) if pa.types.is_timestamp(column.type) else None
+        if output.required and not output.nullable and column.null_count:
+            return None
+        if output.kind == Kind.INTEGER and pa.types.is_integer(kind) and kind != pa.uint64():
             return column.cast(pa.int64()), None, None
-    elif output.kind == Kind.INSTANT and pa.types.is_timestamp(kind) and not column.null_count:
-        ticks, unit = as_numpy(column), {"s": 10**6, "ms": 10**3, "us": 1, "ns": 1}[kind.unit]
-        times = ticks // 1000 if kind.unit == "ns" else ticks
-        if len(times) and EARLIEST <= int(times.min()) * unit <= int(times.max()) * unit <= LATEST:
-            return as_arrow(times * unit), None, np.full(len(times), kind.tz is not None)
-    return None
+        if self._takes_strings and kind == pa.string_view():
+            return (
+                column if output.required or column.null_count < len(column) else None,
+                None,
+                None,
+            )
+        return None
+
+
+def _as_epoch(numbers: pa.Array, rule: Epoch) -> pa.Array:
+    """As timestamps, if all are of the size that the present has in one unit."""
+    values = as_numpy(numbers)[valid_mask(numbers)] if numbers.null_count else as_numpy(numbers)
+    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    for epoch, (unit, least, greatest) in _EPOCHS.items():
+        if rule in (epoch, Epoch.ANY_EPOCH) and least <= low <= high <= greatest:
+            return numbers.view(pa.timestamp(unit, "UTC"))
+    return numbers
+
+
+def _times(column: pa.Array, output: OutputColumn) -> Converted:
+    ticks, unit = as_numpy(column), _MICROS[column.type.unit]
+    ticks = ticks // 1000 if column.type.unit == "ns" else ticks
+    readable = (ticks >= EARLIEST // unit) & (ticks <= LATEST // unit)
+    zoned = np.full(len(ticks), column.type.tz is not None)
+    if not column.null_count and readable.all():
+        return as_arrow(ticks * unit), None, zoned
+    present = valid_mask(column)
+    faults = np.where(
+        present, Outcome.UNREADABLE * ~readable, Outcome.MISSING * (not output.nullable)
+    )
+    readable &= present
+    return (
+        as_arrow(ticks * readable * unit, readable),
+        faults.astype(np.uint8) * output.required,
+        zoned,
+    )
 
 
 def as_text(column: pa.Array) -> pa.Array:

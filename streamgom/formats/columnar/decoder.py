@@ -11,7 +11,7 @@ from streamgom.formats.finishing import NO_REJECTS, Finisher
 from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Kind
 from streamgom.formats.wanted import Wanted
-from streamgom.model.arrays import as_arrow
+from streamgom.model.arrays import as_arrow, plain
 from streamgom.model.events import Int64s
 from streamgom.model.records import Decoded, Records
 
@@ -19,15 +19,20 @@ from streamgom.model.records import Decoded, Records
 class ColumnDecoder:
     """Gives what the rows would give as text."""
 
-    def __init__(self, layout: Layout, wanted: Wanted, known: Sequence[str] = ()) -> None:
-        """`known` are all of the table's columns, if the layout has only those that are read."""
-        self.layout = layout
+    def __init__(
+        self, layout: Layout, wanted: Wanted, known: Sequence[str] = (), clean: bool = False
+    ) -> None:
+        """`known` are all of the table's columns, if the layout has only those that are read.
+
+        If `clean`, no string is empty or a dash, and text may be left behind its views.
+        """
+        self.layout, self._filters = layout, bool(wanted.filters)
         self._finisher = Finisher(wanted, layout, known)
         found = wanted.find_columns(layout.columns)
         if lacking := wanted.lacking(list(found)):
             raise wanted.missing_error(lacking[0], layout.columns, "column")
         program = wanted.program(layout)
-        self._converters = [Converter(output, program) for output in wanted.outputs]
+        self._converters = [Converter(output, program, clean) for output in wanted.outputs]
         #: For each output, the column behind each slot that it may be worked out from.
         self._inputs = [
             {wanted.slots[name]: layout.columns[found[name]] for name in sources if name in found}
@@ -36,10 +41,14 @@ class ColumnDecoder:
         #: The columns that are read at all.
         self.used = tuple(layout.columns[number] for number in sorted(set(found.values())))
 
-    def decode(self, rows: pa.RecordBatch, positions: Int64s, source: int) -> Decoded:
-        outcomes, details = np.zeros(len(rows), np.uint8), np.zeros(len(rows), np.uint8)
+    def decode(
+        self, rows: pa.RecordBatch, positions: Int64s, source: int, records: Records | None = None
+    ) -> Decoded:
+        """If the rows were read from `records`, those are what is rejected."""
+        count = len(positions)
+        outcomes, details = np.zeros(count, np.uint8), np.zeros(count, np.uint8)
         columns: dict[str, pa.Array] = {}
-        zoned = np.ones(len(rows), bool)
+        zoned = np.ones(count, bool)
         for number, (converter, names) in enumerate(
             zip(self._converters, self._inputs, strict=True)
         ):
@@ -50,23 +59,28 @@ class ColumnDecoder:
                 zoned = named_zone
             note_faults(outcomes, details, faults, number)
 
+        if self._filters or outcomes.any():  # Arrow cannot filter views
+            columns |= {n: plain(c) for n, c in columns.items() if c.type == pa.string_view()}
         if outcomes.any():
             sound = outcomes == 0
             kept = {name: values.filter(as_arrow(sound)) for name, values in columns.items()}
-            done = self._finisher.events(kept, zoned[sound], positions[sound], source)
+            done = self._finisher.events(kept, zoned[sound], positions[sound], source, records)
         else:
-            done = self._finisher.events(dict(columns), zoned, positions, source)
+            done = self._finisher.events(dict(columns), zoned, positions, source, records)
         done.note_failures(outcomes, details)
         failed = np.flatnonzero(outcomes)
         if not len(failed):
-            return Decoded(done.events, NO_REJECTS, done.filtered, len(rows), counts=done.counts)
+            return Decoded(done.events, NO_REJECTS, done.filtered, count, counts=done.counts)
 
-        ruled_out = self._finisher.ruled_out(columns, len(rows))[failed]
+        ruled_out = self._finisher.ruled_out(columns, count)[failed]
         failed, filtered = failed[~ruled_out], done.filtered + int(ruled_out.sum())
-        cells = {name: _takeable(rows.column(name)).take(as_arrow(failed)) for name in self.used}
-        records = as_csv(pa.record_batch(cells), self.used, positions[failed])
-        rejects = self._finisher.rejects(records, failed, outcomes[failed], details[failed])
-        return Decoded(done.events, rejects, filtered, len(rows), counts=done.counts)
+        lost = self._as_csv(rows, failed, positions) if records is None else records.take(failed)
+        rejects = self._finisher.rejects(lost, failed, outcomes[failed], details[failed])
+        return Decoded(done.events, rejects, filtered, count, counts=done.counts)
+
+    def _as_csv(self, rows: pa.RecordBatch, chosen: Int64s, positions: Int64s) -> Records:
+        cells = {name: _takeable(rows.column(name)).take(as_arrow(chosen)) for name in self.used}
+        return as_csv(pa.record_batch(cells), self.used, positions[chosen])
 
 
 def _takeable(column: pa.Array) -> pa.Array:

@@ -68,7 +68,10 @@ def unbatch(scanner: Scanner, records: Records, suspects: Int64s | None = None) 
     parents = items[:, 4]
     positions = records.positions[parents] + items[:, 0] - records.starts[parents]
     numbers = (np.arange(len(items)) - np.searchsorted(parents, parents) + 1) * is_batch[parents]
-    return Unbatched(as_records(records.data, items, positions), parents, numbers)
+    found = as_records(records.data, items, positions)
+    if records.metadata is not None:
+        found = replace(found, metadata=records.take(parents).metadata)
+    return Unbatched(found, parents, numbers)
 
 
 def as_records(data: pa.Buffer, items: Int64s, positions: Int64s) -> Records:

@@ -1,0 +1,137 @@
+"""The decoder for a topic whose records have schemas."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.formats import limits
+from streamgom.formats.columnar.decoder import ColumnDecoder
+from streamgom.formats.finishing import NO_REJECTS
+from streamgom.formats.layout import Layout
+from streamgom.formats.records._read import Frame, Storage
+from streamgom.formats.records.program import field_names, storages_for
+from streamgom.formats.records.reading import Reader, Selection
+from streamgom.formats.records.schemas import Schema
+from streamgom.formats.records.shapes import Shape
+from streamgom.formats.text.batches import texts_of
+from streamgom.formats.text.decoder import TextDecoder
+from streamgom.formats.wanted import Wanted
+from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, strings, take_rows
+from streamgom.model.events import KEY, POSITION, SOURCE, TIME, Int64s
+from streamgom.model.field_counts import FieldCounts
+from streamgom.model.metadata import RECORD_KEY, part_of
+from streamgom.model.records import REJECTS, Decoded, Records
+
+_NO_EVENTS = null_batch(
+    pa.schema({KEY: pa.string(), TIME: pa.int64(), SOURCE: pa.int64(), POSITION: pa.int64()})
+)
+
+
+class RecordDecoder:
+    """Text is left behind views. `decode` raises `SchemasNeeded` for an id that is new to it."""
+
+    def __init__(self, wanted: Wanted, schema: Schema | None) -> None:
+        """With a `schema` the records are bare, and without one they are framed."""
+        self._wanted, self._reader = wanted, Reader(partial(select, wanted), schema)
+        self._layout = replace(Layout.of(wanted.settings), columns=(), delimiter=None)
+        self._columns = lru_cache(256)(self._column_decoder)
+        self._json = cache(lambda: TextDecoder(replace(self._layout, format="json"), wanted))
+        in_keys = [source for source in wanted.metadata if part_of(source) != source]
+        self._keys = _KeyFields(in_keys) if in_keys else None
+
+    def decode(self, records: Records, source: int) -> Decoded:
+        records = self._keys.added_to(records) if self._keys else records
+        reading, parts = self._reader.read(records), []
+        for rows, selection, columns in reading.columns:
+            some = records if len(rows) == len(records) else records.take(rows)
+            part = self._columns(selection).decode(columns, some.positions, source, some)
+            parts.append(_hinted(part, selection.hint))
+        if reading.json:
+            framed = records.take(np.sort(np.concatenate(reading.json)))
+            texts = replace(framed, starts=framed.starts + Frame.FRAME_BYTES)
+            parts.append(self._json().decode(texts, source, views=True))
+        return Decoded(
+            _in_order([part.events for part in parts]),
+            _rejects(records, [part.rejects for part in parts], reading.rejected),
+            sum(part.filtered for part in parts),
+            len(records),
+            counts=sum((part.counts for part in parts), FieldCounts()),
+        )
+
+    def _column_decoder(self, selection: Selection) -> ColumnDecoder:
+        layout = replace(self._layout, format="csv", columns=tuple(dict(selection.storages)))
+        return ColumnDecoder(layout, self._wanted, selection.known, clean=True)
+
+
+def select(wanted: Wanted, shape: Shape) -> Selection:
+    """A field that the schema lacks is null, as in JSON, since a later schema may have it."""
+    names = field_names(shape, wanted)
+    lacking = wanted.lacking(list(wanted.find_columns(names)))
+    hint = f"; in its schema, {wanted.missing_error(lacking[0], names, 'field')}" if lacking else ""
+    storages = storages_for(shape, wanted, [*names, *dict.fromkeys(lacking)])
+    return Selection(tuple(storages.items()), hint, tuple(names))
+
+
+class _KeyFields:
+    """Fields of Kafka keys that are themselves framed. They are null where a key cannot be read."""
+
+    def __init__(self, sources: Sequence[str]) -> None:
+        self._sources = {source.removeprefix(f"{RECORD_KEY}."): source for source in sources}
+        selection = Selection(tuple((name, Storage.AS_BYTES) for name in self._sources))
+        self._reader = Reader(lambda _: selection)
+
+    def added_to(self, records: Records) -> Records:
+        if records.metadata is None or not len(records):
+            return records
+        metadata, keys = records.metadata, records.metadata[RECORD_KEY]
+        _, offsets, data = keys.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(keys) + 1, 4 * keys.offset).astype(np.int64)
+        framed = Records(data or pa.py_buffer(b""), bounds[:-1], bounds[1:], records.positions)
+        for rows, _, columns in self._reader.read(framed).columns:
+            places = np.full(len(records), -1)
+            places[rows] = np.arange(len(rows))
+            for name, source in self._sources.items():
+                texts = columns[name].cast(pa.binary()).take(as_arrow(places, places >= 0))
+                metadata = metadata.append_column(source, texts)
+        return replace(records, metadata=metadata)
+
+
+def _hinted(decoded: Decoded, hint: str) -> Decoded:
+    if not (hint and len(decoded.rejects)):
+        return decoded
+    reasons = decoded.rejects["reason"].dictionary_encode()
+    longer = [text + hint * text.endswith("or empty") for text in reasons.dictionary.to_pylist()]
+    place = REJECTS.get_field_index("reason")
+    rejects = decoded.rejects.set_column(place, "reason", strings(longer).take(reasons.indices))
+    return replace(decoded, rejects=rejects)
+
+
+def _in_order(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
+    filled = [part for part in parts if len(part)] or parts[:1] or [_NO_EVENTS]
+    if len(filled) == 1:
+        return filled[0]
+    events = concat(filled)
+    return take_rows(events, as_arrow(np.argsort(as_numpy(events[POSITION]), kind="stable")))
+
+
+def _rejects(
+    records: Records, decoded: list[pa.RecordBatch], unread: list[tuple[Int64s, str]]
+) -> pa.RecordBatch:
+    """In order, and each with its whole record."""
+    if not unread and not any(decoded):
+        return NO_REJECTS
+    numbers = [np.searchsorted(records.positions, as_numpy(each[POSITION])) for each in decoded]
+    rows = np.concatenate([*numbers, *(some for some, _ in unread)])
+    repeats = np.repeat(np.arange(len(unread)), [len(some) for some, _ in unread])
+    own = strings([reason for _, reason in unread]).take(as_arrow(repeats))
+    reasons = pa.concat_arrays([*(each["reason"] for each in decoded), own])
+    order = np.argsort(rows, kind="stable")
+    rejected = records.take(rows[order])
+    sizes = rejected.ends - rejected.starts
+    sizes[sizes > limits.LONGEST_RECORD] = limits.KEPT_OF_LONG_RECORD
+    texts = texts_of(records.data, rejected.starts, rejected.starts + sizes).cast(pa.binary())
+    columns = [as_arrow(rejected.positions), as_arrow(rows[order]), reasons.take(as_arrow(order))]
+    return pa.record_batch([*columns, texts], schema=REJECTS)
