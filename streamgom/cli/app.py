@@ -14,6 +14,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamgom.cli.help import SectionedCommand
 from streamgom.cli.terminal import tell
 from streamgom.errors import StreamgomError, UnavailableError
 
@@ -100,7 +101,7 @@ def build_app(first_argument: str = "") -> typer.Typer:
         if first_argument in HELP_FLAGS:
             app.command(name, help=command.__doc__)(lambda: None)
         else:
-            app.command(name)(_guarded(command))
+            app.command(name, cls=SectionedCommand)(_guarded(command))
     return app
 
 
@@ -115,9 +116,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     first_argument = next(iter(sys.argv[1:]), "")
     if first_argument in (*JOB_COMMANDS, "run", "serve", "rebuild"):
-        from streamgom.cli.allocator import share_one_heap
+        from streamgom.cli._heap import share_one_heap
 
-        share_one_heap()
+        share_one_heap(huge_pages=first_argument != "serve")
+    if first_argument in JOB_COMMANDS:
+        from streamgom.cli.deferred import SLOW_MODULES, Deferring
+
+        sys.meta_path.insert(0, Deferring(SLOW_MODULES))
+        gc.set_threshold(1_000_000)  # they make next to no cycles
     try:
         build_app(first_argument)(prog_name="streamgom")
     except SystemExit as ending:

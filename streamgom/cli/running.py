@@ -19,6 +19,7 @@ from streamgom.config import Config, parse_config
 from streamgom.embedded.preparing import Prepared, listed, prepare, usual_settings, with_input
 from streamgom.embedded.runner import Discard, Summary, run
 from streamgom.errors import ConfigError, InputError
+from streamgom.jobs import build_job
 
 
 def run_on_files(
@@ -76,6 +77,7 @@ def prepare_files(config: Config, files: Sequence[Any], know_exports: bool) -> P
     with nullcontext() if config.origin else _naming_flags():
         if not know_exports:
             return prepare(config, files)
+        build_job(config)  # so that a wrong expression is refused before a pipe is waited for
         sources = listed(files)
         tool, usual = usual_settings(config.input, sources)
         if usual:
