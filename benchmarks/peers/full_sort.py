@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.config import parse_config
-from streamgom.consumers._group import number_keys
 from streamgom.consumers.order import order
 from streamgom.embedded.budget import Budget
 from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
+from streamgom.model._numbering import number_keys
 from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
 from streamgom.model.events import KEY, TIME
 from streamgom.model.job import Job

@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-from streamgom.consumers._group import list_rows, number_entries, number_keys
+from streamgom.consumers._group import list_rows
+from streamgom.model._numbering import number_entries, number_keys
 from streamgom.model._runs import is_ordered, merge_runs
 from streamgom.model.arrays import as_arrow, take
 from streamgom.model.events import KEY, Hashes, Int64s

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from streamgom.consumers._group import number_keys
+from streamgom.model._numbering import number_keys
 from streamgom.model.events import Int64s
 from streamgom.report.tallies import times_of
 

@@ -12,6 +12,7 @@ from streamgom.model.arrays import take
 from streamgom.model.job import TIMESTAMP
 from streamgom.model.threads import map_ahead, thread_pool
 from streamgom.sink import plain
+from streamgom.sink.files.dictionaries import coded_if_repeated, take_coded
 from streamgom.sink.files.sorting import sorted_numbers
 from streamgom.sink.layout import Layout
 from streamgom.sink.selection import Selection
@@ -20,13 +21,21 @@ _FALSE_POSITIVES = 0.01
 
 
 def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
-    """A run ends with its last file, so a second thread sorts, and stays a row group ahead."""
+    """A run ends with its last file, so helpers sort and code, and stay a row group ahead."""
     group_rows, file = max(1, min(len(rows), layout.row_group_rows)), pa.BufferOutputStream()
-    with thread_pool(1, "sort") as helper:
-        groups = helper.submit(sorted_numbers, rows, group_rows)
-        coded = plain.one_batch(_code_repeated_text(rows) if layout.dictionary else rows)
+
+    def joined(name: str) -> pa.Array:
+        column = rows.column(name)
+        may_repeat = layout.dictionary and column.type == pa.string() and name not in ("id", "key")
+        return (may_repeat and coded_if_repeated(column)) or column.combine_chunks()
+
+    with thread_pool(2, "sort") as helpers:
+        groups = helpers.submit(sorted_numbers, rows, group_rows)
+        columns = list(helpers.map(joined, rows.schema.names))
+        fields = map(pa.Field.with_type, rows.schema, (column.type for column in columns))
+        coded = pa.record_batch(columns, schema=pa.schema(fields, rows.schema.metadata))
         with _writer(file, rows.schema, coded.schema, layout, group_rows) as writer:
-            for group in map_ahead(helper, partial(_row_group, coded), groups.result(), 2):
+            for group in map_ahead(helpers, partial(_row_group, coded), groups.result(), 2):
                 writer.write_batch(group, group_rows)
     return file.getvalue()
 
@@ -63,9 +72,7 @@ def _writer(
 
 def _row_group(rows: pa.RecordBatch, numbers: pa.Array) -> pa.RecordBatch:
     columns = [
-        _trimmed(column.take(numbers))
-        if pa.types.is_dictionary(column.type)
-        else take(column, numbers)
+        (take_coded if pa.types.is_dictionary(column.type) else take)(column, numbers)
         for column in rows.columns
     ]
     return pa.record_batch(columns, schema=rows.schema)
@@ -99,30 +106,6 @@ def _may_match(group: pq.RowGroupMetaData, paths: list[str], selection: Selectio
     if selection.key is not None and _bounded(keys):
         return bool(keys.min_raw <= selection.key.encode() <= keys.max_raw)
     return bool(group.num_rows)
-
-
-def _code_repeated_text(rows: pa.Table) -> pa.Table:
-    """Coding before sorting moves four bytes for each value, where most of a row is such text."""
-    for number, field in enumerate(rows.schema):
-        if field.type == pa.string() and field.name not in ("id", "key") and len(rows):
-            coded = pc.dictionary_encode(rows.column(number))
-            if 0 < len(values := coded.chunk(0).dictionary) <= len(rows) // 2:
-                codes = pa.concat_arrays([chunk.indices for chunk in coded.chunks])
-                column = pa.DictionaryArray.from_arrays(codes, values, safe=False)
-                rows = rows.set_column(number, field.with_type(column.type), column)
-    return rows
-
-
-def _trimmed(column: pa.Array) -> pa.Array:
-    """Each row group stores a dictionary, which should hold only that group's values."""
-    if column.type.ordered:
-        return column
-    used = pc.dictionary_encode(column.indices)
-    codes, values = (
-        used.indices.cast(column.type.index_type),
-        column.dictionary.take(used.dictionary),
-    )
-    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
 
 
 def _codec(path: str, layout: Layout) -> str:

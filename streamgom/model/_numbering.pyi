@@ -1,0 +1,6 @@
+import pyarrow as pa
+
+from streamgom.model.events import Hashes, Int64s
+
+def number_keys(keys: pa.Array) -> tuple[Int64s, Int64s, Hashes]: ...
+def number_entries(entries: pa.Array, size: int) -> tuple[Int64s, Int64s]: ...
