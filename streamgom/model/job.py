@@ -124,6 +124,10 @@ class Job(ABC):
         Time goes back only after `close` for `end` or `idle`, and then not behind the watermark.
         """
 
+    def advance_to(self, lists: Lists, state: pa.RecordBatch, watermark: int) -> Step:
+        """`advance`, with no earlier event to come. A job may time keys out at once."""
+        return self.advance(lists, state)
+
     @abstractmethod
     def close(self, keys: pa.Array, state: pa.RecordBatch, cause: Cause) -> Step:
         """Finish what is open for these keys. After a time-out, deadlines must have moved on."""

@@ -25,10 +25,12 @@ from streamgom.model.arrays import (
     as_numpy,
     concat,
     conform,
+    null_batch,
     offsets_of,
     spread,
     strings,
     take,
+    take_rows,
     valid_mask,
 )
 from streamgom.model.events import BEFORE_ALL, NEVER, ORDER, TIME, Field, Int64s, Mask
@@ -69,6 +71,7 @@ class _Split(NamedTuple):
     stretches: Stretches
     #: Each key's first stretch, and the number of all.
     firsts: Int64s
+    ends: Int64s
     #: Whether a split rule began each stretch.
     were_cut: Mask
 
@@ -105,6 +108,7 @@ class Sessions(Job):
             ordinal = [(_ORDINAL, pa.int64())] if definition.rules.read_events else []
             self.state_schema = pa.schema([*self.state_schema, *definition.span_columns, *ordinal])
             self.event_schema = definition.event_schema
+        self._no_results = null_batch(self.schema.remove(0))
 
     @property
     def id_settings(self) -> Mapping[str, object]:
@@ -130,6 +134,9 @@ class Sessions(Job):
         return self._spans(lists, self._split(lists, self._cuts(lists)))
 
     def advance(self, lists: Lists, state: pa.RecordBatch) -> Step:
+        return self.advance_to(lists, state, BEFORE_ALL)
+
+    def advance_to(self, lists: Lists, state: pa.RecordBatch, watermark: int) -> Step:
         folded = is_spans(lists.rows)
         if folded:
             spans = _after_open(state, lists)
@@ -138,38 +145,43 @@ class Sessions(Job):
             of_events = self._split(lists, self._cuts(lists, state), state)
             spans = _after_open(state, self._spans(lists, of_events))
             cuts = _same_cuts(of_events, state) if self._rules else None
-        sessions, firsts, were_cut = self._split(spans, cuts)
+        sessions, firsts, ends, were_cut = self._split(spans, cuts)
         times = as_numpy(spans.rows.column(TIME))
         starts = times[spans.indices[sessions.bounds[:-1]]]
         ordinals = _ordinals(starts, firsts, state) if _ORDINAL in state.schema.names else None
 
-        # A key's last session stays open. Each of the others was ended by the one after it.
-        lasts = firsts[1:] - 1
-        is_open = np.zeros(firsts[-1], bool)
-        is_open[lasts] = True
-        closed = np.flatnonzero(~is_open)
-        finished = self._sum_up(sessions.take(closed), folded)
-        still_open = self._sum_up(sessions.take(lasts), folded)
+        # Each session is ended by the one after it. A key's last one waits for the watermark.
+        lasts, reasons = firsts[1:] - 1, np.empty(len(starts), np.int64)
+        paused = starts[1:] - ends[:-1] > self._gap
+        reasons[:-1] = np.where(paused, GAP, np.where(were_cut[1:], SPLIT, MAX_DURATION))
+        waits = ends[lasts] + self._gap >= watermark
+        reasons[lasts] = np.where(waits, OPEN, GAP)
+        closed, waiting = np.flatnonzero(reasons != OPEN), lasts[waits]
+
+        still_open = self._sum_up(sessions.take(waiting), folded)
         if self._definition:
             # A span that is still to come starts no earlier than any that has come.
-            latest = times[spans.indices[spans.offsets[1:] - 1]]
-            horizons = latest if folded else np.full(len(lists), NEVER)
+            latest = times[spans.indices[spans.offsets[1:] - 1]][waits]
+            horizons = latest if folded else np.full(len(waiting), NEVER)
             still_open = self._definition.settle(still_open, horizons)
         if ordinals is not None:
             last = still_open.num_columns - 1
-            still_open = still_open.set_column(last, _ORDINAL, as_arrow(ordinals[lasts]))
+            still_open = still_open.set_column(last, _ORDINAL, as_arrow(ordinals[waiting]))
 
-        paused = starts[closed + 1] - as_numpy(finished.column("end")) > self._gap
-        reasons = np.select([paused, were_cut[closed + 1]], [GAP, SPLIT], MAX_DURATION)
         owners = np.repeat(np.arange(len(lists)), np.diff(firsts))
-        results = self._results(take(lists.keys, as_arrow(owners[closed])), finished, reasons)
+        results = self._no_results
+        if len(closed):
+            keys = take(lists.keys, as_arrow(owners[closed]))
+            finished = self._sum_up(sessions.take(closed), folded)
+            results = self._results(keys, finished, reasons[closed])
         labels = None
         if self._definition and self.event_schema:
             events = self._definition.labelled(lists)
             labels = Labels(owners, starts, ordinals, events, *_places(of_events, firsts, state))
         finished_ordinals = None if ordinals is None else ordinals[closed]
-        deadlines = self._deadlines(still_open)
-        return Step(results, owners[closed], still_open, deadlines, finished_ordinals, labels)
+        return Step(
+            results, owners[closed], *self._state(still_open, waits), finished_ordinals, labels
+        )
 
     def close(self, keys: pa.Array, state: pa.RecordBatch, cause: Cause) -> Step:
         results = self._results(keys, state, np.full(len(keys), REASON_FOR[cause]))
@@ -195,14 +207,22 @@ class Sessions(Job):
             open_ends = np.where(is_open, as_numpy(state.column("end")), BEFORE_ALL)
         limits = self._gap, self._max_duration
         times = starts, ends, open_starts, open_ends
-        bounds, firsts, were_cut = split(lists.offsets, lists.indices, *times, *limits, cuts)
-        return _Split(Stretches(lists.rows, lists.indices, bounds), firsts, were_cut)
+        bounds, firsts, ends, were_cut = split(lists.offsets, lists.indices, *times, *limits, cuts)
+        return _Split(Stretches(lists.rows, lists.indices, bounds), firsts, ends, were_cut)
 
     def _sum_up(self, stretches: Stretches, overlapping: bool = False) -> pa.RecordBatch:
         columns = sum_up(stretches, self._settings, overlapping)
         if self._definition:
             columns |= self._definition.sum_up(stretches, overlapping)
         return conform(pa.record_batch(columns), self.state_schema)
+
+    def _state(self, spans: pa.RecordBatch, waits: Mask) -> tuple[pa.RecordBatch, Int64s]:
+        """A row and a deadline for every key, from the spans of those that wait."""
+        deadlines = np.full(len(waits), FORGET)
+        deadlines[waits] = self._deadlines(spans)
+        if not waits.all():
+            spans = take_rows(spans, as_arrow(offsets_of(waits)[:-1] * waits, waits))
+        return spans, deadlines
 
     def _deadlines(self, spans: pa.RecordBatch) -> Int64s:
         """A session that a rule has ended waits only for others that begin at the same moment."""
