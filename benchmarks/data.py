@@ -1,5 +1,6 @@
 """The benchmarks' input, made once and kept in the cache. Delete the cache to make it anew."""
 
+from itertools import islice
 from pathlib import Path
 
 from benchmarks.harness import CACHE, say, scratch
@@ -22,6 +23,19 @@ def traffic(suffix: str, events: int, hot_share: float = 0, per_day: int = PER_D
         say(f"Generating {path}")
         write(path, generate(events, per_day=per_day, hot_share=hot_share))
     return path
+
+
+def in_pieces(file: Path, lines: int) -> Path:
+    """A folder with the file's lines, so many to a file."""
+    folder = file.with_name(f"{file.stem}-by-{lines}")
+    if not folder.exists():
+        say(f"Generating {folder}")
+        with scratch() as partial, file.open("rb") as whole:
+            (pieces := partial / "pieces").mkdir()
+            for number, text in enumerate(iter(lambda: b"".join(islice(whole, lines)), b"")):
+                (pieces / f"{number:05}{file.suffix}").write_bytes(text)
+            pieces.rename(folder)
+    return folder
 
 
 def reference(file: Path) -> Path:
