@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +14,7 @@ from streamgom.formats.scan.program import OutputColumn, Pattern, Program
 from streamgom.formats.text.decoder import TextDecoder
 from streamgom.formats.text.w3c import IIS_TITLE
 from streamgom.formats.wanted import Wanted
+from streamgom.model.arrays import as_arrow, take, valid_mask
 from streamgom.model.records import Records
 
 _PASTE = "if its lines have one, pass the server's log format as --format"
@@ -30,7 +32,9 @@ def values_in(sample: Records, program: Program, wanted: Wanted) -> Values:
         output = OutputColumn(source, source, Kind.TEXT, pa.string(), (wanted.slots[source],))
         scanner = Scanner(replace(program, outputs=(output,)))
         [found] = scanner.read(sample.data, sample.starts, sample.ends)[0]
-        return pa.nulls(0, pa.string()) if found is None else found.drop_null()
+        if found is None:
+            return pa.nulls(0, pa.string())
+        return take(found, as_arrow(np.flatnonzero(valid_mask(found))))
 
     return values
 
