@@ -20,6 +20,8 @@ BENCHMARKS = {
     "parquet": ("files:parquet", "the same from Parquet, and against a full sort"),
     "defined": ("defined:run", "a clickstream with five aggregates, against DuckDB and Polars"),
     "scale": ("files:scale", "100 million events against 10 million"),
+    "many-files": ("files:many_files", "2,000 files of 500 lines against one file"),
+    "gil": ("gil:run", "the share of a run on files that holds the GIL"),
     "startup": ("files:startup", "--help, and a 1,000-line log"),
     "kafka": ("service:kafka", "a backlog, against Flink, Spark, Kafka Streams and Bytewax"),
     "steady": ("live:steady", "CPU at 50,000 events a second, against Flink and the release"),
