@@ -4,6 +4,9 @@
 #include <stdint.h>
 #include <string.h>
 
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+#define SELDOM(condition) __builtin_expect((condition) != 0, 0)
+
 static inline uint64_t load_word(const uint8_t *at) {
     uint64_t word;
     memcpy(&word, at, 8);
@@ -28,6 +31,11 @@ static inline void prefetch_ahead(const uint8_t *at) {
     for (int line = 0; line < 5; line++) __builtin_prefetch(at + 4096 + 64 * line);
 }
 
+/* Into the second cache, so that it does not push out of the first what is being read. */
+static inline void prefetch_for_later(const uint8_t *at) {
+    __builtin_prefetch(at, 0, 2);
+}
+
 #if defined(__x86_64__) && !defined(STREAMGOM_PORTABLE)
 #include <immintrin.h>
 
@@ -35,6 +43,27 @@ static inline void prefetch_ahead(const uint8_t *at) {
 #define LOAD(at) _mm_loadu_si128((const __m128i *)(at))
 #define EQUAL(bytes, byte) _mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)(byte)))
 #define BITS(bytes) ((uint32_t)_mm_movemask_epi8(bytes))
+
+/* A wide function may be called only where the machine `has_wide`. */
+#define WIDE __attribute__((target("avx2,bmi,bmi2")))
+#define WIDE_LOAD(at) _mm256_loadu_si256((const __m256i *)(at))
+#define WIDE_BITS(bytes) ((uint32_t)_mm256_movemask_epi8(bytes))
+
+static inline int has_wide(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+}
+
+/* Copy up to the first backslash, and return it. */
+static inline const uint8_t *copy_to_backslash(uint8_t *to, const uint8_t *at, const uint8_t *end) {
+    for (; at < end; at += 32, to += 32) {
+        __m128i first = LOAD(at), second = LOAD(at + 16);
+        uint32_t hits = BITS(EQUAL(first, '\\')) | BITS(EQUAL(second, '\\')) << 16;
+        _mm_storeu_si128((__m128i *)to, first);
+        _mm_storeu_si128((__m128i *)(to + 16), second);
+        if (hits) return at + __builtin_ctz(hits) < end ? at + __builtin_ctz(hits) : end;
+    }
+    return end;
+}
 
 static inline const uint8_t *find_either(const uint8_t *at, const uint8_t *end, uint8_t a, uint8_t b) {
     for (; at < end; at += 16) {
@@ -112,12 +141,10 @@ static inline int copy_plain_name(uint8_t *to, const uint8_t *from, int64_t size
     return 1;
 }
 
-/* A bit for each of 48 bytes that lies between `low` and `high`. */
-static inline uint64_t between_48(const uint8_t *at, uint8_t low, uint8_t high) {
-    uint64_t bits = 0;
-    for (int part = 0; part < 48; part += 16)
-        bits |= (uint64_t)BITS(between(LOAD(at + part), low, high)) << part;
-    return bits;
+/* A bit for each of 16 bytes that lies between `low` and `high`. */
+static inline uint64_t between_16(const uint8_t *at, uint8_t low, uint8_t high) {
+    if (__builtin_constant_p(high - low) && low == high) return BITS(EQUAL(LOAD(at), low));
+    return BITS(between(LOAD(at), low, high));
 }
 
 /* A bit for each of 16 bytes. */
@@ -126,6 +153,11 @@ static inline uint32_t differing_16(const uint8_t *a, const uint8_t *b) {
 }
 
 #else
+
+static inline const uint8_t *copy_to_backslash(uint8_t *to, const uint8_t *at, const uint8_t *end) {
+    while (at < end && *at != '\\') *to++ = *at++;
+    return at < end ? at : end;
+}
 
 static inline const uint8_t *find_either(const uint8_t *at, const uint8_t *end, uint8_t a, uint8_t b) {
     while (at < end && *at != a && *at != b) at++;
@@ -163,9 +195,9 @@ static inline int copy_plain_name(uint8_t *to, const uint8_t *from, int64_t size
     return 1;
 }
 
-static inline uint64_t between_48(const uint8_t *at, uint8_t low, uint8_t high) {
+static inline uint64_t between_16(const uint8_t *at, uint8_t low, uint8_t high) {
     uint64_t bits = 0;
-    for (int i = 0; i < 48; i++) bits |= (uint64_t)(low <= at[i] && at[i] <= high) << i;
+    for (int i = 0; i < 16; i++) bits |= (uint64_t)(low <= at[i] && at[i] <= high) << i;
     return bits;
 }
 
@@ -176,3 +208,11 @@ static inline uint32_t differing_16(const uint8_t *a, const uint8_t *b) {
 }
 
 #endif
+
+static inline uint64_t between_48(const uint8_t *at, uint8_t low, uint8_t high) {
+    return between_16(at, low, high) | between_16(at + 16, low, high) << 16 | between_16(at + 32, low, high) << 32;
+}
+
+static inline uint64_t between_64(const uint8_t *at, uint8_t low, uint8_t high) {
+    return between_48(at, low, high) | between_16(at + 48, low, high) << 48;
+}

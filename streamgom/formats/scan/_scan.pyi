@@ -8,7 +8,7 @@ from streamgom.formats.scan.program import Program, Shape
 from streamgom.model.events import Int64s, Mask
 
 _Notes = npt.NDArray[np.uint8]
-_Scanned = tuple[list[pa.Array | None], _Notes, _Notes, Mask]
+Scanned = tuple[list[pa.Array | None], _Notes, _Notes, Mask]
 
 class Slot(IntEnum):
     MESSAGE = 0
@@ -106,6 +106,18 @@ class Kind(IntEnum):
     MARKS = 8
     SIDE = 9
 
+class Syntax(IntEnum):
+    NO_VALUE = 0
+    LINE_WORD = 1
+    JSON_OTHER = 2
+    LINE_TEXT = 3
+    JSON_TEXT = 4
+
+class Shortcut:
+    misses: int
+    missed: list[bytes]
+    def __init__(self, shape: Shape) -> None: ...
+
 class Scanner:
     def __init__(self, program: Program) -> None: ...
     def read(
@@ -114,9 +126,12 @@ class Scanner:
         starts: Int64s,
         ends: Int64s,
         views: bool = False,
-        shape: Shape | None = None,
-    ) -> _Scanned: ...
-    def read_cells(self, arrays: dict[int, pa.Array], count: int) -> _Scanned: ...
+        shortcut: Shortcut | None = None,
+    ) -> Scanned: ...
+    def read_lines(
+        self, data: pa.Buffer, newline: int, views: bool, shortcut: Shortcut, may_be_split: bool
+    ) -> tuple[Int64s, Int64s, Scanned] | None: ...
+    def read_cells(self, arrays: dict[int, pa.Array], count: int) -> Scanned: ...
     def find_records(self, data: pa.Buffer, starts: Int64s, ends: Int64s) -> Mask: ...
     def find_objects(
         self, data: pa.Buffer, resource: bytes, depth: int, newline: int, final: bool

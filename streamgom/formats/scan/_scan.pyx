@@ -4,7 +4,7 @@ A `Program` says what to look for. Each included file has one part of the work.
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 from libc.string cimport memchr, memcmp, memcpy, memset, strlen
@@ -31,12 +31,14 @@ include "by_look.pxi"
 include "json.pxi"
 include "logfmt.pxi"
 include "cells.pxi"
-include "framing.pxi"
 include "records.pxi"
 include "objects.pxi"
 include "columns.pxi"
 include "shapes.pxi"
+include "shaped_values.pxi"
 include "shaped_columns.pxi"
+include "shortcut.pxi"
+include "framing.pxi"
 
 
 cdef uint8_t* address_of(buffer) except? NULL:
@@ -56,22 +58,6 @@ cdef Step load_step(list memory, step) except *:
         step.slots, step.reach, step.check, step.usual, step.escape, step.padded, step.blanks,
         step.blank, text, len(step.literal), (<uint64_t>1 << min(len(step.literal), 16)) - 1,
     )
-
-
-cdef Shape* load_shape(list memory, shape, Grammar* grammar) except NULL:
-    cdef Shape* loaded = <Shape*>hold(memory, bytes(sizeof(Shape)))
-    cdef Part* parts = <Part*>hold(memory, bytes(len(shape.parts) * sizeof(Part)))
-    cdef int number
-    for number, part in enumerate(shape.parts):
-        parts[number] = Part(
-            load_step(memory, part.step), part.column, part.needed, part.is_request, part.is_host,
-            part.may_end, part.has_pairs, part.depth, <Span*>hold(memory, bytes(BUNDLE * sizeof(Span))), 0,
-        )
-    loaded[0] = Shape(parts, len(shape.parts), shape.is_json, shape.absolute, -1, NULL)
-    if not shape.is_json:
-        loaded.pattern = grammar.main - grammar.patterns
-        loaded.envelopes = grammar if shape.may_be_enveloped else NULL
-    return loaded
 
 
 cdef class Scanner:
@@ -171,24 +157,39 @@ cdef class Scanner:
             column.scale = output.type.scale if column.kind == DECIMAL else 0
 
     def read(
-        self, data, const int64_t[::1] starts, const int64_t[::1] ends, bint views=False, shape=None
+        self, data, const int64_t[::1] starts, const int64_t[::1] ends, bint views=False,
+        Shortcut shortcut=None,
     ):
         """Decode `data[starts[i]:ends[i]]` for each `i`. With `views`, text stays in `data`."""
-        cdef Span buffer = Span(address_of(data), address_of(data) + <int64_t>data.size)
-        cdef int64_t record = 0, misses = 0, size = data.size, count = starts.shape[0]
-        cdef int64_t longest = min(longest_span(starts, ends, size), LONGEST_RECORD)
-        cdef Batch batch = Batch(self, count, longest, data if views and size <= INT32_MAX else None)
-        cdef list memory = []
-        cdef Shape* usual = NULL if shape is None else load_shape(memory, shape, &self.grammar)
-        batch.how.base, batch.how.size = buffer.start, size
+        cdef int64_t count = starts.shape[0]
+        cdef Batch batch = Batch(self, data, views, shortcut)
+        batch.make_room(count, min(longest_span(starts, ends, data.size), LONGEST_RECORD))
         with nogil:
-            while record < count:
-                misses += batch.add_bundle(usual, buffer, &starts[0], &ends[0], record)
-                record += BUNDLE
-                # A shape that few records have only costs time.
-                if 2 * misses > record + 4 * BUNDLE:
-                    usual = NULL
+            while batch.records < count:
+                batch.add_bundle(&starts[0], &ends[0], min(BUNDLE, count - batch.records))
         return batch.finish()
+
+    def read_lines(self, data, int newline, bint views, Shortcut shortcut, bint may_be_split):
+        """`split` and `read` in one pass, so that each line is decoded while it is in the cache.
+
+        Gives the starts, the ends and what `read` gives, or `None` if a runtime did split a line.
+        """
+        cdef Lines lines = Lines(data, newline, True)
+        cdef Batch batch = Batch(self, data, views, shortcut)
+        cdef int64_t done = 0
+        cdef int count = 0
+        batch.make_room(0, 0)
+        with nogil:
+            while lines.count - done >= BUNDLE or lines.find_more() or done < lines.count:
+                if lines.capacity > batch.capacity or min(lines.longest, LONGEST_RECORD) > batch.longest:
+                    with gil:
+                        batch.make_room(lines.capacity, min(2 * lines.longest, LONGEST_RECORD))
+                count = min(BUNDLE, lines.count - done)
+                if may_be_split and any_continued(lines.text, lines.starts + done, lines.ends + done, count):
+                    break
+                batch.add_bundle(lines.starts, lines.ends, count)
+                done += count
+        return (*lines.as_arrays(), batch.finish()) if done == lines.count else None
 
     def read_cells(self, dict arrays, int64_t count):
         """Decode rows whose fields are already apart: a string array for each slot."""
@@ -210,8 +211,9 @@ cdef class Scanner:
                 for i in range(count):
                     size = max(size, length_at(views[slot], i))
             longest += min(size, LONGEST_RECORD)
-        cdef Batch batch = Batch(self, count, longest)
+        cdef Batch batch = Batch(self)
         cdef Outcome outcome
+        batch.make_room(count, longest)
         with nogil:
             for i in range(count):
                 row.found, row.pattern, row.spare = 0, -1, batch.scratch
@@ -227,7 +229,7 @@ cdef class Scanner:
                         text = padded_copy(&row, text)
                     keep(&row, bit(slot), text.start, text.end)
                 derive_path(&row, False)
-                batch.add(&row, i, outcome)
+                batch.add(&row, outcome)
         return batch.finish()
 
     def find_records(self, data, const int64_t[::1] starts, const int64_t[::1] ends):

@@ -7,51 +7,72 @@ cdef class Batch:
     cdef Column* columns
     cdef int count
     cdef int64_t records, rows
+    # How many records there is room for, and how long each may be.
+    cdef int64_t capacity, longest
     # Every record gets a row, null where a value cannot be read.
     cdef bint lenient
     cdef uint8_t* scratch
     # For each record: its outcome, and the pattern that matched or the column that failed.
     cdef uint8_t* outcomes
     cdef uint8_t* details
-    cdef object memory, notes, lender
-    cdef list buffers
+    cdef Shortcut shortcut
+    # NULL once too few records have had it.
+    cdef Shape* shape
+    cdef Bundle bundle
+    # How many records did not have the shape, how many of those were events, and the last of these.
+    cdef int64_t unfit, misses
+    cdef Span missed[KEPT_MISSES]
+    cdef object data, column_memory, bundle_memory, scratch_memory
+    cdef list notes, buffers
 
-    def __init__(self, Scanner scanner, int64_t records, int64_t longest, lender=None):
-        """Text is given as views into the buffer `lender`, if there is one."""
-        cdef Column* column
+    def __init__(self, Scanner scanner, data=None, bint views=False, Shortcut shortcut=None):
+        """With `views`, text is left in `data`."""
         cdef int number
-        self.scanner, self.records, self.count = scanner, records, scanner.count
+        self.scanner, self.count, self.data, self.shortcut = scanner, scanner.count, data, shortcut
         self.how, self.lenient = scanner.conversion, scanner.program.lenient
+        if data is not None:
+            self.how.base, self.how.size = address_of(data), data.size
+        if shortcut is not None and shortcut.shape.part_count:
+            self.shape, self.bundle.grammar = &shortcut.shape, &scanner.grammar
+            self.bundle_memory = shortcut.prepare(&self.bundle)
+        self.column_memory = pa.allocate_buffer(self.count * sizeof(Column))
+        self.columns = <Column*>address_of(self.column_memory)
+        self.notes, self.buffers = [None] * 3, [[None] * 3 for _ in range(self.count)]
+        self.capacity = self.longest = -1
+        for number in range(self.count):
+            self.columns[number] = scanner.columns[number]
+            if self.columns[number].kind == TEXT and views and self.how.size <= INT32_MAX:
+                self.columns[number].kind, self.columns[number].width = VIEW, 16
+
+    cdef make_room(self, int64_t records, int64_t longest):
         # A record may be copied once, unescaped in each layer and again by look, have its path
         # joined, and have something joined or spelled anew for each part of each column.
         cdef int64_t copies = 4 + MOST_LAYERS + self.count + MOST_PARTS
-        self.memory = pa.allocate_buffer(self.count * sizeof(Column) + copies * (longest + PADDING))
-        self.columns = <Column*>address_of(self.memory)
-        self.scratch = <uint8_t*>(self.columns + self.count)
-        self.notes = pa.allocate_buffer(3 * records)
-        self.outcomes = address_of(self.notes)
-        self.details = self.outcomes + records
-        self.how.zoned = self.details + records
-        self.buffers, self.lender = [], lender
-        for number in range(self.count):
-            column = self.columns + number
-            column[0] = scanner.columns[number]
-            if column.kind == TEXT and lender is not None:
-                column.kind, column.width = VIEW, 16
-            buffers = [pa.allocate_buffer(records // 8 + 1)]
-            buffers.append(pa.allocate_buffer((records + 1) * column.width))
-            column.validity, column.values = address_of(buffers[0]), address_of(buffers[1])
-            memset(column.validity, 0xFF, records // 8 + 1)
-            memset(column.values, 0, column.width)
-            if column.kind in (KEY, SORTABLE, TEXT):
-                column.capacity = min(records * min(scanner.appetites[number], longest), 1 << 30)
-            if column.kind in (KEY, SORTABLE, TEXT, VIEW):
-                column.capacity += 4096
-                buffers.append(pa.allocate_buffer(column.capacity, resizable=True))
-                column.data, column.data_buffer = address_of(buffers[2]), <void*>buffers[2]
-            self.buffers.append(buffers)
+        cdef int number
+        if longest > self.longest:
+            self.longest, self.scratch_memory = longest, pa.allocate_buffer(copies * (longest + PADDING))
+            self.scratch = address_of(self.scratch_memory)
+        if records > self.capacity:
+            self.outcomes, self.details = resized(self.notes, 0, records), resized(self.notes, 1, records)
+            self.how.zoned = resized(self.notes, 2, records)
+            for number in range(self.count):
+                self.widen(self.columns + number, self.buffers[number], records, self.scanner.appetites[number])
+            self.capacity = records
 
-    cdef inline void add(self, Row* row, int64_t record, Outcome outcome) noexcept nogil:
+    cdef widen(self, Column* column, list buffers, int64_t records, int64_t appetite):
+        cdef int64_t known = self.capacity // 8 + 1 if self.capacity >= 0 else 0
+        cdef int64_t text = 0 if column.kind == VIEW else min(records * min(appetite, self.longest), 1 << 30)
+        column.validity = resized(buffers, 0, records // 8 + 1)
+        column.values = resized(buffers, 1, (records + 1) * column.width)
+        memset(column.validity + known, 0xFF, records // 8 + 1 - known)
+        if not known:
+            memset(column.values, 0, column.width)
+        if column.kind in (KEY, SORTABLE, TEXT, VIEW):
+            column.capacity = max(column.capacity, text + BUNDLE * LONGEST_USUAL_KEY + PADDING)
+            column.data = resized(buffers, 2, column.capacity)
+            column.data_buffer = <void*>buffers[2]
+
+    cdef inline Outcome add(self, Row* row, Outcome outcome) noexcept nogil:
         cdef int number, detail = row.pattern + 1
         cdef int64_t at = self.rows
         cdef Column* column
@@ -67,45 +88,53 @@ cdef class Batch:
                 self.drop_extra_rows()
                 break
         self.rows += outcome == EVENT or self.lenient
-        self.outcomes[record], self.details[record] = outcome, detail
+        self.outcomes[self.records], self.details[self.records] = outcome, detail
+        self.records += 1
+        return outcome
 
-    cdef void add_record(self, Span buffer, Span text, int64_t record) noexcept nogil:
+    cdef void add_record(self, Span record) noexcept nogil:
         cdef Row rows[MOST_LAYERS]
+        cdef Span text = record
         rows[0].spare = self.scratch
-        if buffer.end - text.end < PADDING and text.end - text.start <= LONGEST_RECORD:
+        if self.how.base + self.how.size - text.end < PADDING and text.end - text.start <= LONGEST_RECORD:
             text = padded_copy(rows, text)
         prefetch_ahead(text.start)
-        self.add(rows, record, scan_record(&self.scanner.grammar, rows, text))
+        self.unfit += 1
+        if self.add(rows, scan_record(&self.scanner.grammar, rows, text)) == EVENT:
+            self.missed[self.misses % KEPT_MISSES] = record
+            self.misses += 1
 
-    cdef int add_bundle(
-        self, Shape* shape, Span buffer, const int64_t* starts, const int64_t* ends, int64_t record
-    ) noexcept nogil:
-        """Add a bundle from `record` on, by the short cut where it can be. Returns its misses."""
-        cdef int count = min(BUNDLE, self.records - record), done = 0, misses = 0, fitting
+    cdef void add_bundle(self, const int64_t* starts, const int64_t* ends, int count) noexcept nogil:
+        """Add the next `count` of all the records, by the short cut where it can be."""
+        cdef Span buffer = Span(self.how.base, self.how.base + self.how.size)
         cdef uint64_t unfit = first_bits(count)
-        cdef Span text
-        if shape:
-            unfit = match_bundle(shape, buffer, starts + record, ends + record, count)
+        cdef int done = 0, fitting
+        starts, ends = starts + self.records, ends + self.records
+        if self.shape:
+            unfit ^= match_bundle(self.shape, &self.bundle, buffer, starts, ends, count)
         while done < count:
             fitting = lowest_bit(unfit >> done) if unfit >> done else count - done
-            done += self.add_fitting(shape, done, fitting, record + done) if fitting else 0
+            done += self.add_fitting(done, fitting) if fitting else 0
             if done < count:
-                text = Span(buffer.start + starts[record + done], buffer.start + ends[record + done])
-                self.add_record(buffer, text, record + done)
-                done, misses = done + 1, misses + 1
-        return misses
+                self.add_record(Span(buffer.start + starts[done], buffer.start + ends[done]))
+                done += 1
+        # A shape that few records have only costs time.
+        if 2 * self.unfit > self.records + 4 * BUNDLE:
+            self.shape = NULL
 
-    cdef int add_fitting(self, Shape* shape, int first, int count, int64_t record) noexcept nogil:
+    cdef int add_fitting(self, int first, int count) noexcept nogil:
         """Add records that have the shape, up to the first with a value that needs more work."""
-        cdef Part* part
+        cdef Output output
         cdef int number
-        for number in range(shape.count):
-            part = shape.parts + number
-            if part.column >= 0 and count:
-                count = write_part(&self.how, self.columns + part.column, part, first, count, self.rows)
-        memset(self.outcomes + record, EVENT, count)
-        memset(self.details + record, shape.pattern + 1, count)
-        self.rows += count
+        for number in range(self.shape.output_count):
+            output = self.shape.outputs[number]
+            count = write_run(
+                &self.how, self.columns + output.column, self.bundle.found + output.kept,
+                output.is_host, first, count, self.rows,
+            )
+        memset(self.outcomes + self.records, EVENT, count)
+        memset(self.details + self.records, self.shape.pattern + 1, count)
+        self.records, self.rows = self.records + count, self.rows + count
         self.drop_extra_rows()
         return count
 
@@ -134,13 +163,34 @@ cdef class Batch:
             fill_nulls(column, self.rows)
             type = output.type
             if column.kind == VIEW:
-                type, buffers[2:] = pa.string_view(), [self.lender, buffers[2].slice(0, column.used)]
+                type, buffers[2:] = pa.string_view(), [self.data, buffers[2].slice(0, column.used)]
             elif column.data:
                 used = (<int32_t*>column.values)[self.rows]
                 self.scanner.appetites[number] = 2 + used * 9 // (8 * self.rows + 1)
                 buffers[2] = buffers[2].slice(0, used)
+            else:
+                del buffers[2]
             if not (self.lenient or column.nullable):
                 buffers[0] = None
             arrays.append(pa.Array.from_buffers(type, self.rows, buffers))
-        notes = np.frombuffer(self.notes, np.uint8).reshape(3, self.records)
-        return arrays, notes[0], notes[1], notes[2, : self.rows].view(bool)
+        if self.shortcut is not None and self.misses:
+            self.note_misses()
+        outcomes, details, zoned = [np.frombuffer(each, np.uint8, self.records) for each in self.notes]
+        return arrays, outcomes, details, zoned[: self.rows].view(bool)
+
+    cdef note_misses(self):
+        cdef Span text
+        cdef int number
+        missed = []
+        for number in range(min(self.misses, KEPT_MISSES)):
+            text = self.missed[number]
+            missed.append(text.start[: min(text.end - text.start, DOCKER_PART)])
+        self.shortcut.note(self.misses, missed)
+
+
+cdef uint8_t* resized(list buffers, int number, int64_t size) except? NULL:
+    if buffers[number] is None:
+        buffers[number] = pa.allocate_buffer(size, resizable=True)
+    else:
+        buffers[number].resize(size)
+    return address_of(buffers[number])

@@ -91,8 +91,15 @@ cdef inline Outcome write_value(
     return write_number(how, column, value, at)
 
 
-cdef inline void set_null(Column* column, int64_t at) noexcept nogil:
-    column.validity[at >> 3] &= ~(1 << (at & 7))
+cdef inline void set_nulls(Column* column, int64_t at, uint64_t rows) noexcept nogil:
+    """`rows` has a bit for each row from `at` on."""
+    cdef uint8_t* validity = column.validity + (at >> 3)
+    validity[0] &= ~(rows << (at & 7))
+    rows >>= 8 - (at & 7)
+    while rows:
+        validity += 1
+        validity[0] &= ~rows
+        rows >>= 8
 
 
 cdef inline void fill_nulls(Column* column, int64_t rows) noexcept nogil:
@@ -102,13 +109,14 @@ cdef inline void fill_nulls(Column* column, int64_t rows) noexcept nogil:
 
 cdef void write_nulls(Column* column, int64_t rows) noexcept nogil:
     cdef int32_t* offsets = <int32_t*>column.values
-    cdef int64_t at
-    for at in range(column.filled, rows):
-        set_null(column, at)
-        if column.width == sizeof(int32_t):
-            offsets[at + 1] = offsets[at]
-        else:
-            memset(column.values + at * column.width, 0, column.width)
+    cdef int64_t at, first = column.filled
+    for at in range(first, rows, 64):
+        set_nulls(column, at, first_bits(min(rows - at, 64)))
+    if column.width == sizeof(int32_t):
+        for at in range(first, rows):
+            offsets[at + 1] = offsets[first]
+    elif first < rows:
+        memset(column.values + first * column.width, 0, (rows - first) * column.width)
     column.filled = rows
 
 
@@ -146,33 +154,33 @@ cdef inline Outcome end_text(Column* column, int64_t at, uint8_t* end) noexcept 
 cdef inline Outcome write_text(
     Conversion* how, Column* column, Span value, int64_t at
 ) noexcept nogil:
-    cdef int64_t size = value.end - value.start
-    cdef uint8_t* to = start_text(how, column, at, 4 * size)
-    if not to:
-        return UNREADABLE
-    if not is_ascii(value.start, size):
-        return end_text(column, at, write_utf8(to, value, False, -1))
-    copy_text(to, value.start, size)
-    return end_text(column, at, to + size)
+    cdef uint8_t* to = start_text(how, column, at, 4 * (value.end - value.start))
+    return end_text(column, at, spell_text(to, value)) if to else UNREADABLE
 
 
 cdef inline Outcome write_view(
     Conversion* how, Column* column, Span value, int64_t at
 ) noexcept nogil:
-    cdef Bytes text = value.start
-    cdef uint64_t size = value.end - text, offset = text - how.base, buffer = 0
-    if offset >= how.size or not is_ascii(text, size):
-        if column.used + 4 * size + PADDING > column.capacity:
-            if not grow(column, column.used + 4 * size + PADDING):
-                how.out_of_memory = True
-                return UNREADABLE
-        text, offset, buffer = column.data + column.used, column.used, 1
-        size = write_utf8(column.data + offset, value, False, -1) - text
-        column.used += size
     fill_nulls(column, at)
-    place_view(<uint64_t*>column.values + 2 * at, Span(text, text + size), buffer | offset << 32)
+    put_view(how, column, value, <uint64_t*>column.values + 2 * at)
     column.filled = at + 1
     return EVENT
+
+
+cdef inline void put_view(Conversion* how, Column* column, Span value, uint64_t* view) noexcept nogil:
+    """Text that is not in the records' buffer as it should be goes to the column's own."""
+    cdef uint64_t offset = value.start - how.base
+    cdef int64_t needed = column.used + 4 * (value.end - value.start) + PADDING
+    cdef uint8_t* to
+    if offset < how.size and is_utf8(value):
+        place_view(view, value, offset << 32)
+    elif needed <= column.capacity or grow(column, needed):
+        to = column.data + column.used
+        value = Span(to, spell_text(to, value))
+        place_view(view, value, 1 | column.used << 32)
+        column.used += value.end - value.start
+    else:
+        how.out_of_memory = True
 
 
 cdef inline void place_view(uint64_t* view, Span text, uint64_t place) noexcept nogil:
@@ -211,7 +219,7 @@ cdef inline bint copy_usual_key(uint8_t* to, Span key, bint is_address) noexcept
     copy_text(to, key.start, size)
     if is_address:
         return needs_no_respelling(key)
-    return is_ascii(key.start, size) and find_either(key.start, key.end, c'\\', c'\\') == key.end
+    return is_utf8(key) and find_either(key.start, key.end, c'\\', c'\\') == key.end
 
 
 cdef Outcome spell_key(Conversion* how, Column* column, Row* row, int64_t at) noexcept nogil:

@@ -2,17 +2,77 @@
 
 cdef int64_t LONGEST_RECORD = limits.LONGEST_RECORD
 
+# A table's, in which a quoted cell may hold line ends.
 cdef struct Framing:
     uint8_t newline
-    # For tables, in which a quoted cell may hold line ends.
     uint8_t delimiter
     int columns
     # The input ends here, so an unfinished record is all that there will be of it.
     bint final
 
 
+cdef extern from "_lines.h" nogil:
+    int64_t find_all(Bytes text, int64_t* at, int64_t size, uint8_t byte, int64_t* found, int64_t least)
+
+
+@cython.final
+cdef class Lines:
+    """The lines of a buffer, found as far as they are asked for."""
+
+    cdef Bytes text
+    cdef int64_t size, searched, used, count, capacity, longest
+    cdef int64_t* starts
+    cdef int64_t* ends
+    cdef uint8_t newline
+    cdef bint final
+    cdef list buffers
+
+    def __init__(self, data, uint8_t newline, bint final):
+        self.text, self.size, self.newline, self.final = address_of(data), data.size, newline, final
+        self.buffers = [pa.allocate_buffer(0, resizable=True) for _ in range(2)]
+
+    cdef int64_t find_more(self) except -1 nogil:
+        """Find a bundle of lines or a few more. Returns 0 if there are none left."""
+        if self.count + 3 * BUNDLE > self.capacity:
+            with gil:
+                self.grow()
+        cdef int64_t* starts = self.starts + self.count
+        cdef int64_t* ends = self.ends + self.count
+        cdef int64_t i, start = self.used, longest = self.longest
+        cdef int64_t count = find_all(self.text, &self.searched, self.size, self.newline, ends, BUNDLE)
+        if not count and self.final and start < self.size:
+            ends[0], count = self.size, 1
+        for i in range(count):
+            starts[i], longest, start = start, max(longest, ends[i] - start), ends[i] + 1
+        for i in range(count if longest > LONGEST_RECORD else 0):
+            ends[i] = min(ends[i], starts[i] + LONGEST_RECORD + 1)
+        self.count, self.used, self.longest = self.count + count, min(start, self.size), longest
+        return count
+
+    cdef grow(self):
+        """The lines so far tell how many there will be, unless they are oddly short."""
+        cdef int64_t expected = <int64_t>(1.1 * self.count * self.size / max(self.searched, 1))
+        self.capacity = min(expected, max(self.size // 64, 2 * self.count)) + 4 * BUNDLE
+        for buffer in self.buffers:
+            buffer.resize(8 * self.capacity)
+        self.starts, self.ends = <int64_t*>address_of(self.buffers[0]), <int64_t*>address_of(self.buffers[1])
+
+    cdef tuple as_arrays(self):
+        return tuple([np.frombuffer(buffer, np.int64, self.count) for buffer in self.buffers])
+
+
 def split(data, int newline, int delimiter, int columns, bint final):
     """The starts and ends of the whole records in `data`, the bytes they use, and their lines."""
+    if delimiter:
+        return split_rows(data, newline, delimiter, columns, final)
+    cdef Lines lines = Lines(data, newline, final)
+    with nogil:
+        while lines.find_more():
+            pass
+    return *lines.as_arrays(), lines.used, lines.count
+
+
+cdef split_rows(data, int newline, int delimiter, int columns, bint final):
     cdef Framing framing = Framing(newline, delimiter, columns, final)
     cdef Bytes base = address_of(data), at = base, end = base + <int64_t>data.size, stop
     cdef int64_t count = 0, lines = 0, capacity = data.size // 64 + 16
@@ -50,7 +110,7 @@ cdef inline Bytes record_end(Framing* framing, Bytes at, Bytes end, int64_t* lin
     line_end = find(at, end, framing.newline)
     if line_end == end:
         return end if framing.final else NULL
-    if not framing.delimiter or find(at, line_end, c'"') == line_end:
+    if find(at, line_end, c'"') == line_end:
         return line_end
     stop = row_end(framing, at, line_end, min(end, at + LONGEST_RECORD + 1))
     if stop == min(end, at + LONGEST_RECORD + 1) and not (framing.final and stop == end):
@@ -105,11 +165,32 @@ def find_parts(data, const int64_t[::1] starts, const int64_t[::1] ends):
     return found.view(bool)
 
 
-cdef bint is_continued(Span line) noexcept nogil:
-    cdef Bytes at = line.end
+cdef inline bint any_continued(Bytes base, const int64_t* starts, const int64_t* ends, int count) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        if is_continued(trim(base + starts[i], base + ends[i], 0)):
+            return True
+    return False
+
+
+cdef inline bint is_continued(Span line) noexcept nogil:
+    cdef Bytes at = line.end - 64
+    cdef uint64_t marks
     if not starts_with(line.start, line.end, b'{"log":', 7):
-        at = find(line.start, line.end, c' ')
+        marks = between_48(line.start, c' ', c' ') if at >= line.start else 0
+        at = line.start + lowest_bit(marks) if marks else find(line.start, line.end, c' ')
         return starts_with(at, line.end, b" stdout P", 9) or starts_with(at, line.end, b" stderr P", 9)
+    # Mostly only the stream and the time come after the text, and then its end is near the line's.
+    marks = between_16(at, c'\\', c'\\') if at > line.start else 0
+    while marks:
+        if memcmp(at + lowest_bit(marks), b'\\n","stream":', 13) == 0:
+            return before(at + lowest_bit(marks)) == c'\\'
+        marks &= marks - 1
+    return lacks_line_end(line)
+
+
+cdef bint lacks_line_end(Span line) noexcept nogil:
+    cdef Bytes at = line.end
     while at > line.start + 9 and not starts_with(at, line.end, b'"stream"', 8):
         at -= 1
     at -= 1

@@ -1,10 +1,11 @@
 """What a scanner is told to do. Sets of slots are bit masks."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from streamgom.formats.scan._scan import Check, Epoch, Escape, Kind, Reach, Role
+from streamgom.formats.scan._scan import Check, Epoch, Escape, Kind, Reach, Role, Syntax
 
 MOST_SLOTS = 64
 #: The fields that the scanner can know by their look.
@@ -58,34 +59,62 @@ class Member:
     has_pairs: bool = False
 
 
-@dataclass(frozen=True)
-class Part:
-    """A value of a record of the usual shape, and the literal text after it."""
+class Exit(NamedTuple):
+    """Literal text that may follow a value, and the part that then comes next."""
 
+    literal: bytes
+    #: One past the last part, if nothing more is read.
+    to: int
+    #: The record must end after it.
+    is_last: bool
+    #: No other exit starts with it, so it can be tried first.
+    may_lead: bool
+
+
+class Part(NamedTuple):
+    """A value that records of the usual shape may have."""
+
+    syntax: Syntax
     step: Step
-    #: The output that takes the value.
-    column: int = -1
+    #: Longest first. They lead only to later parts.
+    exits: tuple[Exit, ...]
+    #: Its number among the shape's kept values, or 0 if nobody wants it.
+    kept: int
+    #: How many JSON objects it lies in.
+    depth: int
+    #: It lies in an envelope's JSON string, and so is escaped once more.
+    in_string: bool
+    #: It must start with something that no line is trimmed of, or told from other records by.
+    is_solid: bool
+    #: It starts a line, and an envelope could start in the same way.
+    may_be_enveloped: bool
+    #: A column of whole numbers takes it.
+    is_whole: bool
+
+
+class Kept(NamedTuple):
     #: A record that lacks the value does not fit.
     needed: bool = False
-    #: The value is a request line, of which the column takes the path.
+    #: The value is a request line, of which the path is kept.
     is_request: bool = False
+
+
+class Output(NamedTuple):
+    column: int
+    kept: int
     #: The value must be an address or a host name.
-    is_host: bool = False
-    #: A line may end after it.
-    may_end: bool = False
-    #: An array in its place may hold wanted values.
-    has_pairs: bool = False
-    #: How many JSON objects it lies in.
-    depth: int = 0
+    is_host: bool
 
 
-@dataclass(frozen=True)
-class Shape:
-    parts: tuple[Part, ...]
-    is_json: bool
+class Shape(NamedTuple):
+    """The ways from a record's first value to its end. With no parts, it fits no record."""
+
+    parts: tuple[Part, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    #: The line pattern that it is the shape of, or -1.
+    pattern: int = -1
     absolute: bool = False
-    #: A line in an envelope could have the shape too.
-    may_be_enveloped: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,95 +1,125 @@
-# The values that the short cut found, to Arrow columns. They are printable ASCII, with no quote or
-# backslash. Each writer returns how many of them it could take.
+# The values that the short cut found, to Arrow columns. Each writer is given a run of a bundle's
+# records, from `first` on, and returns how many of them it could take.
 
-cdef int write_part(
-    Conversion* how, Column* column, Part* part, int first, int count, int64_t row
+cdef enum:
+    # A longer key is left to the general scanner.
+    LONGEST_USUAL_KEY = 254
+
+cdef struct Run:
+    Bytes* starts
+    int32_t* sizes
+    int count
+    uint64_t filled, odd
+    # The row of its first record.
+    int64_t row
+
+
+cdef inline Span value_in(Run run, int64_t i) noexcept nogil:
+    return Span(run.starts[i], run.starts[i] + run.sizes[i])
+
+
+cdef int write_run(
+    Conversion* how, Column* column, Found* found, bint is_host, int first, int count, int64_t row
 ) noexcept nogil:
-    """Write `count` values, from the bundle's `first` on."""
-    cdef Span* values = part.values + first
-    cdef uint64_t blanks = part.blanks >> first & first_bits(count)
-    cdef uint64_t zeros = dashes_among(values, blanks) if column.dash_is_zero else 0
-    if blanks == first_bits(count) and not zeros:
+    cdef uint64_t records = first_bits(count), filled = found.filled >> first & records
+    cdef uint64_t zeros = found.dashes >> first & records if column.dash_is_zero else 0
+    cdef Run run = Run(
+        &found.values.starts[first], &found.values.sizes[first], count, filled, found.odd >> first & filled, row
+    )
+    if not filled | zeros:
         return count
     fill_nulls(column, row)
+    if filled != records and (column.kind == VIEW or column.kind == INTEGER):
+        memset(column.values + row * column.width, 0, count * column.width)
     if column.kind == VIEW:
-        write_views(<uint64_t*>column.values + 2 * row, values, count, how.base)
+        write_views(how, column, run)
+    elif column.kind == TEXT:
+        count = write_texts(how, column, run)
     elif column.kind == INTEGER:
-        count = write_wholes(<int64_t*>column.values + row, values, count, blanks)
+        count = write_wholes(<int64_t*>column.values + row, run)
     elif column.kind == INSTANT:
-        count = write_times(how, <int64_t*>column.values + row, how.zoned + row, values, count)
+        count = write_times(how, <int64_t*>column.values + row, run)
     elif column.kind == KEY:
-        count = write_keys(how, column, row, values, count, part.is_host)
+        count = write_keys(how, column, run, is_host)
     else:
-        count = write_others(how, column, row, values, count, blanks)
-    blanks &= first_bits(count)
-    while blanks:
-        if zeros & bit(lowest_bit(blanks)):
-            (<int64_t*>column.values)[row + lowest_bit(blanks)] = 0
-        else:
-            set_null(column, row + lowest_bit(blanks))
-        blanks &= blanks - 1
+        count = write_others(how, column, run)
+    set_nulls(column, row, first_bits(count) & ~(filled | zeros))
     column.filled = row + count
     return count
 
 
-cdef inline uint64_t dashes_among(Span* values, uint64_t blanks) noexcept nogil:
-    cdef uint64_t dashes = 0
-    cdef int i
-    while blanks:
-        i = lowest_bit(blanks)
-        dashes |= bit(i) if values[i].start < values[i].end else 0
-        blanks &= blanks - 1
-    return dashes
-
-
-cdef inline void write_views(uint64_t* views, Span* values, int64_t count, Bytes base) noexcept nogil:
+cdef inline void write_views(Conversion* how, Column* column, Run run) noexcept nogil:
+    cdef uint64_t* views = <uint64_t*>column.values + 2 * run.row
+    cdef uint64_t rest = run.filled & ~run.odd
+    cdef Bytes base = how.base
     cdef int64_t i
-    for i in range(count):
-        place_view(views + 2 * i, values[i], (values[i].start - base) << 32)
+    while rest:
+        i, rest = lowest_bit(rest), rest & (rest - 1)
+        place_view(views + 2 * i, value_in(run, i), (run.starts[i] - base) << 32)
+    rest = run.odd
+    while rest:
+        i, rest = lowest_bit(rest), rest & (rest - 1)
+        put_view(how, column, value_in(run, i), views + 2 * i)
 
 
-cdef inline int write_wholes(int64_t* to, Span* values, int64_t count, uint64_t blanks) noexcept nogil:
+cdef inline int write_texts(Conversion* how, Column* column, Run run) noexcept nogil:
+    cdef int32_t* ends = <int32_t*>column.values + run.row + 1
+    cdef int64_t i, size = 0
+    cdef uint64_t rest = run.filled
+    while rest:
+        size, rest = size + run.sizes[lowest_bit(rest)], rest & (rest - 1)
+    cdef uint8_t* to = start_text(how, column, run.row, 4 * size if run.odd else size)
+    cdef uint8_t* data = column.data
+    for i in range(run.count if to else 0):
+        if run.odd & bit(i):
+            to = spell_text(to, value_in(run, i))
+        elif run.filled & bit(i):
+            copy_text(to, run.starts[i], run.sizes[i])
+            to += run.sizes[i]
+        ends[i] = to - data
+    return run.count if to else 0
+
+
+cdef inline int write_wholes(int64_t* to, Run run) noexcept nogil:
+    cdef uint64_t rest = run.filled
     cdef int64_t i, whole
-    for i in range(count):
-        to[i] = whole = read_whole(values[i])
-        if whole < 0 and not blanks & bit(i):
+    while rest:
+        i, rest = lowest_bit(rest), rest & (rest - 1)
+        to[i] = whole = read_whole(value_in(run, i))
+        if whole < 0:
             return i
-    return count
+    return run.count
 
 
-cdef inline int write_times(
-    Conversion* how, int64_t* to, uint8_t* zoned, Span* values, int64_t count
-) noexcept nogil:
+cdef inline int write_times(Conversion* how, int64_t* to, Run run) noexcept nogil:
+    cdef uint8_t* zoned = how.zoned + run.row
     cdef Instant instant
     cdef int64_t i
-    for i in range(count):
-        if not read_time(&how.last_time, values[i], &how.time_rule, &instant):
+    for i in range(run.count):
+        if not read_time(&how.last_time, value_in(run, i), &how.time_rule, &instant):
             return i
         to[i], zoned[i] = instant.micros, instant.zoned
-    return count
+    return run.count
 
 
-cdef inline int write_keys(
-    Conversion* how, Column* column, int64_t row, Span* values, int64_t count, bint is_host
-) noexcept nogil:
-    cdef int32_t* ends = <int32_t*>column.values + row + 1
-    cdef bint is_address = column.addresses != 0
-    cdef int64_t i, size = 0
-    for i in range(count):
-        size += values[i].end - values[i].start
-    cdef uint8_t* to = start_text(how, column, row, size)
+cdef inline int write_keys(Conversion* how, Column* column, Run run, bint is_host) noexcept nogil:
+    cdef int32_t* ends = <int32_t*>column.values + run.row + 1
+    cdef uint8_t* to = start_text(how, column, run.row, run.count * LONGEST_USUAL_KEY)
     cdef uint8_t* data = column.data
+    cdef bint is_address = column.addresses != 0
+    cdef Span key
+    cdef int64_t i
     if not to:
         return 0
-    for i in range(count):
-        size = values[i].end - values[i].start
-        if size > LONGEST_KEY:
+    for i in range(run.count):
+        key = value_in(run, i)
+        if key.end - key.start > LONGEST_USUAL_KEY:
             return i
-        if not (copy_host(to, values[i]) if is_host else copy_usual_key(to, values[i], is_address)):
+        if not (copy_host(to, key) if is_host else copy_usual_key(to, key, is_address)):
             return i
-        to += size
+        to += key.end - key.start
         ends[i] = to - data
-    return count
+    return run.count
 
 
 cdef inline bint copy_host(uint8_t* to, Span key) noexcept nogil:
@@ -100,14 +130,16 @@ cdef inline bint copy_host(uint8_t* to, Span key) noexcept nogil:
     return is_plain_ipv6(key)
 
 
-cdef inline int write_others(
-    Conversion* how, Column* column, int64_t row, Span* values, int64_t count, uint64_t blanks
-) noexcept nogil:
+cdef inline int write_others(Conversion* how, Column* column, Run run) noexcept nogil:
+    cdef uint64_t rest = run.filled
     cdef int64_t i
-    for i in range(count):
-        if column.kind == DECIMAL and not blanks & bit(i) and not is_bare(values[i]):
-            return i
-        if not blanks & bit(i) and write_value(how, column, values[i], row + i) != EVENT:
-            return i
-    fill_nulls(column, row + count)
-    return count
+    while rest:
+        i, rest = lowest_bit(rest), rest & (rest - 1)
+        if column.kind == DECIMAL and not is_bare(value_in(run, i)):
+            break
+        if write_value(how, column, value_in(run, i), run.row + i) != EVENT:
+            break
+    else:
+        i = run.count
+    fill_nulls(column, run.row + i)
+    return i

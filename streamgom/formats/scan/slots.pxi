@@ -10,7 +10,10 @@ cdef extern from "_bytes.h" nogil:
     bint is_ascii(Bytes at, int64_t size)
     bint copy_plain_key(uint8_t* to, Bytes source, int64_t size)
     bint copy_plain_name(uint8_t* to, Bytes source, int64_t size)
+    uint64_t between_16(Bytes at, uint8_t low, uint8_t high)
     uint64_t between_48(Bytes at, uint8_t low, uint8_t high)
+    uint64_t between_64(Bytes at, uint8_t low, uint8_t high)
+    Bytes copy_to_backslash(uint8_t* to, Bytes at, Bytes end)
     uint32_t differing_16(Bytes a, Bytes b)
     void prefetch_ahead(Bytes at)
     int count_bits "__builtin_popcountll"(uint64_t bits)
@@ -78,6 +81,10 @@ cdef struct Row:
 
 cdef inline uint64_t bit(int slot) noexcept nogil:
     return (<uint64_t>1) << slot
+
+
+cdef inline uint64_t first_bits(int count) noexcept nogil:
+    return bit(count) - 1 if count < 64 else ~<uint64_t>0
 
 
 cdef inline void keep(Row* row, uint64_t slots, Bytes start, Bytes end) noexcept nogil:

@@ -1,8 +1,8 @@
 # Text in and out: undoing a log's escapes, and spelling any bytes as valid UTF-8.
 
 cdef const char* HEX_DIGITS = b"0123456789abcdef"
-cdef const char* ESCAPE_LETTERS = b'"\\/bfnrtv'
-cdef const char* ESCAPED_BYTES = b'"\\/\b\f\n\r\t\v'
+cdef const char* ESCAPE_LETTERS = b"bfnrtv"
+cdef const char* ESCAPED_BYTES = b"\b\f\n\r\t\v"
 
 
 cdef void keep_unescaped(Row* row, uint64_t slots, Span value, Escape escape) noexcept nogil:
@@ -23,18 +23,15 @@ cdef void keep_unescaped(Row* row, uint64_t slots, Span value, Escape escape) no
 cdef uint8_t* undo_backslashes(uint8_t* to, Bytes at, Bytes end) noexcept nogil:
     """The escapes of JSON, Apache and nginx. An unknown one stays as it is."""
     cdef Bytes stop
-    cdef const char* letter
     cdef int code, low
     while True:
-        stop = find_either(at, end, c'\\', c'\\')
-        memcpy(to, at, stop - at)
+        stop = copy_to_backslash(to, at, end)
         to += stop - at
         at = stop
         if at >= end:
             return to
-        letter = <const char*>memchr(ESCAPE_LETTERS, at[1], 9) if at + 1 < end else NULL
-        if letter:
-            to[0] = ESCAPED_BYTES[letter - ESCAPE_LETTERS]
+        to[0] = escaped_byte(at[1]) if at + 1 < end else 0
+        if to[0]:
             at += 2
         elif at[1] == c'x' and read_hex(at + 2, end, 2) >= 0:
             to[0] = read_hex(at + 2, end, 2)
@@ -52,6 +49,16 @@ cdef uint8_t* undo_backslashes(uint8_t* to, Bytes at, Bytes end) noexcept nogil:
             to[0] = c'\\'
             at += 1
         to += 1
+
+
+cdef inline uint8_t escaped_byte(uint8_t letter) noexcept nogil:
+    """What a backslash and this letter alone stand for, or zero."""
+    if letter in b'"\\/':
+        return letter
+    if letter in b"ux":
+        return 0
+    cdef const char* known = <const char*>memchr(ESCAPE_LETTERS, letter, 6)
+    return ESCAPED_BYTES[known - ESCAPE_LETTERS] if known else 0
 
 
 cdef uint8_t* write_code_point(uint8_t* to, int code) noexcept nogil:
@@ -90,6 +97,42 @@ cdef inline int character_size(Bytes at, Bytes end) noexcept nogil:
     if (lead == 0xED and at[1] > 0x9F) or (lead == 0xF4 and at[1] > 0x8F):
         return 0
     return size
+
+
+cdef inline bint is_utf8(Span text) noexcept nogil:
+    return is_ascii(text.start, text.end - text.start) or has_whole_characters(text.start, text.end)
+
+
+cdef bint has_whole_characters(Bytes at, Bytes end) noexcept nogil:
+    """The bytes that continue a character must be just those that its first byte calls for."""
+    cdef uint64_t inside, high, following, twos, threes, others, called_for = 0
+    cdef int i, size
+    while at < end:
+        inside = bit(min(end - at, 48)) - 1
+        high = between_48(at, 0x80, 0xFF) & inside
+        if high | called_for:
+            following = between_48(at, 0x80, 0xBF) & inside
+            twos, threes = between_48(at, 0xC2, 0xDF) & inside, between_48(at, 0xE1, 0xEC) & inside
+            called_for |= (twos | threes) << 1 | threes << 2
+            # After these first bytes, not every sequence is a character.
+            others = high & ~(following | twos | threes)
+            while others:
+                i, others = lowest_bit(others), others & (others - 1)
+                size = character_size(at + i, end)
+                if not size:
+                    return False
+                called_for |= (bit(size) - 2) << i
+            if following != called_for & (bit(48) - 1):
+                return False
+        at, called_for = at + 48, called_for >> 48
+    return not called_for
+
+
+cdef inline uint8_t* spell_text(uint8_t* to, Span text) noexcept nogil:
+    if not is_utf8(text):
+        return write_utf8(to, text, False, -1)
+    copy_text(to, text.start, text.end - text.start)
+    return to + (text.end - text.start)
 
 
 cdef uint8_t* write_utf8(uint8_t* to, Span text, bint is_key, int separator) noexcept nogil:

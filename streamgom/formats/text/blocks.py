@@ -43,14 +43,35 @@ class TextBlock:
         return self.decoder.without_blanks(self.decoder.unbatched(records))
 
     def decode(self) -> Decoded:
-        loaded = self.load()
-        decoded = self.decoder.decode(loaded.records, self.source, views=True, in_file=True)
+        loaded, decoded = self._load_and_decode()
         rejects = decoded.rejects
         if len(rejects) and (loaded.lines != len(loaded.records) or not self.framing.by_line):
             lines = loaded.lines_before(as_numpy(rejects["position"]), self.framing.newline)
             rejects = rejects.set_column(1, "line", as_arrow(lines))
         loaded.confirm()
         return replace(decoded, rejects=rejects, lines=loaded.lines, confirm=loaded.confirm)
+
+    def _load_and_decode(self) -> tuple[LoadedBlock, Decoded]:
+        if isinstance(self.load, _Lines) and self.load.start >= self.framing.first:
+            (text, confirm), start = self.load.map(), self.load.start
+            if found := self.decoder.decode_lines(text, start, self.framing, self.source):
+                return LoadedBlock(found[0], text, start, len(found[0]), confirm), found[1]
+        loaded = self.load()
+        return loaded, self.decoder.decode(loaded.records, self.source, views=True, in_file=True)
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Loads whole lines of a local file."""
+
+    #: Gives the text, and what confirms that the file still held it.
+    map: Callable[[], tuple[pa.Buffer, Callable[[], None]]]
+    start: int
+    framing: Framing
+
+    def __call__(self) -> LoadedBlock:
+        text, confirm = self.map()
+        return replace(self.framing.splitter()(text, self.start, True), confirm=confirm)
 
 
 #: Where a block stops, its share of the stored file, and how to get its records.
@@ -71,16 +92,34 @@ class LineFile:
 
     def cuts(self, block_bytes: int, start: int, growing: bool) -> Iterator[Cut]:
         size = os.fstat(self._descriptor).st_size
+        reach = block_bytes
         while start < size:
-            nominal = min(start + block_bytes, size)
+            nominal = min(start + reach, size)
             stop = self._line_end(nominal - 1, size)
             if stop is None:
                 stop = self._last_line_start(start, nominal) if growing else size
                 size = stop
+            if self._framing.joins and stop > start and (growing or stop < size):
+                whole = self._before_split_line(start, stop)
+                if whole == start and stop < size:
+                    reach *= 2
+                    continue
+                stop, size = whole, whole if stop == size else size
             if stop > start:
                 length = min(stop, nominal + LONGEST_RECORD + 1) - start
-                yield stop, stop - start, partial(self._load, start, length)
-            start = stop
+                load = _Lines(partial(self._map, start, length), start, self._framing)
+                yield stop, stop - start, load
+            start, reach = stop, block_bytes
+
+    def _before_split_line(self, start: int, stop: int) -> int:
+        """`stop`, unless a runtime split a line across it. Mostly the last lines show that."""
+        for since in dict.fromkeys([max(start, stop - LONGEST_RECORD), start]):
+            text, confirm = self._map(since, stop - since)
+            whole = since + self._framing.splitter()(text, since, False).text.size
+            confirm()
+            if whole == stop:
+                break
+        return whole
 
     def _line_end(self, position: int, size: int) -> int | None:
         reach = _SEARCH_BYTES
@@ -97,7 +136,7 @@ class LineFile:
         window = os.pread(self._descriptor, stop - start, start)
         return start + window.rfind(self._framing.newline) + 1
 
-    def _load(self, start: int, length: int) -> LoadedBlock:
+    def _map(self, start: int, length: int) -> tuple[pa.Buffer, Callable[[], None]]:
         try:
             mapping = Mapping(self._descriptor, start, length)
         except OSError as error:
@@ -110,8 +149,7 @@ class LineFile:
             if mapping.torn or os.fstat(self._descriptor).st_size < start + length:
                 raise self._shrank()
 
-        data = pa.foreign_buffer(mapping.address, length, mapping)
-        return replace(self._framing.split(data, start, final=True), confirm=confirm)
+        return pa.foreign_buffer(mapping.address, length, mapping), confirm
 
     def _shrank(self) -> InputError:
         return InputError(f"{self._path}: the file shrank or failed while it was read; run again")

@@ -1,6 +1,8 @@
 """The decoder for every text format: log lines, JSON and delimited rows."""
 
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +13,18 @@ from streamgom.formats.scan._scan import Outcome, Scanner
 from streamgom.formats.scan.program import Program
 from streamgom.formats.scan.shapes import Shapes
 from streamgom.formats.text.batches import unbatch
+from streamgom.formats.text.framing import Framing, placed
 from streamgom.formats.text.grammar import compile_program
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Int64s
 from streamgom.model.records import Decoded, Records
+
+if TYPE_CHECKING:
+    from streamgom.formats.scan._scan import Scanned
+
+_SAMPLE_BYTES = 1 << 20
+_MOST_EXAMPLES = 32
+_FEWEST_APART = 101
 
 
 class TextDecoder:
@@ -41,23 +51,56 @@ class TextDecoder:
 
         A batch's items have its position, or `in_file` each its own. `items` adds their columns.
         """
-        decoded, failed = self._decode(records, source, views)
-        if self.program.batch_names and (found := unbatch(self.scanner, records, failed)):
-            decoded, _ = self._decode(found.numbered(), source, views)
-            return found.place(decoded, records, in_file, items)
-        return decoded
+        return self._with_batches(
+            records, self._scan(records, views), source, views, in_file, items
+        )
+
+    def decode_lines(
+        self, text: pa.Buffer, position: int, framing: Framing, source: int
+    ) -> tuple[Records, Decoded] | None:
+        """Split and decode the whole lines of a file at once. `None` if some must be joined."""
+
+        def sample() -> list[bytes]:
+            middle = text[text.size // 2 :][:_SAMPLE_BYTES]
+            return _examples(framing.split(middle, 0, final=False).records)
+
+        shortcut, views = self._shapes.shortcut(sample), not self._lenient
+        found = self.scanner.read_lines(text, framing.newline, views, shortcut, framing.joins)
+        if not found:
+            return None
+        starts, ends, scanned = found
+        records = placed(text, starts, ends, position)
+        return records, self._with_batches(records, scanned, source, views=True, in_file=True)
 
     def unbatched(self, records: Records) -> Records:
         """A file's records, with each batch replaced by its items."""
         found = unbatch(self.scanner, records) if self.program.batch_names else None
         return found.records if found else records
 
-    def _decode(self, records: Records, source: int, views: bool) -> tuple[Decoded, Int64s]:
+    def _scan(self, records: Records, views: bool) -> "Scanned":
+        shortcut = self._shapes.shortcut(partial(_examples, records)) if len(records) > 1 else None
+        views = views and not self._lenient
+        return self.scanner.read(records.data, records.starts, records.ends, views, shortcut)
+
+    def _with_batches(
+        self,
+        records: Records,
+        scanned: "Scanned",
+        source: int,
+        views: bool,
+        in_file: bool,
+        items: bool = False,
+    ) -> Decoded:
+        decoded, failed = self._finish(records, scanned, source)
+        if self.program.batch_names and (found := unbatch(self.scanner, records, failed)):
+            numbered = found.numbered()
+            decoded, _ = self._finish(numbered, self._scan(numbered, views), source)
+            return found.place(decoded, records, in_file, items)
+        return decoded
+
+    def _finish(self, records: Records, scanned: "Scanned", source: int) -> tuple[Decoded, Int64s]:
         """Also gives the numbers of the records that the scanner could not read."""
-        shape = self._shapes.like(_example(records)) if len(records) > 1 else None
-        arrays, outcomes, details, zoned = self.scanner.read(
-            records.data, records.starts, records.ends, views and not self._lenient, shape
-        )
+        arrays, outcomes, details, zoned = scanned
         all_events = len(zoned) == len(records)
         positions = records.positions if all_events else records.positions[outcomes == 0]
         columns = named_columns(self.program, arrays)
@@ -85,9 +128,11 @@ class TextDecoder:
         )
 
 
-def _example(records: Records) -> bytes:
-    middle = len(records) // 2
-    return bytes(records.data[records.starts[middle] : records.ends[middle]])
+def _examples(records: Records) -> list[bytes]:
+    """Learning from a record takes as long as reading a few hundred."""
+    step = max(len(records) // _MOST_EXAMPLES, min(_FEWEST_APART, len(records)), 1)
+    spans = zip(records.starts[step // 2 :: step], records.ends[step // 2 :: step], strict=True)
+    return [bytes(records.data[start:end]).strip() for start, end in spans]
 
 
 def named_columns(program: Program, arrays: list[pa.Array | None]) -> dict[str, pa.Array]:

@@ -57,7 +57,7 @@ class Framing:
 
     @property
     def by_line(self) -> bool:
-        return not (self.delimiter or self.objects or self.joins)
+        return not (self.delimiter or self.objects)
 
     def splitter(self) -> Splitter:
         """For one pass over a stream, each call starting where the last one stopped."""
@@ -68,10 +68,9 @@ class Framing:
     def split(self, data: pa.Buffer, position: int, final: bool) -> LoadedBlock:
         """Into lines or rows."""
         starts, ends, size, lines = split(data, self.newline, self.delimiter, self.columns, final)
-        positions = np.add(starts, position, out=pooled_int64s(len(starts)))
-        records = Records(data, starts, ends, positions)
+        records = placed(data, starts, ends, position)
         if position < self.first:
-            records = select(records, positions >= self.first)
+            records = select(records, records.positions >= self.first)
         return LoadedBlock(records, data[:size], position, lines)
 
     def _split_and_join(self, data: pa.Buffer, position: int, final: bool) -> LoadedBlock:
@@ -82,6 +81,11 @@ class Framing:
         if used == len(block.records):
             return replace(block, records=records)
         return LoadedBlock(records, data[: block.records.starts[used]], position, used)
+
+
+def placed(data: pa.Buffer, starts: Int64s, ends: Int64s, position: int) -> Records:
+    """Records of `data`, which lies at this position in its file."""
+    return Records(data, starts, ends, np.add(starts, position, out=pooled_int64s(len(starts))))
 
 
 class _ObjectSplitter:
