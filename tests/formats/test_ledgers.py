@@ -1,6 +1,7 @@
 """Ledgers as banks export them: never wrong money in silence."""
 
 import gzip
+from dataclasses import replace
 from decimal import Decimal
 
 import orjson
@@ -299,6 +300,15 @@ def test_a_statement_that_lacks_a_rejected_line_is_marked(run, line, marked):
     assert [(row["events"], row["rejected"]) for row in rows] == [*marked, (1, 0)]
     assert [len(row["lines"]) for row in rows] == [1] * 4
     assert any("statements of 'A1' are incomplete" in str(each.message) for each in heard)
+
+
+def test_a_rejected_record_of_a_topic_marks_the_account_in_its_kafka_key():
+    job = {"kind": "statements", "amount": "a"}
+    config = parse_config({"job": job, "input": {"key": "kafka:key", "time": "t"}})
+    records = as_records([orjson.dumps({"t": "2026-01-15", "a": amount}) for amount in "1?2"])
+    records = replace(records, metadata=pa.record_batch({"kafka:key": [b"A1", b"B2", b"C3"]}))
+    decoded = decoder_for(None, config.input, build_job(config).fields).decode(records, 0)
+    assert decoded.markers["key"].to_pylist() == ["B2"]
 
 
 def test_a_rejected_line_with_no_account_is_said_to_put_all_in_doubt(run):

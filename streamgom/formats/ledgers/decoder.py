@@ -89,9 +89,18 @@ class LedgerReading:
         self.hints = tuple(Field(hint_column(name), pa.string(), name) for name in hinted)
         self._lenient = lru_cache(128)(self._lenient_decoder)
 
-    def finish(self, decoded: Decoded, layout: bytes | None, source: int, newest: bool) -> Decoded:
+    def finish(
+        self,
+        decoded: Decoded,
+        layout: bytes | None,
+        source: int,
+        newest: bool,
+        records: Records | None = None,
+    ) -> Decoded:
+        """`records` are those of a topic, whose keys and headers may hold the account."""
         events = self._settle(decoded.events) if len(decoded.events) else decoded.events
-        markers = self._markers(decoded.rejects, layout, source) if len(decoded.rejects) else None
+        rejects = decoded.rejects
+        markers = self._markers(rejects, layout, source, records) if len(rejects) else None
         if newest:
             events = _filled(events, NEWEST_FIRST, 1)
             markers = markers and _filled(markers, NEWEST_FIRST, 1)
@@ -124,13 +133,16 @@ class LedgerReading:
         return pa.record_batch(list(columns.values()), list(columns))
 
     def _markers(
-        self, rejects: pa.RecordBatch, layout: bytes | None, source: int
+        self, rejects: pa.RecordBatch, layout: bytes | None, source: int, read: Records | None
     ) -> pa.RecordBatch | None:
         """The rejected records, read again for no more than their account and time."""
         texts = rejects["record"]
         bounds = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
         starts, ends = bounds[:-1].astype(np.int64), bounds[1:].astype(np.int64)
         records = Records(texts.buffers()[2], starts, ends, as_numpy(rejects["position"]))
+        if read and read.metadata is not None:
+            rows = np.searchsorted(read.positions, records.positions, side="right") - 1
+            records = replace(records, metadata=read.take(rows).metadata)
         markers = self._lenient(layout).decode(records, source).events
         if not len(markers):
             return None
@@ -154,7 +166,7 @@ class _LedgerDecoder:
 
     def decode(self, records: Records, source: int) -> Decoded:
         decoded = self._inner.decode(records, source)
-        return self._reading.finish(decoded, self._layout, source, self._newest)
+        return self._reading.finish(decoded, self._layout, source, self._newest, records)
 
 
 def ledger_decoder(
