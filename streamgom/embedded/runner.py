@@ -18,6 +18,7 @@ from streamgom.embedded.summary import Summary as Summary
 from streamgom.embedded.summary import moved_to_filtered
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
+from streamgom.formats.text.small_files import Bundle
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
 from streamgom.model.events import DEDUPE
@@ -77,7 +78,7 @@ def run(
 ) -> Summary:
     """Write the results to `output`, or else to the config's destinations."""
     job, watcher = job or build_job(config), watcher or Watcher()
-    files = open_files(sources, config.input, job.fields)
+    files = open_files(sources, config.input, job.fields, skim=True)
     if output is not None:
         return run_job(job, files, output, config, watcher)
 
@@ -102,12 +103,11 @@ def run_job(
 ) -> Summary:
     watcher.opened(files)
     with closing(Passes(job, output, config, watcher, before_fold)) as passes:
-        passes.read(files)
+        passes.read([bundle := Bundle(files)])
+        passes.read(bundle.left_out())
         passes.refuse_unreadable()
         mergers = passes.merge(lambda wanted: [Merger(job) for _ in range(wanted)])
     passes.finish(mergers)
-    # The buffer has left holes that are too small for the buffers of the last files.
-    pa.default_memory_pool().release_unused()
     return passes.summary(sum(merger.duplicates for merger in mergers))
 
 

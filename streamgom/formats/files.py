@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from streamgom.config.input import InputSettings
@@ -11,6 +12,7 @@ from streamgom.formats.columnar.frames import table_reader
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.ledgers.fields import rules_of
 from streamgom.formats.text.file import TextFile
+from streamgom.formats.text.small_files import open_skimming
 from streamgom.formats.wanted import Wanted
 from streamgom.model.events import Field
 from streamgom.model.records import InputFile
@@ -28,9 +30,12 @@ _UNREADABLE = {
 
 
 def open_files(
-    sources: Sequence[Any], settings: InputSettings, fields: Sequence[Field]
+    sources: Sequence[Any], settings: InputSettings, fields: Sequence[Field], skim: bool = False
 ) -> list[InputFile]:
-    """Paths, globs, folders, `-`, `s3://`, listed files and Arrow tables, sorted by rank."""
+    """Paths, globs, folders, `-`, `s3://`, listed files and Arrow tables, sorted by rank.
+
+    `skim` is for a caller that reads small files as a `Bundle`.
+    """
     if rules_of(fields):
         from streamgom.formats.ledgers.file import open_ledgers
 
@@ -47,7 +52,8 @@ def open_files(
         files += [PacketTable(reader, name, settings, fields) for name, reader in readers.items()]
     else:
         wanted = Wanted(settings, fields)
-        files = [_open(file, wanted) for file in stored]
+        open_alone = partial(_open, wanted=wanted)
+        files = open_skimming(stored, open_alone) if skim else list(map(open_alone, stored))
         if readers:
             from streamgom.formats.columnar.file import open_stream
 

@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from streamgom.formats.scan._scan import Kind
 from streamgom.formats.spellings import settle_spellings
 from streamgom.formats.text.blocks import LARGEST_BLOCK, Cut, LineFile, TextBlock, stream_blocks
 from streamgom.formats.text.decoder import TextDecoder
-from streamgom.formats.text.framing import LoadedBlock
+from streamgom.formats.text.framing import Framing, LoadedBlock
 from streamgom.formats.text.recognise import recognise
 from streamgom.formats.text.w3c import HEADER_MARKS, with_header
 from streamgom.formats.wanted import Wanted
@@ -50,6 +51,14 @@ class TextFile:
             raise InputError(f"{self.name}: {message}") from None
         for note in notes:
             stored.warn(note)
+
+    @property
+    def plain_decoder(self) -> TextDecoder | None:
+        """Its decoder, if it has a record on each line, and needs nothing that a sample showed."""
+        settings, layout = self._wanted.settings, self._layout
+        has_lines = replace(self._framing, joins=False) == Framing() and not settings.encoding
+        is_plain = layout == Layout.of(settings) and not (layout.is_table or layout.columns)
+        return self._decoder if has_lines and is_plain else None
 
     def blocks(
         self, block_bytes: int, start: int = 0, growing: bool = False

@@ -1,0 +1,203 @@
+"""Many small logs, read as one. Recognising and decoding each alone would cost far more than its
+lines do. Only a file of nothing but plain events is read this way, so no result depends on it.
+"""
+
+import codecs
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamgom.formats.finishing import select
+from streamgom.formats.ranks import rank_of
+from streamgom.formats.scan._scan import Kind, Outcome, find_parts
+from streamgom.formats.text.decoder import TextDecoder
+from streamgom.formats.text.file import TextFile
+from streamgom.formats.text.framing import Framing
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, valid_mask
+from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
+from streamgom.model.records import Block, Decoded, InputFile, Records
+from streamgom.sources.stored import Stored
+
+SMALL_BYTES = 8 << 20
+#: The room that a compressed file gets, as a multiple of its size. Logs seldom need half of it.
+_MOST_EXPANSION = 32
+_HEAD_BYTES = 4096
+#: An earlier time may be a date that was taken for a count of seconds.
+_YEAR_1980 = 315_532_800_000_000
+
+Opener = Callable[[Stored], InputFile]
+
+
+@dataclass(eq=False)
+class SmallFile:
+    """It begins as another file does, and is itself recognised only if it must be read alone."""
+
+    stored: Stored
+    rank: int
+    description: str
+    #: More bytes than it should hold.
+    room: int
+    decoder: TextDecoder
+    open_alone: Opener
+
+    def __post_init__(self) -> None:
+        self.name, self.size = self.stored.name, self.stored.size
+        self.warnings = self.stored.warnings
+
+    def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator[Block]:
+        return self.open_alone(self.stored).blocks(block_bytes, start, growing)
+
+
+def open_skimming(files: Sequence[Stored], open_alone: Opener) -> list[InputFile]:
+    """Of small files whose first lines have one format and the same fields, recognise only one."""
+    first, others = list(map(open_alone, files[:1])), files[1:]
+    decoder = first[0].plain_decoder if others and isinstance(first[0], TextFile) else None
+    if decoder is None:
+        return [*first, *map(open_alone, others)]
+    lines, rooms = zip(*map(_first_line, others), strict=True)
+    starts = _starts(lines, decoder)
+    models: dict[bytes, InputFile] = {}
+
+    def opened(number: int, stored: Stored) -> InputFile:
+        if number not in starts:
+            return open_alone(stored)
+        rank, kind = starts[number]
+        if kind not in models:
+            return models.setdefault(kind, open_alone(stored))
+        model = models[kind]
+        if model.warnings or not (isinstance(model, TextFile) and model.plain_decoder):
+            return open_alone(stored)
+        return SmallFile(stored, rank, model.description, rooms[number], decoder, open_alone)
+
+    return [*first, *(opened(*each) for each in enumerate(others))]
+
+
+def _first_line(stored: Stored) -> tuple[bytes, int]:
+    """And the room that the file needs. Unless the file is small, the line is empty."""
+    if stored.size is None or stored.size >= SMALL_BYTES:
+        return b"", 0
+    with stored.open() as stream:
+        line = stream.readline(_HEAD_BYTES)
+        room = stored.size * (_MOST_EXPANSION if stream.raw.compressed else 1) + 1
+    return (
+        (line.rstrip(b"\r\n"), room) if line.endswith(b"\n") and room <= SMALL_BYTES else (b"", 0)
+    )
+
+
+def _starts(lines: Sequence[bytes], decoder: TextDecoder) -> dict[int, tuple[int, bytes]]:
+    """For each line that is an event: its file's rank, and a mark of its format and fields."""
+    bounds = offsets_of(np.array(list(map(len, lines))))
+    text = pa.py_buffer(b"".join(lines))
+    arrays, outcomes, patterns, zoned = decoder.scanner.read(text, bounds[:-1], bounds[1:])
+    events = np.flatnonzero(outcomes == Outcome.EVENT)
+    kinds = [output.kind for output in decoder.program.outputs]
+    if Kind.INSTANT not in kinds or (times := arrays[kinds.index(Kind.INSTANT)]) is None:
+        return {}
+    is_json = np.frombuffer(text, np.uint8)[bounds[events]] == ord("{")
+    filled = [valid_mask(array) for array in arrays if array is not None]
+    marks = np.column_stack([patterns[events], is_json, zoned, *filled])
+    return {
+        number: (rank_of(time, lines[number].removeprefix(codecs.BOM_UTF8).strip()), bytes(mark))
+        for number, time, mark in zip(events.tolist(), as_numpy(times).tolist(), marks, strict=True)
+        if time >= _YEAR_1980
+    }
+
+
+class Bundle:
+    """The small ones among some files, as one input. Its blocks can only be decoded."""
+
+    name = description = "small files"
+    size, rank = None, 0
+
+    def __init__(self, files: Sequence[InputFile]) -> None:
+        self._files = files
+        self._read: set[InputFile] = set()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for file in self._files if file in self._read for warning in file.warnings]
+
+    def left_out(self) -> list[InputFile]:
+        """Once all blocks are decoded: the files that are yet to be read, each alone."""
+        return [file for file in self._files if file not in self._read]
+
+    def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator["_Block"]:
+        members: list[SmallFile] = []
+        room = block_bytes
+        for file in self._files:
+            if isinstance(file, SmallFile) and file.room <= block_bytes:
+                if file.room > room:
+                    yield _Block(members, self._read)
+                    members, room = [], block_bytes
+                members.append(file)
+                room -= file.room
+        if members:
+            yield _Block(members, self._read)
+
+
+class _Block:
+    stop, layout = 0, b""
+
+    def __init__(self, files: list[SmallFile], read: set[InputFile]) -> None:
+        """`read` is given the files that it has decoded."""
+        self._files, self._read, self._decoder = files, read, files[0].decoder
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(file.size or 0 for file in self._files if file in self._read)
+
+    def records(self) -> Records:
+        raise NotImplementedError("records of several files have no positions")
+
+    def decode(self) -> Decoded:
+        records, bounds = self._load()
+        is_plain = np.diff(bounds) > 0
+        decoded = self._decoder.decode(records, 0, views=True, in_file=True)
+        if len(odd := records.positions[self._are_odd(records, decoded)]):
+            is_plain[np.searchsorted(bounds, odd, "right") - 1] = False
+            records = select(records, np.repeat(is_plain, _shares(records.positions, bounds)))
+            decoded = self._decoder.decode(records, 0, views=True, in_file=True)
+        self._read.update(file for file, plain in zip(self._files, is_plain, strict=True) if plain)
+        return replace(decoded, events=self._placed(decoded.events, bounds))
+
+    def _load(self) -> tuple[Records, Int64s]:
+        """The lines that are not empty, and where each file's lie. Only whole files are taken."""
+        data = pa.allocate_buffer(sum(file.room for file in self._files))
+        view, bounds = memoryview(data).cast("B"), [0]
+        for file in self._files:
+            start = bounds[-1]
+            with file.stored.open() as stream:
+                size = stream.readinto(view[start : start + file.room])
+                is_whole = size < file.room and not stream.raw.cut_off
+            if is_whole and size and view[start + size - 1] != ord("\n"):
+                view[start + size], size = ord("\n"), size + 1
+            bounds.append(start + size * is_whole)
+        records = Framing().split(data[: bounds[-1]], 0, final=True).records
+        filled = records.ends > records.starts
+        return records if filled.all() else select(records, filled), np.array(bounds)
+
+    def _are_odd(self, records: Records, decoded: Decoded) -> Mask:
+        """True for a line that is split, rejected, a remark, a header or a batch."""
+        lines = records.data, records.starts, records.ends
+        are_odd = find_parts(*lines)
+        if len(decoded.rejects) or len(decoded.events) + decoded.filtered != len(records):
+            are_odd |= self._decoder.scanner.read(*lines)[1] != Outcome.EVENT
+            are_odd |= np.isin(records.positions, as_numpy(decoded.rejects["position"]))
+        return are_odd
+
+    def _placed(self, events: pa.RecordBatch, bounds: Int64s) -> pa.RecordBatch:
+        """With the sources and positions that they have in their own files."""
+        positions = as_numpy(events[POSITION])
+        counts = _shares(positions, bounds)
+        for name, values in {
+            SOURCE: np.repeat([file.rank for file in self._files], counts),
+            POSITION: positions - np.repeat(bounds[:-1], counts),
+        }.items():
+            events = events.set_column(events.schema.get_field_index(name), name, as_arrow(values))
+        return events
+
+
+def _shares(positions: Int64s, bounds: Int64s) -> Int64s:
+    return np.diff(np.searchsorted(positions, bounds))
