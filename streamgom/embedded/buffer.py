@@ -50,7 +50,7 @@ class SegmentBuffer:
 
         times = segment.numbers(TIME)
         samples = min(len(times), 1 + nbytes * SAMPLES_IN_BUDGET // self._budget)
-        sampled = times[np.linspace(0, len(times) - 1, samples, dtype=np.int64)]
+        sampled = times[np.arange(samples) * (len(times) - 1) // max(1, samples - 1)]
         return Handle(number, int(times.min()), int(times.max()), nbytes, sampled)
 
     def take(self, handle: Handle) -> Lists:

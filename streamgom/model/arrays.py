@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from streamgom.model.events import Int64s, Mask
 #: The types that the kernel takes rows from.
 _WORDS = (pa.int64(), pa.timestamp("us", tz="UTC"), pa.float64())
 _TEXTS = (pa.string(), pa.string_view(), pa.binary(), pa.dictionary(pa.int32(), pa.string()))
+_arrow_type = cache(pa.from_numpy_dtype)
 
 
 def as_arrow(values: npt.NDArray[Any], valid: Mask | None = None) -> pa.Array:
     """Numbers or booleans as an Arrow array, null where not `valid`."""
     data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     validity = None if valid is None else _bitmap(valid)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+    return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), [validity, data])
 
 
 def as_numpy(array: pa.Array) -> npt.NDArray[Any]:

@@ -101,7 +101,7 @@ class Lists:
 
     def to_arrow(self) -> pa.RecordBatch:
         """A row a key: `key`, `hash` and `events`, a list of structs."""
-        events = self.events().to_struct_array()
+        events = self.compact().rows.to_struct_array()
         lists = pa.LargeListArray.from_arrays(as_arrow(self.offsets), events)
         return pa.record_batch([self.keys, as_arrow(self.hashes), lists], [KEY, "hash", "events"])
 

@@ -45,7 +45,9 @@ cdef class Mapping:
         return self.range.torn
 
     def __dealloc__(self):
+        cdef char* start
         if self.range:
-            size = self.range.size
+            start, size = self.range.start, self.range.size
             unwatch(self.range)
-            munmap(self.range.start, size)
+            with nogil:
+                munmap(start, size)

@@ -27,6 +27,8 @@ ROW_BYTES = 32
 SAMPLE_ROWS = 1024
 #: A row group of up to this many blocks is read whole, by the thread that decodes it.
 _MOST_BLOCKS_IN_GROUP = 4
+#: Small row groups are joined, up to one part in so many of a block. More would save little.
+_BLOCK_SHARE_OF_GROUPS = 3
 
 #: A number of rows, and how to get them.
 _Part = tuple[int, Callable[[], pa.RecordBatch]]
@@ -139,35 +141,22 @@ def flat_schema(schema: pa.Schema) -> pa.Schema:
 def _open_parquet(
     stored: Stored, connect: Callable[[], pa.NativeFile], wanted: Wanted
 ) -> InputFile:
-    import pyarrow.parquet as pq
+    from streamgom.formats.columnar.row_groups import RowGroups
 
-    with pq.ParquetFile(connect()) as whole:
-        metadata, schema = whole.metadata, whole.schema_arrow
-    texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-
-    def file() -> pq.ParquetFile:
-        return pq.ParquetFile(connect(), metadata=metadata, read_dictionary=texts, pre_buffer=False)
-
-    def batches(names: Sequence[str], rows: int, groups: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        yield from file().iter_batches(rows, groups, list(names), use_threads=False)
-
-    def load(names: Sequence[str], group: int) -> pa.RecordBatch:
-        table = file().read_row_group(group, list(names), use_threads=False)
-        return table.combine_chunks().to_batches()[0]
+    groups = RowGroups(connect)
 
     def parts(names: Sequence[str], rows: int) -> Iterator[_Part]:
-        for group in range(metadata.num_row_groups):
-            count = metadata.row_group(group).num_rows
+        for numbers, count in groups.neighbours(rows // _BLOCK_SHARE_OF_GROUPS, rows * ROW_BYTES):
             if count <= _MOST_BLOCKS_IN_GROUP * rows:
-                yield count, partial(load, names, group)
+                yield count, partial(groups.read, names, numbers)
             else:
-                yield from _cut(batches(names, rows, [group]), rows)
+                yield from _cut(groups.batches(names, rows, numbers), rows)
 
     def sample(names: Sequence[str]) -> pa.RecordBatch | None:
-        return next(batches(names, SAMPLE_ROWS, range(metadata.num_row_groups)), None)
+        return next(groups.batches(names, SAMPLE_ROWS), None)
 
-    sizes = stored.size, metadata.num_rows
-    return ColumnarFile(stored.name, "Parquet", schema, parts, sample, wanted, *sizes)
+    sizes = stored.size, groups.rows
+    return ColumnarFile(stored.name, "Parquet", groups.schema, parts, sample, wanted, *sizes)
 
 
 def _arrow_reader(connect: Callable[[], pa.NativeFile]) -> pa.RecordBatchReader:
