@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow.dataset as ds
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from streamgom.cli.app import COMMANDS, build_app
@@ -41,6 +42,16 @@ def invoke(*arguments):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_help_has_examples(command):
     assert f"streamgom {command} " in invoke(command, "--help").stdout.split("Examples:")[1]
+
+
+@pytest.mark.parametrize("command", ["sessions", "flows", "statements"])
+def test_a_long_help_has_every_flag_once_in_sections_and_the_common_ones_first(command):
+    shown = invoke(command, "--help").stdout
+    _, common, *others = re.split(r"(?m)^\w[\w ]+:$", shown)[1:]
+    flags = re.findall(r"(?m)^  (?:-h, )?(--[\w-]+)", shown)
+    options = get_command(build_app(command)).commands[command].params[1:]
+    assert sorted(flags) == sorted(["--help", *(option.opts[0] for option in options)])
+    assert "--to " in common and "--spill " in others[-1] and len(others) > 2
 
 
 def imported_by(*arguments):
@@ -90,6 +101,8 @@ def test_a_log_cannot_drive_the_terminal(log):
     ("arguments", "code", "message"),
     [
         (["sessions", "access.log", "--gap", "soon"], 2, "--gap: 'soon' is not a duration"),
+        (["sessions", "missing.log", "--aggregate", "n=summ(a)"], 2, "--aggregate n, at char"),
+        (["sessions", "access.log", "--field", "lower(path)"], 2, "has no name"),
         (["sessions", "access.log", "--memory", "lots"], 2, "--memory"),
         (["sessions", "access.log", "--overwrite"], 2, "add --to"),
         (["statements", "access.log"], 2, "give either --amount, or --debit and --credit"),
