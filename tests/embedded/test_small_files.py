@@ -42,6 +42,7 @@ ODDITIES = {
     "blank lines": lambda file: log(file).replace(b"\n", b"\n\n"),
     "CRLF and a BOM": lambda file: b"\xef\xbb\xbf" + log(file).replace(b"\n", b"\r\n"),
     "a reject": lambda file: log(file) + b"nonsense\n" + log(file),
+    "no derived key": lambda file: log(file) + log(file).replace(b"10.0.0.1", b"10.0.0.9"),
     "a remark": lambda file: log(file) + b"# rotated\n",
     "a remark first": lambda file: b"# rotated\n" + log(file),
     "empty": lambda file: b"",
@@ -89,6 +90,7 @@ def fill(folder, makers):
     "sections",
     [
         {},
+        {"input": {"key": "k", "fields": {"k": "nullif(remote_addr, '10.0.0.9')"}}},
         {"job": {"collect": "path"}, "input": {"where": "status < 400", "skip_bots": True}},
     ],
 )
@@ -107,6 +109,11 @@ def test_plain_files_are_not_each_recognised(tmp_path, monkeypatch):
     monkeypatch.setattr(TextFile, "__init__", lambda *given: recognised.append(recognise(*given)))
     summary = outcome(tmp_path, run={"memory": "1MiB", "threads": 2})[2]
     assert (summary.events, len(recognised)) == (60 * 9, 2)
+
+
+def test_a_block_may_lose_all_of_its_files(tmp_path):
+    fill(tmp_path, [log, log, ODDITIES["larger than it looks"]])
+    assert outcome(tmp_path)[2].events == 102 * 9
 
 
 def test_strict_names_the_file_and_the_line(tmp_path):

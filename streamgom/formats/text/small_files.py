@@ -5,11 +5,11 @@ lines do. Only a file of nothing but plain events is read this way, so no result
 import codecs
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
-from streamgom.formats.finishing import select
 from streamgom.formats.ranks import rank_of
 from streamgom.formats.scan._scan import Kind, Outcome, find_parts
 from streamgom.formats.text.decoder import TextDecoder
@@ -152,20 +152,20 @@ class _Block:
         raise NotImplementedError("records of several files have no positions")
 
     def decode(self) -> Decoded:
-        records, bounds = self._load()
+        text, bounds = self._load()
         is_plain = np.diff(bounds) > 0
-        decoded = self._decoder.decode(records, 0, views=True, in_file=True)
-        if len(odd := records.positions[self._are_odd(records, decoded)]):
-            is_plain[np.searchsorted(bounds, odd, "right") - 1] = False
-            records = select(records, np.repeat(is_plain, _shares(records.positions, bounds)))
-            decoded = self._decoder.decode(records, 0, views=True, in_file=True)
-        self._read.update(file for file, plain in zip(self._files, is_plain, strict=True) if plain)
+        found = self._decoder.decode_lines(text, 0, Framing(joins=True), 0)
+        if found and _has_only_events(*found):
+            decoded = found[1]
+        else:
+            decoded = self._without_odd_files(text, bounds, is_plain)
+        self._read.update(compress(self._files, is_plain))
         return replace(decoded, events=self._placed(decoded.events, bounds))
 
-    def _load(self) -> tuple[Records, Int64s]:
-        """The lines that are not empty, and where each file's lie. Only whole files are taken."""
-        data = pa.allocate_buffer(sum(file.room for file in self._files))
-        view, bounds = memoryview(data).cast("B"), [0]
+    def _load(self) -> tuple[pa.Buffer, Int64s]:
+        """The files' lines, and where each file's lie. A file that is not whole has none."""
+        text = pa.allocate_buffer(sum(file.room for file in self._files))
+        view, bounds = memoryview(text).cast("B"), [0]
         for file in self._files:
             start = bounds[-1]
             with file.stored.open() as stream:
@@ -174,18 +174,22 @@ class _Block:
             if is_whole and size and view[start + size - 1] != ord("\n"):
                 view[start + size], size = ord("\n"), size + 1
             bounds.append(start + size * is_whole)
-        records = Framing().split(data[: bounds[-1]], 0, final=True).records
-        filled = records.ends > records.starts
-        return records if filled.all() else select(records, filled), np.array(bounds)
+        return text[: bounds[-1]], np.array(bounds)
 
-    def _are_odd(self, records: Records, decoded: Decoded) -> Mask:
-        """True for a line that is split, rejected, a remark, a header or a batch."""
-        lines = records.data, records.starts, records.ends
-        are_odd = find_parts(*lines)
-        if len(decoded.rejects) or len(decoded.events) + decoded.filtered != len(records):
-            are_odd |= self._decoder.scanner.read(*lines)[1] != Outcome.EVENT
-            are_odd |= np.isin(records.positions, as_numpy(decoded.rejects["position"]))
-        return are_odd
+    def _without_odd_files(self, text: pa.Buffer, bounds: Int64s, is_plain: Mask) -> Decoded:
+        """Clears `is_plain` for a file with a split line, a reject, a remark or a batch."""
+        records = Framing().split(text, 0, final=True).records
+        records = records.take(records.ends > records.starts)
+        lines = text, records.starts, records.ends
+        are_odd = find_parts(*lines) | (self._decoder.scanner.read(*lines)[1] != Outcome.EVENT)
+        odd = records.positions[are_odd]
+        while True:
+            is_plain[np.searchsorted(bounds, odd, "right") - 1] = False
+            records = records.take(np.repeat(is_plain, _shares(records.positions, bounds)))
+            decoded = self._decoder.decode(records, 0, views=True, in_file=True)
+            # A derived field can reject what the scanner took.
+            if not len(odd := as_numpy(decoded.rejects["position"])):
+                return decoded
 
     def _placed(self, events: pa.RecordBatch, bounds: Int64s) -> pa.RecordBatch:
         """With the sources and positions that they have in their own files."""
@@ -197,6 +201,11 @@ class _Block:
         }.items():
             events = events.set_column(events.schema.get_field_index(name), name, as_arrow(values))
         return events
+
+
+def _has_only_events(records: Records, decoded: Decoded) -> bool:
+    filled = int(np.count_nonzero(records.ends > records.starts))
+    return not len(decoded.rejects) and len(decoded.events) + decoded.filtered == filled
 
 
 def _shares(positions: Int64s, bounds: Int64s) -> Int64s:
