@@ -19,6 +19,8 @@ BENCHMARKS = {
     "json": ("files:json", "the same from JSON lines"),
     "parquet": ("files:parquet", "the same from Parquet, and against a full sort"),
     "defined": ("defined:run", "a clickstream with five aggregates, against DuckDB and Polars"),
+    "dressed": ("dressed:combined", "envelopes, escapes and non-ASCII text, against plain lines"),
+    "dressed-json": ("dressed:json", "the same for JSON lines"),
     "scale": ("files:scale", "100 million events against 10 million"),
     "many-files": ("files:many_files", "2,000 files of 500 lines against one file"),
     "gil": ("gil:run", "the share of a run on files that holds the GIL"),

@@ -15,6 +15,7 @@ from benchmarks.capture import SNAP_LENGTH, write_capture
 from benchmarks.data import read_into_page_cache
 from benchmarks.harness import CACHE, STREAMGOM, Engine, Options, compare, say
 from benchmarks.peers import install
+from benchmarks.release import released
 from tests.servers.programs import find_program
 
 PACKETS = 5_000_000
@@ -30,14 +31,16 @@ def run(options: Options) -> None:
         write_capture(capture, packets)
     read_into_page_cache(capture)
     nfstream = [install.python(), install.FOLDER / "nfstream_flows.py", capture]
+    ours = Engine(
+        "streamgom",
+        packets,
+        lambda folder: [STREAMGOM, "flows", capture, "--to", folder],
+        _of_streamgom,
+        version("streamgom"),
+    )
     engines = [
-        Engine(
-            "streamgom",
-            packets,
-            lambda folder: [STREAMGOM, "flows", capture, "--to", folder],
-            _of_streamgom,
-            version("streamgom"),
-        ),
+        ours,
+        *released(ours, options),
         Engine(
             "nfstream",
             packets,

@@ -62,3 +62,9 @@ def test_the_peers_on_files_agree_with_streamgom(measure, monkeypatch):
     [answer] = {row["answer"] for row in rows}
     assert len(rows) >= 3
     assert "sessions of 20000 events" in answer
+
+
+def test_many_files_agree_with_one():
+    files.many_files(Options(events=2_000, runs=1, only=["one-file", "many-files"]))
+    one, many = results.load("many-files")["rows"]
+    assert one["answer"] == many["answer"] != "no results"
