@@ -29,6 +29,7 @@ BENCHMARKS = {
     "steady": ("live:steady", "CPU at 50,000 events a second, against Flink and the release"),
     "trickle": ("live:trickle", "CPU at 200 events a second, over 8 and 200 partitions"),
     "checkpoints": ("live:checkpoints", "bytes to Kafka and a takeover, with a million sessions"),
+    "records": ("records:run", "a backlog as Avro and Protobuf, against the same as JSON"),
     "hot-key": ("service:hot_key", "a backlog in which one key has half of the events"),
     "latency": ("latency:run", "from the watermark to Cassandra, at half of capacity"),
     "takeover": ("recovery:takeover", "a reducer takes over a million open sessions"),

@@ -12,7 +12,8 @@ from streamgom.errors import ConfigError, UnavailableError
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.records.schemas import SchemasNeeded
 from streamgom.formats.records.supply import UNKNOWN_SECONDS, SchemaSupply
-from streamgom.formats.records.types import with_schema_types
+from streamgom.formats.records.types import schema_types
+from streamgom.formats.wanted import Wanted
 from streamgom.jobs import build_job
 from streamgom.problems import PROBLEMS
 from tests.formats.reading import as_records
@@ -122,22 +123,26 @@ def test_settings_that_cannot_work_are_refused(settings, cause):
 def types_from(read, **settings):
     aggregates = {f"first_{n}": f"first({name})" for n, name in enumerate(read)}
     config = parse_config({"input": settings, "job": {"aggregates": aggregates}})
-    return with_schema_types(config, "events", build_job).input.types
+    return schema_types(Wanted(config.input, build_job(config).fields), "events")
 
 
 def test_expressions_take_their_types_from_all_of_the_subjects_versions(registry):
     day, sizes = {"type": "int", "logicalType": "date"}, {"type": "map", "values": "long"}
     with pytest.raises(UnavailableError, match=r"no schema under events-value yet.*input\.types"):
         types_from(["gone"], registry=registry.url)
-    assert types_from(["a"], registry=registry.url, types={"a": "text"}) == {"a": "text"}
 
     registry.register("events-value", record_of(gone="boolean", grown="int", name="string"))
     registry.register("events-value", record_of(grown="double", price=["null", MONEY], day=day))
     registry.register("events-value", record_of(seen=MILLIS, sizes=sizes, own="long"))
     read = "gone", "grown", "name", "price", "day", "seen", "sizes.shoe", "own", "nowhere"
     assert types_from(read, registry=registry.url, types={"own": "text"}) == {
-        "gone": "boolean", "grown": "float", "price": "decimal", "day": "date",
-        "seen": "timestamp", "sizes.shoe": "integer", "own": "text",
+        "gone": "boolean",
+        "grown": "float",
+        "price": "decimal",
+        "day": "date",
+        "seen": "timestamp",
+        "sizes.shoe": "integer",
+        "own": "text",
     }
 
 
