@@ -108,6 +108,8 @@ def run_job(
         passes.refuse_unreadable()
         mergers = passes.merge(lambda wanted: [Merger(job) for _ in range(wanted)])
     passes.finish(mergers)
+    # The buffer has left holes that are too small for the buffers of the last files.
+    pa.default_memory_pool().release_unused()
     return passes.summary(sum(merger.duplicates for merger in mergers))
 
 
