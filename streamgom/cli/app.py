@@ -116,9 +116,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     first_argument = next(iter(sys.argv[1:]), "")
     if first_argument in (*JOB_COMMANDS, "run", "serve", "rebuild"):
-        from streamgom.cli._heap import share_one_heap
+        from streamgom.cli.allocator import share_one_heap
 
-        share_one_heap(huge_pages=first_argument != "serve")
+        share_one_heap()
     if first_argument in JOB_COMMANDS:
         from streamgom.cli.deferred import SLOW_MODULES, Deferring
 
