@@ -21,7 +21,7 @@ from streamgom.errors import StreamgomError, UnavailableError
 JOB_COMMANDS = ("sessions", "flows", "statements")
 COMMANDS = (
     *JOB_COMMANDS,
-    *("run", "report", "query", "export", "rebuild", "erase"),
+    *("run", "report", "query", "export", "compact", "rebuild", "erase"),
     *("init", "plan", "serve", "replay", "status", "schema"),
 )
 HELP_FLAGS = ("-h", "--help")
@@ -129,7 +129,7 @@ def main() -> None:
     except SystemExit as ending:
         # These run no code of the user's, and have closed their files. Taking the modules apart
         # would cost more than a small log does.
-        if first_argument in JOB_COMMANDS and not ending.code:
+        if first_argument in (*JOB_COMMANDS, *HELP_FLAGS) and not ending.code:
             sys.stdout.flush()
             os._exit(0)
         raise
