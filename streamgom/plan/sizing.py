@@ -136,7 +136,7 @@ def _reducers(
     kinds = [parse_address(each).kind for each in config.sink.to or config.sink.choose]
     aged = traffic.peak_events * traffic.results * config.sink.file_age.total_seconds()
     rows = min(aged * traffic.result_bytes, reducers * config.sink.file_size)
-    files = rows * sum(kind in ("parquet", "avro") for kind in kinds)
+    files = rows * sum(kind in ("parquet", "avro", "iceberg") for kind in kinds)
     held = STATE_COPIES * traffic.open_keys * traffic.state_bytes + waiting + files
     fitting = min(reducers, math.ceil(held / MOST_HELD))
     least = max(fitting, _least_replicas(traffic, cores, reducers))
