@@ -1,17 +1,20 @@
 """A rebuild's first pass: its files and then the topic, with each event counted once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from threading import Lock
 
 import numpy as np
 import pyarrow as pa
 
+from streamgom.changes.history import LONGEST_STRETCH
 from streamgom.changes.recomputed import Recomputed
 from streamgom.config import Config
 from streamgom.config.base import micros
 from streamgom.consumers.group import group
 from streamgom.consumers.horizon import future_from
+from streamgom.correct.abreast import abreast
 from streamgom.correct.shared import has_kafka
 from streamgom.correct.topic import Topic
 from streamgom.correct.twins import Twins
@@ -31,15 +34,22 @@ _LEAST_PATIENCE = 3_600_000_000
 
 class Inputs(ExitStack):
     def __init__(
-        self, config: Config, made: Recomputed, erasures: Erasures, watcher: Watcher, *, fold: bool
+        self, config: Config, made: Recomputed, erasures: Erasures, watcher: Watcher
     ) -> None:
         super().__init__()
         if has_kafka(config):  # as in the service, a rejected record stops nothing
             lenient = config.input.model_copy(update={"strict": False})
             config = config.model_copy(update={"input": lenient})
         self._config, self._made, self._erasures, self._watcher = config, made, erasures, watcher
+        #: Events before this time may be folded into spans. The others are merged after them.
+        self.fold_before = BEFORE_ALL
+        output = _Output(made.write, made.write_events)
         self.passes = self.enter_context(
-            closing(Passes(made.job, _Output(made), config, watcher, self._admit, fold))
+            closing(Passes(made.job, output, config, watcher, self._admit))
+        )
+        output = _Output(self.passes.write, made.write_events)
+        self.unfolded = self.enter_context(
+            closing(Passes(made.job, output, config, watcher, fold=False))
         )
         #: Each file's last position that held an event, by its rank.
         self._file_ends: dict[int, int] = {}
@@ -49,7 +59,7 @@ class Inputs(ExitStack):
         self._lock = Lock()
 
     def read(self, files: Sequence[InputFile], topic: Topic | None) -> None:
-        partitions = topic.partitions if topic else []
+        partitions = abreast(topic.partitions) if topic else []
         self._twins = Twins() if files and partitions else None
         self._watcher.opened([*files, *partitions])
         self.passes.read(files)
@@ -72,6 +82,15 @@ class Inputs(ExitStack):
         if not topic.is_ahead_of(future):
             topic.future = future
             topic.on_future = lambda events: self._made.note(group(events), counts=False)
+
+    def fold_what_the_service_will_not_need(self, topic: Topic, now: int) -> None:
+        """It needs single events from its watermark on, and those that a repair could read."""
+        config, pause = self._config, self._made.job.longest_pause
+        if pause is not None:
+            margin = micros(config.input.lateness) + pause
+            if within := config.repair.within:
+                margin += micros(within) + LONGEST_STRETCH
+            self.fold_before = max(BEFORE_ALL, min(topic.least_clock(), now) - margin)
 
     def from_files(self, events: Lists) -> Mask:
         """Which of the events, list after list, one of the files holds."""
@@ -99,7 +118,7 @@ class Inputs(ExitStack):
             if each.clock.time > BEFORE_ALL
             and (has_grown or each.released < each.epoch or each.clock.time >= latest - patience)
         ]
-        return max(BEFORE_ALL, min([latest, *active]) - micros(settings.lateness))
+        return max(self.fold_before, min([latest, *active]) - micros(settings.lateness))
 
     def _admit(self, events: Lists) -> Lists:
         if not self._files_are_read:
@@ -115,14 +134,24 @@ class Inputs(ExitStack):
         # A statement's markers are for the job. They are not events, and may have no real time.
         marked = MARKER in events.rows.schema.names
         self._made.note(events.filter(~valid_mask(events.column(MARKER))) if marked else events)
+        if len(events) and events.time_range()[1] >= self.fold_before:
+            events, recent = events.split(self.fold_before)
+            self.unfolded.add(recent)
         return events
 
 
+@dataclass
 class _Output:
     """A rejected record is counted, and stays where it is."""
 
-    def __init__(self, made: Recomputed) -> None:
-        self.write, self.write_events = made.write, made.write_events
+    _write: Callable[[pa.RecordBatch], None]
+    _write_events: Callable[[pa.RecordBatch], None]
+
+    def write(self, rows: pa.RecordBatch) -> None:
+        self._write(rows)
+
+    def write_events(self, rows: pa.RecordBatch) -> None:
+        self._write_events(rows)
 
     def reject(self, rows: pa.RecordBatch) -> None:
         pass

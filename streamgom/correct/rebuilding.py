@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -105,7 +106,8 @@ class _Rebuild(ExitStack):
         self._warnings: list[str] = []
 
     def from_files(self) -> Corrected:
-        self._open(fold=True)
+        self._open()
+        self._inputs.fold_before = NEVER
         first = first_metadata(self._correctors)
         settled = watermark_of(first) if first else None
         if settled is not None:
@@ -121,7 +123,8 @@ class _Rebuild(ExitStack):
     def beside_the_service(self) -> Corrected:
         config = self._config
         keeps_history = bool(config.repair.within and self._files)
-        self._open(fold=not keeps_history)
+        self._open()
+        self._inputs.fold_before = BEFORE_ALL if keeps_history else NEVER
         live = wait_for(service_state.look_beside(config, self._job))
         if live.settled is not None:
             self._refuse_open_balances(start_afresh(config, self._wanted.since))
@@ -134,7 +137,7 @@ class _Rebuild(ExitStack):
     def to_the_end(self) -> Corrected:
         config, job = self._config, self._job
         commits = {} if self._dry_run else wait_for(service_state.require_stopped(config))
-        self._open(fold=False)
+        self._open()
         debts = wait_for(service_state.debts(config, job))
         topic, watermark, unsent = self._read_to_the_end(debts.offsets)
 
@@ -166,7 +169,7 @@ class _Rebuild(ExitStack):
             wait_for(handover.hand_over(config, job, mergers, read, unsent))
         return self._report(outcome, anchors)
 
-    def _open(self, *, fold: bool) -> None:
+    def _open(self) -> None:
         """The stores are locked first, so that no correction comes between reading and writing."""
         config, job = self._config, self._job
         self._correctors: Sequence[Corrector] = self.enter_context(
@@ -179,9 +182,7 @@ class _Rebuild(ExitStack):
             )
         erasures = self._erasures()
         self._made = self.enter_context(Recomputed(job, config.run))
-        self._inputs = self.enter_context(
-            Inputs(config, self._made, erasures, self._watcher, fold=fold)
-        )
+        self._inputs = self.enter_context(Inputs(config, self._made, erasures, self._watcher))
 
     def _erasures(self) -> Erasures:
         """A new destination is given the pipeline's, so that its service honours them too."""
@@ -221,6 +222,7 @@ class _Rebuild(ExitStack):
         unsent = self.enter_context(closing(handover.Unsent(config)))
         topic.on_dead_letters, topic.read_by_the_service = unsent.add, read
         self._inputs.guard_against_the_future(topic, now)
+        self._inputs.fold_what_the_service_will_not_need(topic, now)
         self._inputs.read(self._files, topic)
         if future := sum(partition.progress.future for partition in topic.partitions):
             self._warnings.append(f"{future:,} events from the future go to the dead letters")
@@ -290,7 +292,7 @@ class _Rebuild(ExitStack):
     ) -> list[Merger]:
         job = self._job
 
-        def before_merge(events: Lists) -> Lists:
+        def before_merge(events: Lists, keeper: HistoryKeeper | None = None) -> Lists:
             events = anchors.cutoffs.events_after(job, events)
             if keeper:
                 keeper.add(events)
@@ -299,6 +301,7 @@ class _Rebuild(ExitStack):
         mergers = self._inputs.passes.merge(
             lambda suited: start_mergers(job, count or suited, anchors, limit), before_merge
         )
+        self._inputs.unfolded.merge(lambda _: mergers, partial(before_merge, keeper=keeper))
         if keeper:
             keeper.flush()
         return mergers

@@ -1,7 +1,8 @@
-"""The input topic as files: each partition, up to the end that it had when the rebuild began."""
+"""The input topic: each partition, up to the end that it had when the rebuild began."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import median_high
 from threading import Lock
 
@@ -17,7 +18,7 @@ from streamgom.kafka.bounded import read_partition
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.types import TopicPartition
 from streamgom.model.arrays import as_arrow, as_numpy, take_rows
-from streamgom.model.events import NEVER, POSITION, TIME, Int64s
+from streamgom.model.events import BEFORE_ALL, NEVER, POSITION, TIME, Int64s
 from streamgom.model.job import Job
 from streamgom.model.records import ITEM_TEXT, Account, Decoded, Records
 from streamgom.model.stamps import parse_stamps
@@ -48,24 +49,36 @@ class Topic:
 
     def is_ahead_of(self, time: int) -> bool:
         """Whether most partitions end with such stamps, as test data or a wrong zone gives."""
-        clocks = []
+        clocks = [median_high(times) for times in self._last_times.values() if times]
+        return 2 * sum(clock >= time for clock in clocks) > len(clocks)
+
+    def least_clock(self) -> int:
+        """Once the partitions are read, none has an earlier clock. `BEFORE_ALL` if not known."""
+        least = []
+        for partition, stamps in self._last_times.items():
+            times = [time for time in stamps if time < self.future]
+            if len(times) < WINDOW and len(partition.offsets) > _LAST_RECORDS:
+                return BEFORE_ALL
+            least += times
+        return min(least, default=BEFORE_ALL)
+
+    @cached_property
+    def _last_times(self) -> dict["Partition", list[int]]:
+        times = {}
         for whole in self.partitions:
             tail = Partition(self, whole.rank, whole.offsets[-_LAST_RECORDS:])
             events = [block.decode_all().events for block in tail.blocks(1 << 20)]
-            if times := [t for each in events if len(each) for t in as_numpy(each[TIME]).tolist()]:
-                clocks.append(median_high(times))
-        return 2 * sum(clock >= time for clock in clocks) > len(clocks)
+            times[whole] = [
+                t for each in events if len(each) for t in as_numpy(each[TIME]).tolist()
+            ]
+        return times
 
 
 class Partition:
-    """An `InputFile`. Once it is read, it knows where a consumer would go on from."""
-
-    warnings: Sequence[str] = ()
+    """Once it is read, it knows where a consumer would go on from."""
 
     def __init__(self, topic: Topic, number: int, offsets: range) -> None:
         self.topic, self.rank, self.offsets = topic, number, offsets
-        self.name = f"{topic.name} partition {number}"
-        self.description = f"the config's [input] ({topic.config.input.format})"
         self.size = len(offsets) * _TYPICAL_RECORD_BYTES
         #: Whether its last record is the mark of `replay --end`.
         self.ended = False
@@ -82,14 +95,14 @@ class Partition:
         times = np.array([time for _, time in self._last], np.int64)
         return replace(self._progress, clock=Clock().after(times, NEVER)[0])
 
-    def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator["Block"]:
+    def blocks(self, block_bytes: int) -> Generator["Block"]:
         if not self.offsets:
             return
         partition, offset = TopicPartition(self.topic.name, self.rank), self.offsets.start
         fetch_bytes = block_bytes // _COMPRESSION + 1
         found = read_partition(self.topic.config.kafka, partition, self.offsets, fetch_bytes)
         for stop, records, headers in found:
-            yield Block(self, stop, stop - offset, records, self._follow(records, headers))
+            yield Block(self, stop - offset, records, self._follow(records, headers))
             offset = stop
 
     def count(self, account: Account, future: int, offsets: Int64s, times: Int64s) -> None:
@@ -126,30 +139,25 @@ class Partition:
 @dataclass(frozen=True)
 class Block:
     partition: Partition
-    stop: int
     offsets: int
-    _records: Records
+    records: Records
     _stamped: Stamped | None
-    layout = b""
 
     @property
     def stored_bytes(self) -> int:
         return self.offsets * _TYPICAL_RECORD_BYTES
 
-    def records(self) -> Records:
-        return self._records
-
     def decode_all(self) -> Decoded:
         """Positions are offsets."""
         topic, number = self.partition.topic, self.partition.rank
         if self._stamped is None:
-            return topic.decode(None, self._records, number)
+            return topic.decode(None, self.records, number)
         return self._stamped.decode(number, topic.decode)
 
     def decode(self) -> Decoded:
         topic, decoded = self.partition.topic, self.decode_all()
         events, rejects = decoded.events, decoded.rejects
-        dead_letters = DeadLetters(self.partition.rank, self._records)
+        dead_letters = DeadLetters(self.partition.rank, self.records)
         dead_letters.add("rejected", rejects)
         offsets = times = np.empty(0, np.int64)
         if len(events):

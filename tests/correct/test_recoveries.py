@@ -158,6 +158,21 @@ def test_a_new_gap_fills_a_new_destination_and_goes_live(deployment):
     assert_goes_on(deployment, FIRST + SECOND, gap="10m")
 
 
+def test_sessions_that_are_open_at_the_end_go_on_from_their_folded_parts(deployment):
+    job = {"aggregates": {"reached": "funnel(step = 'a', step = 'b')", "last_step": "last(step)"}}
+    deployment.configure(job=job, kafka={"partitions": 3})
+    events = [
+        (key, second, {"step": "ba"[second // 997 % 2]})
+        for key, second in visits(0, 16 * HOUR, keys=40, count=3000)
+    ]
+    for partition in range(3):
+        deployment.ship(records(events[partition::3]), partition)
+    deployment.ship([b"not JSON"] * 40, 1)
+    [warning] = streamgom.rebuild(deployment.path, since="earliest").warnings
+    assert f"{deployment.topics.input}:1000: in partition 1, " in warning
+    assert_goes_on(deployment, events, **job)
+
+
 def test_a_long_session_goes_on_from_its_last_stored_part(deployment, new_table):
     """Retention has taken its beginning, and with that where it is cut."""
     job = {"max_duration": "3h"}
