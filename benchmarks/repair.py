@@ -35,7 +35,7 @@ from tests.servers.commands import run_streamgom, write_config
 
 LATE_SHARE = 0.01
 #: A day's events, where the history is what varies.
-DAY_EVENTS = 2_000_000
+DAY_EVENTS = 1_000_000
 _INPUT = {"key": "client", "time": "time"}
 _BLOCK_BYTES = 4 << 20
 
