@@ -152,20 +152,24 @@ class _Repair:
         firsts = lasts = times
         unread, reach, stretches = self._files, self._pause, None
 
-        def near(files: list[HistoryFile], margin: int) -> list[HistoryFile]:
-            since, until = firsts - margin, lasts + margin
+        def near(margin: int, among: Mask) -> tuple[list[HistoryFile], Mask]:
+            """The unread files that are near one of these marks, and the marks that have one."""
+            since, until, reaching = firsts - margin, lasts + margin, np.zeros_like(among)
             earliest, latest, found = since.min(), until.max(), []
-            for file in files:
+            for file in unread:
                 if file.until >= earliest and file.since <= latest:
                     own = file.share_of(hashes)
-                    if np.any((since[own] <= file.until) & (until[own] >= file.since)):
-                        found.append(file)
-            return found
+                    meets = among[own] & (since[own] <= file.until) & (until[own] >= file.since)
+                    reaching[own] |= meets
+                    found += [file] if meets.any() else []
+            return found, reaching
 
-        while near(unread, self._pause):
-            wanted, reach = near(unread, reach), 2 * reach
+        # One key that never pauses must not make all the others be read on too.
+        growing = np.ones(len(times), bool)
+        while (growing := near(self._pause, growing)[1]).any():
+            wanted, reach = near(reach, growing)[0], 2 * reach
             unread = sorted(set(unread) - set(wanted))
-            if not (events := self._history.read(marks.hashes, wanted)):
+            if not (events := self._history.read(np.unique(hashes[growing]), wanted)):
                 continue
             events = self._erasures.drop_events(self._job, events)
             if not (events := joined([stretches.events, events]) if stretches else events):

@@ -157,7 +157,9 @@ def _out_of_reach(config: Config | None, erased: Sequence[tuple[Corrector, Erase
     for corrector, found in erased:
         places += found.unreached
         if not corrector.readable:
-            places.append(f"earlier records in {corrector.address}, though a null follows each")
+            places.append(
+                f"earlier records in {corrector.address}, though a null follows each stored result"
+            )
         elif corrector.address.kind == "cassandra":
             places.append(f"the data files of {corrector.address}, until Cassandra compacts them")
     return f"erase cannot reach {'; '.join(places)}"

@@ -108,8 +108,8 @@ class _Rebuild(ExitStack):
     def from_files(self) -> Corrected:
         self._open()
         self._inputs.fold_before = NEVER
-        first = first_metadata(self._correctors)
-        settled = watermark_of(first) if first else None
+        watermarks = map(watermark_of, all_metadata(self._correctors))
+        settled = min((time for time in watermarks if time is not None), default=None)
         if settled is not None:
             self._refuse_open_balances("start again with `run --incremental --overwrite`")
         if any(map(has_pipelines, all_metadata(self._correctors))):

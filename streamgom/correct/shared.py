@@ -5,6 +5,7 @@ from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 from streamgom.config import Config
@@ -15,6 +16,7 @@ from streamgom.queries.reading import Source
 from streamgom.retries import Backoff
 from streamgom.sink.base import Description
 from streamgom.sink.corrector import Corrector
+from streamgom.sink.correctors import SplitCorrector
 from streamgom.sink.lease import LockedError
 from streamgom.sink.metadata import Metadata
 
@@ -58,12 +60,16 @@ def locked(source: Source, job: Job | None, *, create: bool) -> Iterator[list[Co
 
 
 def first_metadata(correctors: Sequence[Corrector]) -> Metadata | None:
-    """That of the first store, which keeps the history and an incremental run's state."""
+    """That of the first store, which keeps the service's history."""
     return next(iter(all_metadata(correctors)), None)
 
 
 def all_metadata(correctors: Sequence[Corrector]) -> list[Metadata]:
-    return [each.metadata for each in correctors if each.metadata is not None]
+    """That of each store, and so of each that the cost model may choose."""
+    parts = (
+        each.stores.values() if isinstance(each, SplitCorrector) else [each] for each in correctors
+    )
+    return [each.metadata for each in chain.from_iterable(parts) if each.metadata is not None]
 
 
 def has_kafka(config: Config) -> bool:

@@ -78,12 +78,12 @@ class SplitCorrector(Corrector):
         stores: Mapping[str, Corrector],
         split: Callable[[pa.RecordBatch], Mapping[str, pa.RecordBatch]],
     ) -> None:
-        self._stores, self._split = stores, split
+        self.stores, self._split = stores, split
         first = next(iter(stores.values()))
         self.address, self.metadata = first.address, first.metadata
 
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
-        for store in self._stores.values():
+        for store in self.stores.values():
             yield from store.read(selection)
 
     def replace(self, removed: pa.Table, added: pa.Table) -> None:
@@ -91,9 +91,9 @@ class SplitCorrector(Corrector):
         shares = self._split(plain.one_batch(added)) if len(added) else {}
         touched = identities(removed, added)
         # Those that gain rows go first, so that a kill between two stores loses none.
-        for name in sorted(self._stores, key=lambda name: name not in shares):
+        for name in sorted(self.stores, key=lambda name: name not in shares):
             share = pa.Table.from_batches([shares[name]]) if name in shares else added[:0]
-            self._stores[name].replace(touched, share)
+            self.stores[name].replace(touched, share)
 
     def erase(
         self,
@@ -102,11 +102,11 @@ class SplitCorrector(Corrector):
         dry_run: bool = False,
         at: int = NEVER,
     ) -> Erased:
-        parts = [store.erase(keys, mentions, dry_run, at) for store in self._stores.values()]
+        parts = [store.erase(keys, mentions, dry_run, at) for store in self.stores.values()]
         results = pa.concat_tables([part.results for part in parts])
         unreached = tuple(place for part in parts for place in part.unreached)
         return Erased(results, sum(part.rejected for part in parts), unreached)
 
     def restart(self) -> None:
-        for store in self._stores.values():
+        for store in self.stores.values():
             store.restart()

@@ -63,6 +63,17 @@ def test_stores_that_the_cost_model_chose(tmp_path):
     assert files_with(home, KEY) == []
 
 
+def test_an_incremental_run_in_the_second_store_of_a_choice_forgets_a_key(tmp_path):
+    home, log = tmp_path / "stores", write(tmp_path / "log.jsonl", [*EVENTS, (KEY, 2 * DAY)])
+    sink = {"choose": [str(home / "parquet"), f"avro:{home / 'avro'}"]}
+    path = write_config(tmp_path / "web.toml", input=INPUT, sink=sink, workload={"store": "avro"})
+    streamgom.run(path, log, incremental=True)
+    streamgom.erase(path, KEY)
+    assert files_with(home, KEY) == []
+    streamgom.run(path, log, overwrite=True)
+    assert files_with(home, KEY) == []
+
+
 def test_rows_that_the_release_wrote(tmp_path, new_table, released):
     places = [str(tmp_path / "parquet"), f"avro:{tmp_path / 'avro'}", new_table]
     path = write_config(tmp_path / "web.toml", input=INPUT, sink={"to": places})
