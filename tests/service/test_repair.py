@@ -18,7 +18,8 @@ def until_repaired(deployment):
         offsets = deployment.offsets(topics.shuffle, topics.repairer_group)
         return all((commit or 0) >= end for (commit, _), end in zip(offsets, ends, strict=True))
 
-    return deployment.until(has_caught_up, "a repair")
+    deployment.until(has_caught_up, "a repair")
+    return deployment.settle()  # a status from after that repair
 
 
 def as_from_a_file(deployment, events):
