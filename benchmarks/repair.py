@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def service(options: Options) -> None:
     events = options.events or EVENTS
     with running_broker() as broker:
         work = _backlog_of(broker, _with_late_events(events), events, apart=False)
+        # The reference is right only for a file that is in time order.
+        work = replace(work, reference=reference(traffic(".parquet", events)))
         engines = [
             _service("without-repair", broker.brokers, work, {}),
             _service("with-repair", broker.brokers, work, {"within": "2d", "every": "10s"}),
