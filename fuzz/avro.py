@@ -52,6 +52,7 @@ class Case:
         self.parsed = avro.schema.parse(json.dumps(self.twin))
         [(_, shape)] = avro_schema(json.dumps(self.schema)).roots.values()
         self.program = compile_program(shape(), self.paths, False)
+        self.neighbours = [self.written(self.rng), b"\xff", self.written(self.rng)]
 
     def _record(self, depth):
         name, fields, twins, paths = f"R{next(self._names)}", [], [], []
@@ -223,14 +224,22 @@ def moment(micros, zone=b""):
     return time.isoformat(" ", "microseconds").encode() + zone
 
 
-def by_kernel(program, count, record):
-    """Its fault, and its texts."""
-    records, storages = as_records([record]), [Storage.AS_BYTES] * count
+def by_kernel(program, count, record, neighbours=()):
+    """Its fault and its texts, which are the same by itself and by the short cut for bundles."""
+    alone = _last_read(program, count, [record], b"")
+    assert _last_read(program, count, [*neighbours, record], bytes(64)) == alone
+    return alone
+
+
+def _last_read(program, count, values, padding):
+    """Only a record with padding after it can be read in a bundle."""
+    records, storages = as_records([*values, padding]).take(slice(-1)), [Storage.AS_BYTES] * count
     spans = records.data, records.starts, records.ends
-    columns, [fault] = read_records(*spans, [program], np.zeros(1, np.int64), storages)
+    columns, faults = read_records(*spans, [program], records.starts[:0], storages)
     for column in columns:
         column.validate(full=True)
-    return Fault(fault), None if fault else [column[0].as_py() for column in columns]
+        assert len(column) == np.count_nonzero(faults == 0)
+    return Fault(faults[-1]), None if faults[-1] else [column[-1].as_py() for column in columns]
 
 
 def same(texts, expected):
@@ -244,7 +253,7 @@ case = cache(Case)
 def record(data):
     """The first byte chooses a schema. Gives whether the rest is a record of it."""
     chosen, content = case(data[0] % SCHEMAS), data[1:]
-    fault, texts = by_kernel(chosen.program, len(chosen.paths), content)
+    fault, texts = by_kernel(chosen.program, len(chosen.paths), content, chosen.neighbours)
     # The library checks less, and would follow any count.
     if fault in (Fault.SOUND, Fault.CUT_SHORT, Fault.LEFT_OVER):
         try:

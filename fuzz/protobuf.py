@@ -87,6 +87,11 @@ def _choice(number):
     return paths, compile_program(shape, paths, True)
 
 
+@cache
+def _neighbours():
+    return [b"\xff", *(seed[1:] for seed in seeds()[:3])]
+
+
 def _fill(rng, message, depth):
     for field in message.DESCRIPTOR.fields:
         if rng.random() < 0.5 or (field.message_type and depth > 3):
@@ -193,7 +198,7 @@ def _spelled(field, value):
 def record(data):
     """The first byte chooses the wanted fields. Gives whether both could read the rest."""
     (paths, program), content = _choice(data[0] % CHOICES), data[1:]
-    fault, texts = by_kernel(program, len(paths), content)
+    fault, texts = by_kernel(program, len(paths), content, _neighbours())
     try:
         message = _compiled()[0].FromString(content)
         expected = [_at(message, path.split(".")) for path in paths]
@@ -215,4 +220,4 @@ def seeds(rng=None):
         return _fill(rng, _compiled()[0](), 0).SerializeToString(deterministic=True)
 
     # Two messages in a row are one, merged.
-    return [bytes([n]) + written() + written() * (n % 2) for n in range(CHOICES)]
+    return [bytes([n]) + written() + written() * (n % 4 == 1) for n in range(CHOICES)]

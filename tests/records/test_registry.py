@@ -142,7 +142,6 @@ def test_expressions_take_their_types_from_all_of_the_subjects_versions(registry
         "day": "date",
         "seen": "timestamp",
         "sizes.shoe": "integer",
-        "own": "text",
     }
 
 

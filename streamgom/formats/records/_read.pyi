@@ -78,7 +78,8 @@ def read_records(
     programs: list[Program],
     choices: Int64s,
     storages: Sequence[Storage],
-) -> tuple[list[pa.Array], npt.NDArray[np.uint8]]: ...
+    frame: bytes | None = None,
+) -> tuple[list[pa.Array], npt.NDArray[np.uint8]] | None: ...
 def read_block(
     data: pa.Buffer, count: int, program: Program, storages: Sequence[Storage]
 ) -> tuple[list[pa.Array], int]: ...

@@ -1,7 +1,8 @@
 """Reads the wanted fields of Avro and Protobuf records into Arrow buffers, without the GIL.
 
-A record is walked once. Each wanted value is noted in its column's cell, and the cells are written
-only if the whole record is sound. Every length and count is checked before it is used.
+A record that is read by itself is walked once. Each wanted value is noted in its column's cell, and
+the cells are written if the whole record is sound. Most records are read in bundles instead.
+Every length and count is checked before it is used.
 """
 
 cimport cython
@@ -14,6 +15,7 @@ from libc.stdlib cimport strtod
 from libc.string cimport memcmp, memcpy, memmove, memset
 
 from streamgom.model._buffers cimport prefetch
+from streamgom.model._strings cimport INLINE_BYTES, View, text_of
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +31,7 @@ include "avro.pxi"
 include "protobuf.pxi"
 include "spelling.pxi"
 include "columns.pxi"
+include "bundles.pxi"
 
 cdef int64_t LONGEST_RECORD = text_limits.LONGEST_RECORD
 
@@ -116,39 +119,122 @@ def read_records(
     list programs,
     const int64_t[::1] choices,
     storages,
+    bytes frame=None,
 ):
-    """Read `data[starts[i]:ends[i]]` by `programs[choices[i]]`.
+    """Read `data[starts[i]:ends[i]]` by `programs[choices[i]]`, or with no choices by the first.
 
-    Gives the columns, with a row for each sound record, and every record's fault.
+    Gives the columns, with a row for each sound record, and every record's fault. With a `frame`,
+    each payload comes after those bytes, and it gives `None` if any record is otherwise.
     """
-    cdef int64_t i, count = starts.shape[0]
+    cdef int64_t count = starts.shape[0], first = 0, sound = 0, row
     check_spans(starts, ends, data.size)
-    if choices.shape[0] != count or not np.all(np.asarray(choices).view(np.uint64) < len(programs)):
+    if choices.shape[0] not in (0, count) or not programs:
         raise ValueError("each record needs a program")
-    cdef const uintptr_t[::1] roots = np.array([<uintptr_t>(<Program?>p).root for p in programs], np.uintp)
-    cdef const uint8_t[::1] is_protobuf = bytes([(<Program>p).is_protobuf for p in programs])
-    cdef Columns columns = Columns(data, count, storages)
-    cdef Bytes start, end, base = address_of(data)
-    cdef Walk walk
+    cdef Reader reader = Reader(data, count, programs, storages, frame)
     noted = np.zeros(count, np.uint8)
     cdef uint8_t[::1] faults = noted
     with nogil:
-        for i in range(count):
-            start, end = base + starts[i], base + ends[i]
-            prefetch(start + 1024)
-            prefetch(start + 1088)
-            walk.fault, walk.found, walk.seen = SOUND, 0, 0
-            walk.allowance = allowance_for(end - start)
-            if end - start > LONGEST_RECORD:
-                walk.fault = TOO_LONG
-            elif is_protobuf[choices[i]]:
-                read_message(&walk, <Node*>roots[choices[i]], start, end, 0, 0)
-            elif read_avro(&walk, <Node*>roots[choices[i]], start, end, 0) != end and not walk.fault:
-                walk.fault = LEFT_OVER
-            if not walk.fault:
-                columns.add(&walk)
-            faults[i] = walk.fault
-    return columns.finish(), noted
+        while first < count and reader.place(&starts[0], &ends[0], first, count):
+            reader.read(&choices[first] if choices.shape[0] else NULL, &faults[first])
+            first += BUNDLE
+        for row in range(count if reader.any_fault else 0):
+            if not faults[row] and sound < row:
+                reader.columns.move(row, sound)
+            sound += not faults[row]
+    if first < count:
+        return None
+    return reader.columns.finish(sound if reader.any_fault else count), noted
+
+
+@cython.final
+cdef class Reader:
+    """Takes records a bundle at a time, and then those that strayed."""
+
+    cdef Columns columns
+    cdef Bundle bundle
+    cdef const uintptr_t[::1] roots
+    cdef const uint8_t[::1] is_protobuf
+    cdef Bytes base, frame
+    cdef int64_t padded, frame_size
+    cdef bint any_fault
+    cdef Cursors payloads
+    # The bundle's records, and of those the ones that the short cut can take.
+    cdef uint64_t records, fitting
+
+    def __init__(self, data, int64_t count, list programs, storages, bytes frame):
+        self.columns = Columns(data, count, storages)
+        self.bundle, self.base = Bundle(self.columns), address_of(data)
+        self.roots = np.array([<uintptr_t>(<Program?>each).root for each in programs], np.uintp)
+        self.is_protobuf = bytes([(<Program>each).is_protobuf for each in programs])
+        self.padded = min(data.size, INT32_MAX) - PADDING
+        if frame is not None:
+            self.frame, self.frame_size = frame, len(frame)
+
+    cdef bint place(self, const int64_t* starts, const int64_t* ends, int64_t first, int64_t count) noexcept nogil:
+        """Gives whether all of the bundle's records have the frame."""
+        cdef int64_t i, byte, start, end, size = self.frame_size
+        cdef Bytes base = self.base, frame = self.frame
+        cdef uint64_t fitting = 0
+        cdef uint8_t differing = 0
+        for i in range(min(BUNDLE, count - first)):
+            start, end = starts[first + i], ends[first + i]
+            if frame and end - start <= size:
+                return False
+            # Two moves that overlap compare any frame but one with many message indexes.
+            if 4 <= size <= 8:
+                differing |= memcmp(base + start, frame, 4) != 0
+                differing |= memcmp(base + start + size - 4, frame + size - 4, 4) != 0
+            elif size:
+                differing |= memcmp(base + start, frame, size) != 0
+            start += size
+            self.payloads.at[i], self.payloads.end[i] = base + start, base + end
+            fitting |= <uint64_t>(end <= self.padded and end - start <= LONGEST_RECORD) << i
+            # The next bundle is fetched from memory while this one is read.
+            start = starts[min(first + i + BUNDLE, count - 1)]
+            for byte in range(0, 192, 64):
+                prefetch(base + start + byte)
+        self.bundle.first, self.fitting = first, fitting
+        self.records = ~0ULL >> (BUNDLE - min(BUNDLE, count - first))
+        return not differing
+
+    cdef int read(self, const int64_t* choices, uint8_t* faults) except -1 nogil:
+        cdef uint64_t alike, rest, left = self.records
+        cdef int64_t choice = 0
+        cdef Cursors cursors = self.payloads
+        cdef int i
+        while left:
+            alike = rest = left
+            if choices:
+                choice = choices[lowest_bit(left)]
+            while choices and rest:
+                i, rest = lowest_bit(rest), rest & (rest - 1)
+                alike ^= <uint64_t>(choices[i] != choice) << i
+            if not 0 <= choice < self.roots.shape[0]:
+                with gil:
+                    raise ValueError("each record needs a program")
+            self.bundle.read(<Node*>self.roots[choice], self.is_protobuf[choice], &cursors, alike & self.fitting)
+            left, rest = left & ~alike, alike & ~self.fitting | self.bundle.strays
+            while rest:
+                i, rest = lowest_bit(rest), rest & (rest - 1)
+                faults[i] = self.read_alone(choice, i)
+                self.any_fault |= faults[i]
+        return 0
+
+    cdef int read_alone(self, int64_t choice, int record) except -1 nogil:
+        """Gives its fault."""
+        cdef Bytes start = self.payloads.at[record], end = self.payloads.end[record]
+        cdef Node* root = <Node*>self.roots[choice]
+        cdef Walk* walk = &self.bundle.walk
+        walk.fault, walk.found, walk.seen, walk.allowance = SOUND, 0, 0, allowance_for(end - start)
+        if end - start > LONGEST_RECORD:
+            return TOO_LONG
+        if self.is_protobuf[choice]:
+            read_message(walk, root, start, end, 0, 0)
+        elif read_avro(walk, root, start, end, 0) != end:
+            fail(walk, LEFT_OVER, end)
+        if not walk.fault:
+            self.columns.put_row(walk, self.bundle.first + record)
+        return walk.fault
 
 
 def read_block(data, int64_t count, Program program, storages):
@@ -157,16 +243,18 @@ def read_block(data, int64_t count, Program program, storages):
         return [], CUT_SHORT
     cdef Columns columns = Columns(data, count, storages)
     cdef Bytes at = address_of(data), end = at + <int64_t>data.size
+    cdef int64_t rows = 0
     cdef Walk walk
     walk.fault, walk.allowance = SOUND, allowance_for(end - at)
     with nogil:
-        while columns.rows < count:
+        while rows < count:
             walk.found = 0
             at = read_avro(&walk, program.root, at, end, 0)
             if walk.fault:
                 break
-            columns.add(&walk)
-    return columns.finish(), walk.fault or (SOUND if at == end else LEFT_OVER)
+            columns.put_row(&walk, rows)
+            rows += 1
+    return columns.finish(rows), walk.fault or (SOUND if at == end else LEFT_OVER)
 
 
 def schema_ids(data, const int64_t[::1] starts, const int64_t[::1] ends):

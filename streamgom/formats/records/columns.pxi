@@ -1,4 +1,4 @@
-# Cells to Arrow columns. Text is left in the records, behind views.
+# Cells to Arrow columns. Text is left in the records, behind views, unless it has to be converted.
 
 cpdef enum Storage:
     # Text that may have to be respelled, or read as a number or a time.
@@ -9,9 +9,7 @@ cpdef enum Storage:
     AS_INSTANT
     AS_LOCAL
 
-cdef enum:
-    # A view holds text of up to this many bytes itself.
-    INLINE_BYTES = 12
+TYPES = {AS_INTEGER: pa.int64(), AS_INSTANT: pa.timestamp("us", "UTC"), AS_LOCAL: pa.timestamp("us")}
 
 cdef struct Column:
     Storage storage
@@ -25,7 +23,7 @@ cdef struct Column:
 cdef class Columns:
     cdef Column columns[MOST_COLUMNS]
     cdef int count
-    cdef int64_t rows, used, capacity
+    cdef int64_t used, capacity
     # The records' buffer, as far as a view can reach into it, and the one for all other text.
     cdef Span reach
     cdef uint8_t* made
@@ -48,33 +46,28 @@ cdef class Columns:
             )
             self.buffers.append([validity, values])
 
-    cdef inline int add(self, Walk* walk) except -1 nogil:
+    cdef int put_row(self, Walk* walk, int64_t row) except -1 nogil:
         cdef int number
-        cdef int64_t row = self.rows
-        cdef bint valid
-        cdef Column* column
-        cdef Cell* cell
         for number in range(self.count):
-            column, cell, valid = self.columns + number, walk.cells + number, walk.found >> number & 1
-            if column.storage <= AS_TEXT:
-                column.values[2 * row] = column.values[2 * row + 1] = 0
-                valid = valid and self.add_text(column, cell)
-            elif not valid:
-                column.values[row] = 0
-            else:
-                column.values[row] = cell.numbers[0] if column.storage == AS_INTEGER else micros_of(cell)
-            if not valid:
-                column.validity[row >> 3] &= ~(1 << (row & 7))
-        self.rows += 1
+            if not (walk.found >> number & 1 and self.put(number, walk.cells + number, row)):
+                set_null(self.columns + number, row)
         return 0
 
-    cdef inline int add_text(self, Column* column, Cell* cell) except -1 nogil:
+    cdef inline int put(self, int number, Cell* cell, int64_t row) except -1 nogil:
         """Gives whether it is a value."""
+        cdef Column* column = self.columns + number
+        if column.storage <= AS_TEXT:
+            return self.put_text(column, cell, row)
+        column.values[row] = number_for(column, cell)
+        return True
+
+    cdef int put_text(self, Column* column, Cell* cell, int64_t row) except -1 nogil:
         cdef uint8_t room[LONGEST_SPELLING]
         cdef Span text = cell.text if cell.node.meaning == TEXT else spell(cell, room)
         cdef int64_t size = text.end - text.start
-        cdef uint8_t* view = <uint8_t*>(column.values + 2 * self.rows)
+        cdef uint8_t* view = <uint8_t*>(column.values + 2 * row)
         cdef int32_t* place = <int32_t*>view
+        memset(view, 0, 16)
         if not size or (size == 1 and text.start[0] == c'-' and column.storage == AS_TEXT):
             return False
         if size <= INLINE_BYTES:
@@ -103,20 +96,67 @@ cdef class Columns:
         self.used += size
         return self.used - size
 
-    cdef list finish(self):
-        return [self.array(self.columns + n, self.buffers[n]) for n in range(self.count)]
+    cdef void move(self, int64_t row, int64_t to) noexcept nogil:
+        """To an earlier row."""
+        cdef int number, words
+        cdef Column* column
+        for number in range(self.count):
+            column = self.columns + number
+            words = 1 + (column.storage <= AS_TEXT)
+            memcpy(column.values + to * words, column.values + row * words, 8 * words)
+            column.validity[to >> 3] &= ~(1 << (to & 7))
+            column.validity[to >> 3] |= (column.validity[row >> 3] >> (row & 7) & 1) << (to & 7)
 
-    cdef array(self, Column* column, list buffers):
+    cdef list finish(self, int64_t rows):
+        return [self.array(self.columns + n, rows, self.buffers[n]) for n in range(self.count)]
+
+    cdef array(self, Column* column, int64_t rows, list buffers):
         if column.storage > AS_TEXT:
-            zone = "UTC" if column.storage == AS_INSTANT else None
-            type = pa.int64() if column.storage == AS_INTEGER else pa.timestamp("us", zone)
-            return pa.Array.from_buffers(type, self.rows, buffers)
-        buffers += [self.data, self.made_buffer.slice(0, self.used)]
+            return pa.Array.from_buffers(TYPES[column.storage], rows, buffers)
         if column.storage == AS_TEXT and not column.too_long:
-            texts = pa.Array.from_buffers(pa.string_view(), self.rows, buffers)
+            viewed = [*buffers, self.data, self.made_buffer.slice(0, self.used)]
+            texts = pa.Array.from_buffers(pa.string_view(), rows, viewed)
             if not column.unusual or is_utf8(texts):
                 return texts
-        return pa.Array.from_buffers(pa.binary_view(), self.rows, buffers)
+        return pa.Array.from_buffers(pa.binary(), rows, [buffers[0], *self.copied(column, rows)])
+
+    cdef tuple copied(self, Column* column, int64_t rows):
+        """The offsets and the bytes of the column's text."""
+        cdef View* view = <View*>column.values
+        cdef uintptr_t[2] buffers = [<uintptr_t>self.reach.start, <uintptr_t>self.made]
+        cdef int64_t row, size = 0
+        offsets = pa.allocate_buffer(4 * (rows + 1))
+        cdef int32_t* bounds = <int32_t*>address_of(offsets)
+        for row in range(rows):
+            bounds[row], size = <int32_t>size, size + view[row].size
+        if size > INT32_MAX:
+            raise MemoryError("no room for the text of one batch")
+        bounds[rows], content = <int32_t>size, pa.allocate_buffer(size + 16)
+        cdef uint8_t* to = address_of(content)
+        cdef Bytes text, limit = self.reach.end
+        with nogil:
+            for row in range(rows):
+                text = text_of(view + row, buffers)
+                # One move of a fixed size does for most keys. The last view has no bytes after it.
+                if view[row].size <= 16 and row + 1 < rows and (view[row].size <= 12 or (
+                    not view[row].buffer and limit - text >= 16
+                )):
+                    memcpy(to + bounds[row], text, 16)
+                else:
+                    memcpy(to + bounds[row], text, view[row].size)
+        return offsets, content
+
+
+cdef inline int64_t number_for(Column* column, Cell* cell) noexcept nogil:
+    return cell.numbers[0] if column.storage == AS_INTEGER else micros_of(cell)
+
+
+cdef inline void set_null(Column* column, int64_t row) noexcept nogil:
+    column.validity[row >> 3] &= ~(1 << (row & 7))
+    if column.storage <= AS_TEXT:
+        column.values[2 * row] = column.values[2 * row + 1] = 0
+    else:
+        column.values[row] = 0
 
 
 cdef bint is_utf8(texts) except -1:

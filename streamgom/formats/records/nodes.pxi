@@ -159,15 +159,18 @@ cdef inline Bytes read_number(Walk* walk, Op op, Bytes at, Bytes end, int64_t* n
         for i in range(size):
             value |= <uint64_t>at[i] << 8 * i
         at += size
-    if op == ZIGZAG:
-        number[0] = unfolded(value)
-    elif op == ZIGZAG_32:
-        number[0] = unfolded(<uint32_t>value)
-    elif op == SIGNED_32 or op == SIGNED_FIXED_32:
-        number[0] = <int32_t>value
-    else:
-        number[0] = <uint32_t>value if op == UNSIGNED_32 else <int64_t>value
+    number[0] = narrowed(op, value)
     return at
+
+
+cdef inline int64_t narrowed(Op op, uint64_t value) noexcept nogil:
+    if op == ZIGZAG:
+        return unfolded(value)
+    if op == ZIGZAG_32:
+        return unfolded(<uint32_t>value)
+    if op == SIGNED_32 or op == SIGNED_FIXED_32:
+        return <int32_t>value
+    return <uint32_t>value if op == UNSIGNED_32 else <int64_t>value
 
 
 cdef inline void keep(Walk* walk, Node* node, int64_t number, Span text) noexcept nogil:

@@ -134,11 +134,11 @@ class _Binder:
         return children + ([] if self._is_protobuf else [self.bind(member.shape, frozenset())])
 
     def _fields(self, inside: Mapping[Member, set[tuple[Path, int]]]) -> list[int]:
-        """The wanted ones, and those that can take a wanted one's place."""
+        """The wanted ones and those that can take a wanted one's place, by their numbers."""
         oneofs = {member.oneof for member, wants in inside.items() if wants and member.oneof}
         numbers = {
             member: self.bind(member.shape, frozenset(wants))
-            for member, wants in inside.items()
+            for member, wants in sorted(inside.items(), key=lambda item: item[0].number)
             if wants or member.oneof in oneofs
         }
         for member, number in numbers.items():

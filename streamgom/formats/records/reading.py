@@ -64,28 +64,35 @@ class Reader:
     def __init__(self, select: Callable[[Shape], Selection], schema: Schema | None = None) -> None:
         self._select, self._schema, self._catalog = select, schema, Catalog()
         self._plan = lru_cache(1024)(self._make_plan)
+        #: What all of the last records began with, and its plan. The next ones need no sorting.
+        self._usual: tuple[bytes, _Plan] | None = None
 
     def read(self, records: Records) -> Reading:
         """Raises `SchemasNeeded` for ids that it has not been told about."""
-        reading, starts = Reading(), records.starts.copy()
-        choices, plans = np.full(len(records), -1), list[_Plan]()
+        reading = Reading()
+        if usual := self._usual:
+            rows, (frame, plan) = np.arange(len(records)), usual
+            if _read_alike(records, rows, rows[:0], [plan], reading, frame):
+                return reading
+        self._read_mixed(records, reading)
+        return reading
+
+    def _read_mixed(self, records: Records, reading: Reading) -> None:
+        starts, choices, plans = records.starts.copy(), np.full(len(records), -1), list[_Plan]()
+        alike, usual = defaultdict(list), None
         for rows, plan in self._sorts(records, starts, reading):
             if isinstance(plan, str):
                 reading.rejected.append((rows, plan))
-            else:
+            elif len(rows):
                 choices[rows] = len(plans)
+                alike[plan.selection].append(len(plans))
                 plans.append(plan)
-        alike = defaultdict(list)
-        for number, plan in enumerate(plans):
-            alike[plan.selection].append(number)
-        payloads = replace(records, starts=starts, metadata=None)
-        for selection, numbers in alike.items():
+                if len(rows) == len(records):
+                    usual = records.data[records.starts[0] : starts[0]].to_pybytes(), plan
+        self._usual, payloads = usual, replace(records, starts=starts, metadata=None)
+        for numbers in alike.values():
             rows = np.flatnonzero(choices >= 0 if len(alike) == 1 else np.isin(choices, numbers))
-            if len(rows) == len(records):
-                _read_alike(payloads, rows, choices, plans, selection, reading)
-            else:
-                _read_alike(payloads.take(rows), rows, choices[rows], plans, selection, reading)
-        return reading
+            _read_alike(payloads.take(rows), rows, choices[rows], plans, reading)
 
     def _sorts(
         self, records: Records, starts: Int64s, reading: Reading
@@ -133,20 +140,25 @@ def _read_alike(
     rows: Int64s,
     choices: Int64s,
     plans: list[_Plan],
-    selection: Selection,
     reading: Reading,
-) -> None:
+    frame: bytes | None = None,
+) -> bool:
+    """The chosen plans have one selection. False if a record lacks the `frame`."""
+    selection = plans[choices[0] if len(choices) else 0].selection
     storages, programs = dict(selection.storages), [plan.program for plan in plans]
-    columns, faults = _read.read_records(
-        payloads.data, payloads.starts, payloads.ends, programs, choices, list(storages.values())
-    )
+    spans = payloads.data, payloads.starts, payloads.ends
+    if not (read := _read.read_records(*spans, programs, choices, [*storages.values()], frame)):
+        return False
+    columns, faults = read
     if faults.any():
         failed = np.flatnonzero(faults)
-        for code, some in _groups(choices[failed] << 8 | faults[failed]).items():
+        codes = (choices[failed] << 8 if len(choices) else 0) | faults[failed].astype(np.int64)
+        for code, some in _groups(codes).items():
             reason = f"the record is not {plans[code >> 8].title}: {FAULTS[Fault(code & 255)]}"
             reading.rejected.append((rows[failed[some]], reason))
         rows = rows[faults == 0]
     reading.columns.append((rows, selection, pa.record_batch(columns, list(storages))))
+    return True
 
 
 def _groups(values: Int64s) -> Mapping[int, Int64s]:

@@ -61,7 +61,7 @@ cdef inline int64_t micros_of(Cell* cell) noexcept nogil:
     if scale == 9:
         return floor_divide(micros, 1000)
     if scale == 0 and EARLIEST // 1_000_000 <= micros <= LATEST // 1_000_000:
-        micros = micros * 1_000_000 + floor_divide(cell.numbers[1], 1000)
+        micros = micros * 1_000_000 + floor_divide(<int32_t>cell.numbers[1], 1000)
     elif scale == 3 and EARLIEST // 1000 <= micros <= LATEST // 1000:
         micros *= 1000
     elif scale != 6:
