@@ -1,7 +1,7 @@
 """A partition as a bounded source, for code that runs on plain threads."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -12,18 +12,21 @@ from streamgom.kafka.clients import open_consumer
 from streamgom.kafka.failures import reaching
 from streamgom.kafka.fetch import fetch
 from streamgom.kafka.types import TopicPartition
-from streamgom.model.records import Records
 
 
 def read_partition(
-    settings: KafkaSettings, partition: TopicPartition, offsets: range, fetch_bytes: int
+    settings: KafkaSettings,
+    partition: TopicPartition,
+    offsets: range,
+    fetch_bytes: int,
+    metadata: Sequence[str] = (),
 ) -> Iterator[RecordRange]:
     """What it still has of these offsets. Any thread may ask for the next range."""
     fetches = _fetches(settings, partition, offsets, fetch_bytes)
     with closing(asyncio.new_event_loop()) as loop:
         try:
             while fetched := loop.run_until_complete(anext(fetches, None)):
-                for found in fetched.ranges():
+                for found in fetched.ranges(metadata):
                     yield _below(found, offsets.stop)
                     if found.stop >= offsets.stop:
                         return
@@ -54,6 +57,5 @@ def _below(found: RecordRange, stop: int) -> RecordRange:
     if found.stop <= stop:
         return found
     records, count = found.records, int(np.searchsorted(found.records.positions, stop))
-    places = (each[:count] for each in (records.starts, records.ends, records.positions))
     stamps = None if found.stamps is None else found.stamps[:count]
-    return RecordRange(stop, Records(records.data, *places), stamps)
+    return RecordRange(stop, records.take(slice(count)), stamps)

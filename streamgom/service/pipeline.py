@@ -127,6 +127,7 @@ def fixed_settings(config: Config, job: Job) -> dict[str, Any]:
         "the version of the job's state": job.state_version,
         **{f"job.{key}": value for key, value in job.identity.items()},
         **{f"input.{key}": value for key, value in config.input.identity().items()},
+        **({"input.types": config.input.types} if config.input.types else {}),
     }
     return dict(orjson.loads(orjson.dumps(settings)))
 
