@@ -6,6 +6,7 @@ import pyarrow as pa
 from aiokafka.codec import snappy_decode
 
 from streamgom.config.kafka import Codec
+from streamgom.kafka import _lz4
 from streamgom.model.events import Int64s
 
 #: A fetch may be a hundred times its size once decompressed. Only one large batch exceeds this.
@@ -35,14 +36,18 @@ def decompress(
 
     Raises `ValueError` for one that is damaged.
     """
-    if not codecs.any():
+    kinds = set(codecs.tolist())
+    if kinds <= {_NONE}:
         return pa.py_buffer(raw), starts, stops
     size = min(RANGE_BYTES, _USUAL_RATIO * int(stops[-1] - starts[0] + 1))
     bounds = np.zeros(len(starts) + 1, np.int64)
     while True:
         data = pa.allocate_buffer(size)
         room = memoryview(data).cast("B")
-        count = _read_into(room, raw, codecs, starts, stops, bounds[1:])
+        if kinds == {LZ4}:
+            count = _lz4.read_into(room, raw, starts, stops, bounds[1:])
+        else:
+            count = _read_into(room, raw, codecs, starts, stops, bounds[1:])
         if count == len(starts) or (count and size >= RANGE_BYTES):
             return data.slice(0, bounds[count]), bounds[:count], bounds[1 : count + 1]
         size = RANGE_BYTES if size < RANGE_BYTES else 4 * size

@@ -1,0 +1,3 @@
+from streamgom.model.events import Int64s
+
+def read_into(room: memoryview, raw: bytes, starts: Int64s, stops: Int64s, ends: Int64s) -> int: ...
