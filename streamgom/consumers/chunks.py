@@ -19,7 +19,7 @@ from streamgom.consumers.judging import FUTURE, LATE, ON_TIME, REPAIRABLE, UNJUD
 from streamgom.consumers.order import cut, order
 from streamgom.consumers.progress import Fingerprint, Progress
 from streamgom.consumers.replayed import Stamped, with_column
-from streamgom.formats.decoders import decoder_for
+from streamgom.formats.decoders import decoder_for, metadata_names
 from streamgom.formats.text.decoder import TextDecoder
 from streamgom.model.arrays import as_arrow, as_numpy, concat, take_rows
 from streamgom.model.events import BEFORE_ALL, POSITION, TIME, Int64s, Mask
@@ -76,6 +76,8 @@ class Segmenter:
         self._late_reason = (
             f"more than {format_duration(config.input.lateness)} behind its partition's clock"
         )
+        #: The parts of a Kafka record, beside its value, that some field is read from.
+        self.metadata = metadata_names(config.input, job.fields)
         self._has_seeds = job.seeds(0, 0) is not None
         self._decoder_of = lru_cache(256)(
             lambda layout: decoder_for(layout, config.input, job.fields)
@@ -100,6 +102,8 @@ class Segmenter:
 
     def decode(self, layout: bytes | None, records: Records, partition: int) -> Decoded:
         """Text stays in the records where it can: only its distinct values are copied later."""
+        if layout is not None and records.metadata is not None:
+            records = replace(records, metadata=None)  # a replayed record is as in its file
         decoder = self._decoder_of(layout)
         if isinstance(decoder, TextDecoder):
             return decoder.decode(records, partition, views=True, items=True)

@@ -179,7 +179,7 @@ class Merger:
             lists = self._duplicates.drop(lists, self.watermark)
             if not len(lists):
                 return []
-        step = self.job.advance(lists, self._open.pop(lists.keys, lists.hashes))
+        step = self.job.advance_to(lists, self._open.pop(lists.keys, lists.hashes), self.watermark)
         last_seen = as_numpy(lists.rows.column(TIME))[lists.indices[lists.offsets[1:] - 1]]
         self._open.put(KeyStates(lists.keys, lists.hashes, step.state, step.deadlines, last_seen))
         if step.labels:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 from streamgom.config.base import core_count, micros
@@ -13,6 +14,7 @@ from streamgom.consumers.horizon import BeyondHorizon, Evidence, Horizon, needs_
 from streamgom.consumers.progress import Progress
 from streamgom.consumers.statuses import Backlogs, Statuses
 from streamgom.errors import StateError
+from streamgom.formats.records.supply import SchemaSupply
 from streamgom.kafka.batches import RecordRange
 from streamgom.kafka.groups import Commit
 from streamgom.kafka.writer import Message
@@ -51,6 +53,7 @@ class ConsumerWorker(Worker):
         super().__init__(context, pipeline, client)
         config = context.config
         self._segmenter = Segmenter(config, context.job)
+        self._schemas = SchemaSupply(config.input)
         self._alignment = Alignment(config.service.memory, config.input.idle.total_seconds())
         self._lateness = micros(config.input.lateness)
         self._mine: dict[int, _Partition] = {}
@@ -102,7 +105,8 @@ class ConsumerWorker(Worker):
     async def _consume(self, batches: Mapping[int, Batch]) -> None:
         for partition, batch in batches.items():
             await self._check_last_read(partition, batch.leader_epochs)
-        await self._read(Fetches({n: (b.next_offset, b.ranges()) for n, b in batches.items()}))
+        parts = self._segmenter.metadata
+        await self._read(Fetches({n: (b.next_offset, b.ranges(parts)) for n, b in batches.items()}))
 
     async def _read(self, fetches: Fetches) -> None:
         while fetches.partitions:
@@ -128,7 +132,8 @@ class ConsumerWorker(Worker):
             return self._segmenter.process(fetches.next_chunks(progress), progress, partitions)
 
         async with self._room:
-            done = await self._context.compute(segment, len(self._everyone))
+            work = partial(self._schemas.supplying, segment, len(self._everyone))
+            done = await self._retry(lambda: self._context.compute(work))
             await self._send_dead_letters(chain.from_iterable(done.dead_letters))
             done.dead_letters.clear()
             for partition, after in done.progress.items():

@@ -34,7 +34,7 @@ class Batch(Protocol):
     def leader_epochs(self) -> tuple[int, int]:
         """Those under which its first and its last record were written, or -1 if unknown."""
 
-    def ranges(self) -> Iterator[RecordRange]:
+    def ranges(self, metadata: Sequence[str] = ()) -> Iterator[RecordRange]:
         """The last stops at `next_offset`. Making each is slow, and may be done on any thread."""
 
 

@@ -72,7 +72,7 @@ class ReducerWorker(Worker):
         self._show_at = 0.0
         self._put_off = min(_LONGEST_PUT_OFF, context.config.sink.file_age / 20)
         self._catch_up_at = 0.0
-        #: When it next looks whether the checkpoints of quiet partitions are still there.
+        #: When it next looks whether the checkpoints are still there.
         self._look_at = 0.0
         self._setup = setup_for(context, pipeline, stores)
         self._segmenter = Segmenter(context.config, context.job)
@@ -258,7 +258,7 @@ class ReducerWorker(Worker):
     async def _unsaved(self, shards: list[_Shard]) -> list[_Shard]:
         """Those that have read on, or all if their checkpoints are gone."""
         moved = [shard for shard in shards if shard.reducer.offset > shard.saved.position]
-        if len(moved) < len(shards) and self._now() >= self._look_at:
+        if shards and self._now() >= self._look_at:
             topic_id = await self._retry(lambda: self._client.topic_id(self._topics.checkpoints))
             if any(shard.checkpoints.is_lost(topic_id) for shard in shards):
                 return shards

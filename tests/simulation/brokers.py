@@ -65,7 +65,7 @@ class Batch:
     def stored_bytes(self):
         return sum(len(value) for value, _ in self.records.values())
 
-    def ranges(self):
+    def ranges(self, metadata=()):
         """Two, where there are enough records."""
         offsets = list(self.records)
         if len(offsets) >= 8:

@@ -1,4 +1,4 @@
-"""What the first release left in Kafka still opens, and what a later one leaves is refused.
+"""What each release left in Kafka still opens, and what a later one leaves is refused.
 
 `python -m tests.simulation.test_stored` writes a new version's sample. Never rewrite one.
 """
@@ -43,7 +43,9 @@ async def write_sample():
         "pipeline": base64.b64encode(world.pipeline.encode()).decode(),
         "input_ends": [len(log.records) for log in world.input],
         "commits": {
-            role: [vars(group.commits[n]) for n in (0, 1)] for role, group in world.groups.items()
+            role: [vars(group.commits[n]) for n in (0, 1)]
+            for role, group in world.groups.items()
+            if group.commits
         },
         "logs": [
             [log.start, *(base64.b64encode(v).decode() for v in log.values()[log.start :])]
@@ -56,9 +58,10 @@ async def write_sample():
     (folder / "kafka.json").write_text(json.dumps(sample, indent=1) + "\n")
 
 
+@pytest.mark.parametrize("version", range(1, wire.SHUFFLE_RECORD.version + 1))
 @scenario
-async def test_a_pipeline_of_version_1_goes_on():
-    sample, world = json.loads((STORED / "service-v1/kafka.json").read_text()), new_world()
+async def test_a_pipeline_of_each_version_goes_on(version):
+    sample, world = json.loads((STORED / f"service-v{version}/kafka.json").read_text()), new_world()
     world.pipeline = Pipeline.decode(base64.b64decode(sample["pipeline"]), "the sample")
     world.pipeline.check_settings(world.config, world.job)
     for log, end in zip(world.input, sample["input_ends"], strict=True):

@@ -29,8 +29,8 @@ from streamgom.sink.routing import EVENTS, Routing
 
 #: What a record counts for beside its events, as a watermark alone can finish results.
 _RECORD_EVENTS = 16
-#: A step of so many events is worth its fixed cost.
-_STEP_EVENTS = 1 << 15
+#: A step has a fixed cost, and opens the bodies at its edge a second time. So many are worth that.
+_STEP_EVENTS = 1 << 17
 
 
 @dataclass(frozen=True)

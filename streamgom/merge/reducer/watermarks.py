@@ -123,7 +123,7 @@ class Watermarks:
 
     def activate(self, partition: PartitionState) -> None:
         """The partition has brought events."""
-        if self._all_silent():
+        if partition.state is not ACTIVE and self._all_silent():
             for other in self.partitions:
                 other.on(Signal.ANOTHER_WOKE)
                 other.idle_after = NEVER
