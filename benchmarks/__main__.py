@@ -40,6 +40,7 @@ BENCHMARKS = {
     "flows": ("flows:run", "a capture to flows, against NFStream and TShark"),
     "cassandra-writes": ("cassandra_writes:run", "rows into Cassandra"),
     "storage": ("storage:run", "the cost model's choices against measured costs"),
+    "iceberg": ("iceberg:run", "a table after a week of the service, against one run"),
     "chart": ("chart:run", "draw docs/performance.svg from the results"),
 }
 

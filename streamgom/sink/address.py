@@ -81,5 +81,6 @@ def _refuse_secrets(text: str) -> None:
     if "@" in (url[2] if ":" in url[2] else url[2].partition("/")[0]):
         raise ConfigError(
             f"a {url[1].lower()}:// address may not hold a user or password, as addresses are "
-            "shown in logs; give them in the environment or in files (see docs/storage.md)"
+            "shown in logs; give them in the environment or in files "
+            "(see docs/tasks/secure-connections.md)"
         )

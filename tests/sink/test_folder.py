@@ -287,17 +287,16 @@ def test_a_destination_that_missed_earlier_incremental_runs_is_refused(tmp_path)
         pass
 
 
-def test_a_killed_runs_lease_expires_and_a_run_that_lost_its_own_stops(s3, unique, monkeypatch):
+def test_a_killed_runs_lock_expires_and_a_run_that_lost_its_own_stops(s3, unique, monkeypatch):
     monkeypatch.setattr(lease, "EXPIRE_SECONDS", 0.2)
     monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
     bucket = s3.bucket(unique)
-    store = open_store(bucket, SETTINGS)
     with pytest.raises(StateError, match="took over"), incremental(bucket) as frozen:
         frozen.keep(b"", batch([result("frozen")]))
         monkeypatch.setattr(lease, "RENEW_SECONDS", 0.1)
         run(bucket, [result("later")])
     assert query(bucket)["key"].to_pylist() == ["later"]
-    assert store.metadata.names("lease-") == []
+    assert open_store(bucket, SETTINGS).volume.read("_streamgom/lock") is None
 
 
 def test_a_missing_bucket_is_named(s3, unique):

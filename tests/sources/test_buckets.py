@@ -11,6 +11,8 @@ from contextlib import ExitStack, suppress
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg import catalog
+from pyiceberg.utils.config import Config
 
 import streamgom
 from streamgom.errors import ConfigError, InputError, StateError, UnavailableError
@@ -23,6 +25,8 @@ from tests.servers.clouds import Azurite, FakeGcs
 from tests.servers.process import LOOPBACK, free_port
 from tests.servers.relay import relaying
 from tests.servers.s3 import S3
+from tests.sink.test_compact import RESULTS, counts, serve
+from tests.sink.test_corrections import correcting, holds
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +96,24 @@ def test_incremental_runs_are_stored_and_read_back(cloud, unique, tmp_path):
         streamgom.run({"input": JSON, "sink": {"to": out}}, log, incremental=True)
     stored = streamgom.query(out).sort_by("start")
     assert stored.to_pylist() == streamgom.sessions(log, **JSON).to_pylist()
+
+
+@pytest.mark.parametrize("kind", ["folder", "iceberg"])
+def test_a_services_files_are_merged_and_erased_from(cloud, kind, unique, tmp_path, monkeypatch):
+    destination = bucket = cloud.bucket(unique)
+    if kind == "iceberg":
+        if isinstance(cloud, Azurite):
+            bucket = f"abfss://{unique}@{cloud.account}.dfs.core.windows.net"
+        monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__URI", f"sqlite:///{tmp_path}/catalog.db")
+        monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__WAREHOUSE", bucket)
+        monkeypatch.setattr(catalog, "_ENV_CONFIG", Config())
+        destination = "iceberg://lake/web.sessions"
+    serve(destination, puts=2)
+    assert counts(destination) == [(4, 2)]
+    with correcting(destination) as corrector:
+        corrector.erase([RESULTS[0]["key"]])
+    serve(destination, puts=2)
+    assert holds(destination, RESULTS[1:])
 
 
 def test_of_many_first_writers_one_wins(cloud, unique):

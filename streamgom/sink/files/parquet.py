@@ -47,8 +47,9 @@ def _writer(
     paths = [path for path, _ in leaves]
     texts = [path for path, field in leaves if plain.is_text(field.type) and path != "key"]
     # The least and greatest of free text, such as user agents, cost time and skip nothing.
-    ranged = [path for path, field in leaves if path not in texts or field.metadata]
+    ranged = [path for path, field in leaves if path not in texts or _is_looked_up(field)]
     whole_numbers = [path for path, field in leaves if field.type in (pa.int64(), TIMESTAMP)]
+    deltas = whole_numbers if layout.deltas else []
     plainly = [field.name for field in coded if plain.is_text(field.type)]
     writer = pq.ParquetWriter(
         file,
@@ -57,7 +58,7 @@ def _writer(
         data_page_size=layout.page_size,
         data_page_version="1.0",
         use_dictionary=[path for path in texts if layout.dictionary and path not in plainly],
-        column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
+        column_encoding=dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
         write_statistics=ranged,
         write_page_index=True,
         write_page_checksum=True,
@@ -68,6 +69,10 @@ def _writer(
     # Readers should see the job's types, and not which columns happened to be coded here.
     writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize())})
     return writer
+
+
+def _is_looked_up(field: pa.Field) -> bool:
+    return b"lookup" in (field.metadata or {})
 
 
 def _row_group(rows: pa.RecordBatch, numbers: pa.Array) -> pa.RecordBatch:

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pyiceberg.table import Table
 
+from streamgom.errors import StreamgomError
 from streamgom.sink.files.volume import PRIVATE, Volume
 from streamgom.sink.iceberg.manifests import Manifests
 from streamgom.sink.iceberg.storage import VolumeIO, open_volume
@@ -39,8 +41,11 @@ class Place:
             self._renewed, self.io.properties = time.monotonic(), table.io.properties
 
     def _properties(self) -> Mapping[str, Any]:
-        if self._keys_are_old() and (table := self._load()):
-            self.renew(table)
+        if self._keys_are_old():
+            with suppress(StreamgomError):  # the keys that it has may still do
+                if table := self._load():
+                    self.renew(table)
+            self._renewed = time.monotonic()
         return self.io.properties
 
     def _keys_are_old(self) -> bool:
