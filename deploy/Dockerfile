@@ -6,7 +6,7 @@ RUN python -m venv /opt/streamgom
 WORKDIR /source
 COPY pyproject.toml setup.py MANIFEST.in constraints.txt README.md LICENSE ./
 COPY streamgom streamgom
-RUN /opt/streamgom/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN /opt/streamgom/bin/pip install --no-cache-dir --constraint constraints.txt '.[all]'
 
 FROM python:${PYTHON}-slim-bookworm
 COPY --from=build /opt/streamgom /opt/streamgom

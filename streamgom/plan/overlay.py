@@ -15,6 +15,7 @@ from streamgom.plan.planner import Plan
 from streamgom.plan.sizing import Role, Sizing
 from streamgom.plan.units import MIB
 from streamgom.sink.address import parse_address
+from streamgom.sources.buckets import is_in_bucket
 
 _TRIGGER = "/spec/triggers/0/metadata"
 _RESOURCES = "/spec/template/spec/containers/0/resources"
@@ -155,9 +156,9 @@ def _left_to_do(config: Config) -> list[str]:
         if server.startswith(("localhost", "127.", "[::1]"))
     ]
     reminders += [
-        f"pods have no {path}; mount a volume that all share there, or use s3://"
+        f"pods have no {path}; mount a volume that all share there, or use a bucket"
         for path in paths
-        if not path.startswith("s3://")
+        if not is_in_bucket(path)
     ]
     if config.kafka.sasl or config.kafka.encrypted:
         reminders.append(
