@@ -115,11 +115,12 @@ def _explain(refusal: HTTPError, place: str) -> StreamgomError:
 
 def sign_for_msk(region: str) -> Grant:
     """Signing needs no server, only AWS credentials, which boto3 looks for in its usual places."""
-    signer = require("aws_msk_iam_sasl_signer", "AWS_MSK_IAM")
+    require("aws_msk_iam_sasl_signer", "AWS_MSK_IAM")
+    from aws_msk_iam_sasl_signer import MSKAuthTokenProvider  # type: ignore
     from botocore.exceptions import BotoCoreError, ClientError  # type: ignore
 
     try:
-        token, expires_at_ms = signer.MSKAuthTokenProvider.generate_auth_token(region)
+        token, expires_at_ms = MSKAuthTokenProvider.generate_auth_token(region)
     except (BotoCoreError, ClientError, ValueError, AttributeError) as error:
         # With no credentials at all, the signer trips over `None`.
         cause = "there are none" if isinstance(error, AttributeError) else error
