@@ -1,12 +1,12 @@
-"""The one way to repeat a call that failed for a passing cause."""
+"""The one way to repeat a call that failed for a passing cause.
 
-import asyncio
+Nearly every call works at once, so tenacity is imported and set up only after a failure.
+"""
+
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
-
-import tenacity
 
 from streamgom.errors import UnavailableError
 
@@ -34,28 +34,43 @@ class Backoff:
         on_retry: OnRetry | None = None,
         sleep: Callable[[float], None] = time.sleep,
     ) -> T:
-        return tenacity.Retrying(sleep, **self._rules(on_retry))(attempt)
+        try:
+            return attempt()
+        except self.on as error:
+            first = [error]
+        import tenacity
+
+        def again() -> T:
+            if first:
+                raise first.pop()
+            return attempt()
+
+        return tenacity.Retrying(sleep, **self._rules(on_retry))(again)
 
     async def acall(
         self,
         attempt: Callable[[], Awaitable[T]],
         on_retry: OnRetry | None = None,
-        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+        sleep: Callable[[float], Awaitable[None]] | None = None,
     ) -> T:
-        # Nearly every call works at once, and setting tenacity up would cost more than most do.
         try:
             return await attempt()
         except self.on as error:
             first = [error]
+        import asyncio
+
+        import tenacity
 
         async def again() -> T:
             if first:
                 raise first.pop()
             return await attempt()
 
-        return await tenacity.AsyncRetrying(sleep, **self._rules(on_retry))(again)
+        return await tenacity.AsyncRetrying(sleep or asyncio.sleep, **self._rules(on_retry))(again)
 
     def _rules(self, on_retry: OnRetry | None) -> dict[str, Any]:
+        import tenacity
+
         def tell(state: tenacity.RetryCallState) -> None:
             if on_retry and state.outcome:
                 on_retry(state.outcome.exception(), state.upcoming_sleep)
