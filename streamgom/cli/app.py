@@ -120,9 +120,9 @@ def main() -> None:
 
         share_one_heap()
     if first_argument in JOB_COMMANDS:
-        from streamgom.cli.deferred import SLOW_MODULES, Deferring
+        from streamgom.cli.deferred import defer_slow_work
 
-        sys.meta_path.insert(0, Deferring(SLOW_MODULES))
+        defer_slow_work()
         gc.set_threshold(1_000_000)  # they make next to no cycles
     try:
         build_app(first_argument)(prog_name="streamgom")

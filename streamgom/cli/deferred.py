@@ -1,12 +1,10 @@
-"""Puts off slow imports that modules make at their top, and that most runs never use.
+"""Puts off what modules do as they are imported, and most runs never use."""
 
-`importlib.util.LazyLoader` loads at the next `import` statement, and two threads can race in it.
-"""
-
+import dataclasses
 import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder
 from threading import Lock
 from types import ModuleType
@@ -16,7 +14,7 @@ if TYPE_CHECKING:
     from importlib.abc import Loader
 
 #: Each module, and the functions that may be imported from it without loading it.
-SLOW_MODULES = {
+_SLOW_MODULES = {
     # It writes the help texts of 300 functions.
     "pyarrow.compute": (),
     # Pydantic imports it for plug-ins, even when they are turned off.
@@ -27,8 +25,29 @@ SLOW_MODULES = {
 }
 
 
-class Deferring:
-    """For `sys.meta_path`. It gives a stand-in, which loads its module when a name is used."""
+def defer_slow_work() -> None:
+    """For a process that runs no code of the user's, as it changes Python itself."""
+    sys.meta_path.insert(0, _Deferring(_SLOW_MODULES))
+    # Before Python 3.13, each method of each dataclass is compiled alone: a sixth of start-up.
+    if compile_method := vars(dataclasses).get("_create_fn"):
+        vars(dataclasses)["_create_fn"] = partial(_made_at_first_call, compile_method)
+
+
+def _made_at_first_call(make: Callable[..., Any], name: str, *parts: Any, **options: Any) -> Any:
+    made = cache(partial(make, name, *parts, **options))
+
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        return made()(*arguments, **keywords)
+
+    method.__name__ = name
+    return method
+
+
+class _Deferring:
+    """Gives a stand-in, which loads its module when a name is used.
+
+    `importlib.util.LazyLoader` loads at the next `import` statement, and threads can race in it.
+    """
 
     def __init__(self, modules: Mapping[str, Sequence[str]]) -> None:
         self._modules, self._loaded, self._lock = modules, set[str](), Lock()

@@ -11,7 +11,7 @@ def coded_if_repeated(texts: pa.ChunkedArray) -> pa.Array | None:
     """As a dictionary array, if its values come at least twice on average."""
     if texts.null_count == len(texts):
         return None
-    codes, values = [], []
+    codes, values = [], list[pa.Array]()
     for chunk in texts.chunks:
         own_codes, firsts, _ = number_keys(_ignoring_nulls(chunk))
         codes.append(own_codes + sum(map(len, values)))
