@@ -21,6 +21,10 @@ def serve(
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], Option(help="The least that is logged.")
     ] = "info",
+    processes: Annotated[
+        int,
+        Option(min=1, max=256, metavar="N", help="Run so many workers, to fill a large machine."),
+    ] = 1,
 ) -> None:
     """Turn a Kafka topic into results, until stopped.
 
@@ -38,4 +42,4 @@ def serve(
     from streamgom.config import load_config
     from streamgom.service import roles
 
-    roles.serve(load_config(config), role, listen, log_level)
+    roles.serve(load_config(config), role, listen, log_level, processes)

@@ -9,14 +9,21 @@ from datetime import timedelta
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
+from typing import Protocol
 from urllib.parse import urlsplit
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric
 
 from streamgom.errors import ConfigError
 from streamgom.service import metrics
 
 _PLAIN_TEXT = "text/plain; charset=utf-8"
+
+
+class Probed(Protocol):
+    def why_dead(self) -> list[str]: ...
+    def why_unready(self) -> list[str]: ...
+    def metrics(self) -> list[Metric]: ...
 
 
 class Health:
@@ -60,12 +67,15 @@ class Health:
         starting = [f"the {role} is starting" for role in sorted(self._starting)]
         return self.why_dead() or (starting if self._progressed_at else ["starting"])
 
+    def metrics(self) -> list[Metric]:
+        return metrics.collect()
+
     def _age(self, role: str) -> float:
         return self._clock() - self._progressed_at[role]
 
 
 @contextmanager
-def listening(address: str, health: Health, pipeline: str) -> Iterator[None]:
+def listening(address: str, health: Probed, pipeline: str) -> Iterator[None]:
     """Serve /healthz, /readyz and /metrics from a thread, which answers when the loop is stuck."""
     try:
         server = _Server(parse_address(address), health, pipeline)
@@ -95,7 +105,7 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, address: tuple[str, int], health: Health, pipeline: str) -> None:
+    def __init__(self, address: tuple[str, int], health: Probed, pipeline: str) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self.health, self.pipeline = health, pipeline
         super().__init__(address, _Handler)
@@ -118,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
             case "/readyz":
                 self._answer_probe(self.server.health.why_unready())
             case "/metrics":
-                body = metrics.exposition(self.server.pipeline)
+                body = metrics.exposition(self.server.pipeline, self.server.health.metrics)
                 self._answer(HTTPStatus.OK, body, CONTENT_TYPE_PLAIN_0_0_4)
             case _:
                 self._answer(HTTPStatus.NOT_FOUND, b"try /healthz, /readyz or /metrics\n")

@@ -47,10 +47,10 @@ class LibraryRepeats(logging.Filter):
         return True
 
 
-def configure_logs(pipeline: str, role: str, level: str = "info") -> None:
+def configure_logs(pipeline: str, role: str, level: str = "info", **context: str) -> None:
     """`level` is streamgom's own. Libraries log only warnings: below that they print requests."""
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter(pipeline=pipeline, role=role))
+    handler.setFormatter(JsonFormatter(pipeline=pipeline, role=role, **context))
     handler.addFilter(LibraryRepeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("streamgom").setLevel(level.upper())

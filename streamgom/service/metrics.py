@@ -1,6 +1,6 @@
 """Every metric, declared once. The docs, the dashboard and the alerts are checked against these."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prometheus_client import (
     CollectorRegistry,
@@ -135,12 +135,17 @@ class ReplayMetrics:
         REFUSED_FILES.set(count)
 
 
+def collect() -> list[Metric]:
+    """Those of this process."""
+    return [*REGISTRY.collect(), *_PROCESS.collect()]
+
+
 class _OfPipeline(Collector):
-    def __init__(self, pipeline: str) -> None:
-        self._label = {"pipeline": pipeline}
+    def __init__(self, pipeline: str, metrics: list[Metric]) -> None:
+        self._label, self._metrics = {"pipeline": pipeline}, metrics
 
     def collect(self) -> Iterator[Metric]:
-        for metric in (*REGISTRY.collect(), *_PROCESS.collect()):
+        for metric in self._metrics:
             metric.samples = [
                 sample._replace(labels=self._label | sample.labels)
                 for sample in metric.samples
@@ -149,6 +154,6 @@ class _OfPipeline(Collector):
             yield metric
 
 
-def exposition(pipeline: str) -> bytes:
+def exposition(pipeline: str, metrics: Callable[[], list[Metric]] = collect) -> bytes:
     """Prometheus' text format, with the pipeline's name as a label on every series."""
-    return generate_latest(_OfPipeline(pipeline))
+    return generate_latest(_OfPipeline(pipeline, metrics()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,11 +14,13 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from functools import partial
 
 from streamgom.config import Config
 from streamgom.config.base import core_count
 from streamgom.errors import ConfigError
 from streamgom.jobs import build_job
+from streamgom.kafka.clients import CLOSE_SECONDS
 from streamgom.kafka.topics import Topics
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.destinations import open_stores
@@ -27,6 +30,7 @@ from streamgom.service.logs import configure_logs
 from streamgom.service.metrics import ReplayMetrics
 from streamgom.service.monitor import Monitor
 from streamgom.service.pipeline import Pipeline, start_pipeline
+from streamgom.service.processes import supervise
 from streamgom.service.reducer import ReducerWorker
 from streamgom.service.worker import SURVEY_SECONDS, Context, Stopped
 
@@ -105,12 +109,30 @@ _ROLES: dict[str, Callable[[Context], Awaitable[None]]] = {
 }
 
 
-def serve(config: Config, role: str, listen: str | None, log_level: str) -> None:
+def serve(
+    config: Config, role: str, listen: str | None, log_level: str, processes: int = 1
+) -> None:
     roles = _roles_for(config, role)
     configure_logs(config.name, role, log_level)
     health = Health(config.service.stall)
+    if processes > 1:
+        work = partial(_serve_as_one_of, processes, config, role, log_level)
+        supervise(work, processes, health, listen, config.name, DRAIN_SECONDS + CLOSE_SECONDS)
+        return
     with listening(listen, health, config.name) if listen else nullcontext():
         asyncio.run(_serve(config, roles, health))
+
+
+def _serve_as_one_of(
+    processes: int, config: Config, role: str, log_level: str, number: int, health: Health
+) -> None:
+    configure_logs(config.name, role, log_level, process_number=str(number))
+    roles = _roles_for(config, role)
+    if number and role == "all":  # a second of these would only stand by
+        roles = [each for each in roles if each not in ("repairer", "controller")]
+    threads = config.service.threads or math.ceil(core_count() / processes)
+    service = config.service.model_copy(update={"threads": threads})
+    asyncio.run(_serve(config.model_copy(update={"service": service}), roles, health))
 
 
 def _roles_for(config: Config, role: str) -> list[str]:
