@@ -9,7 +9,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 #: The kernels that read untrusted bytes.
-KERNELS = ("formats/scan/_scan", "formats/packets/_dissect", "kafka/_batches")
+KERNELS = (
+    "formats/scan/_scan",
+    "formats/packets/_dissect",
+    "formats/records/_read",
+    "kafka/_batches",
+)
 #: As in setup.py: with Cython's own checks on, the sanitizer would test another program.
 DIRECTIVES = "boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False"
 FLAGS = ("-O1", "-gline-tables-only", "-fwrapv", "-fsanitize=address,fuzzer-no-link", "-w")

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from aiokafka import TopicPartition
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
+from fuzz import avro, protobuf, schemas
 from streamgom.config.flows import PROTOCOLS, FlowSettings
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError, StateError
@@ -62,6 +63,7 @@ _ROWS = (
     "[2001:db8::5]:80,46037.25,/,200,1e3,A",
     '2026-01-15T00:00:00Z|192.0.2.1 "GET /a HTTP/1.1" [a:1, b:2] A b 200',
 )
+_METADATA = "kafka:key", "kafka:timestamp", "kafka:header:other"
 _WORLD_CUP = struct.pack(">4I4B", 898_000_000, 7, 8, 9, 0, 2, 1, 1)
 
 
@@ -96,6 +98,15 @@ def records(data):
     twice = check(decoder.decode(as_records([record, record]), 0))
     assert twice == (events * 2, reasons * 2, filtered * 2)
     assert check(decoder.decode(_with_room(record), 0)) == twice
+
+
+def framed(data):
+    """Neither does that of one with a schema's id, whatever schemas its neighbours have."""
+    decode, record = schemas.decoder(SETTINGS[data[0] % 3], FIELDS), data[1:]
+    alone, others = check(decode(as_records([record]))), [s[1:] for s in schemas.framed_seeds()]
+    before = check(decode(as_records(others)))
+    together = tuple(a + b for a, b in zip(before, alone, strict=True))
+    assert check(decode(as_records([*others, record]))) == together
 
 
 def _batches():
@@ -263,7 +274,10 @@ def kafka_batch(data):
     end = 12 + int.from_bytes(data[8:12])
     raw = data[:17] + crc32c(data[21:end]).to_bytes(4) + data[21:]
     with suppress(StateError):
-        for _, found, stamps in Fetched(TopicPartition("input", 0), 0, raw, [(1, 0)]).ranges():
+        fetched = Fetched(TopicPartition("input", 0), 0, raw, [(1, 0)])
+        for _, found, stamps in fetched.ranges(_METADATA):
+            found.metadata.validate(full=True)
+            assert len(found.metadata) == len(found)
             assert ((found.starts >= 0) & (found.starts <= found.ends)).all()
             assert (found.ends <= found.data.size).all()
             if stamps is not None:
@@ -296,4 +310,8 @@ TARGETS = {
     "frames": Target(frame, frame_seeds),
     "amounts": Target(amount, amount_seeds),
     "kafka": Target(kafka_batch, kafka_seeds),
+    "avro": Target(avro.record, avro.seeds),
+    "protobuf": Target(protobuf.record, protobuf.seeds),
+    "framed": Target(framed, schemas.framed_seeds),
+    "containers": Target(partial(_whole_and_in_pieces, SETTINGS[0]), schemas.container_seeds),
 }
