@@ -25,6 +25,7 @@ from streamgom.kafka.topics import Topics
 from streamgom.model.arrays import as_numpy, strings
 from streamgom.model.erasures import Erasures
 from streamgom.queries.reading import Source, config_of, description_of, open_source
+from streamgom.service.field_types import with_field_types
 from streamgom.sink.base import Description
 from streamgom.sink.corrector import NO_RESULTS, Corrector, Erased
 from streamgom.sink.pipelines import has_pipelines
@@ -43,6 +44,8 @@ def erase(
     """
     given = _checked([keys] if isinstance(keys, str) else keys)
     place = parse_config(source) if isinstance(source, Mapping) else config_of(source) or source
+    if isinstance(place, Config) and has_kafka(place):
+        place = wait_for(with_field_types(place))
     config = place if isinstance(place, Config) else None
     job = build_job(config) if config else None
     description = Description.of(job, config.input) if config and job else _stored_at(place)

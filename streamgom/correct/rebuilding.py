@@ -35,6 +35,7 @@ from streamgom.embedded.incremental_state import forget_history, watermark_of
 from streamgom.embedded.preparing import prepare
 from streamgom.errors import ConfigError, InputError
 from streamgom.formats.files import open_files
+from streamgom.formats.records.supply import patiently
 from streamgom.jobs import build_job
 from streamgom.kafka.topics import Topics
 from streamgom.merge.history_entries import without
@@ -46,6 +47,7 @@ from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
 from streamgom.model.records import ITEM, InputFile
+from streamgom.service.field_types import with_field_types
 from streamgom.sink.corrector import Corrector
 from streamgom.sink.pipelines import has_pipelines
 from streamgom.sink.selection import Selection, Time
@@ -77,6 +79,9 @@ def run_rebuild(
         raise ConfigError("the config has no destination to correct; set `to` under [sink]")
     if not sources and not has_kafka(config):
         raise ConfigError("there is nothing to read: name files, or add [kafka] to the config")
+    if has_kafka(config):
+        given, afresh = config, wanted.until == NEVER
+        config = patiently(lambda: wait_for(with_field_types(given, afresh=afresh)))
     job = build_job(config)
     if not has_kafka(config):  # as for `run`, the files' own types count
         prepared = prepare(config, sources)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import median_high
 from threading import Lock
 
@@ -14,6 +14,7 @@ from streamgom.consumers.chunks import FUTURE_REASON, Segmenter, last_of
 from streamgom.consumers.clock import WINDOW, Clock
 from streamgom.consumers.progress import Progress
 from streamgom.consumers.replayed import Stamped
+from streamgom.formats.records.supply import SchemaSupply
 from streamgom.kafka.bounded import read_partition
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.types import TopicPartition
@@ -45,7 +46,9 @@ class Topic:
         self.on_dead_letters: Callable[[DeadLetters], None] = lambda dead_letters: None
         #: The offsets that its consumers have committed.
         self.read_by_the_service: Mapping[int, int] = {}
-        self.decode = Segmenter(config, job).decode
+        segmenter = Segmenter(config, job)
+        self.metadata = segmenter.metadata
+        self.decode = partial(SchemaSupply(config.input).waiting, segmenter.decode)
 
     def is_ahead_of(self, time: int) -> bool:
         """Whether most partitions end with such stamps, as test data or a wrong zone gives."""
@@ -100,7 +103,9 @@ class Partition:
             return
         partition, offset = TopicPartition(self.topic.name, self.rank), self.offsets.start
         fetch_bytes = block_bytes // _COMPRESSION + 1
-        found = read_partition(self.topic.config.kafka, partition, self.offsets, fetch_bytes)
+        found = read_partition(
+            self.topic.config.kafka, partition, self.offsets, fetch_bytes, self.topic.metadata
+        )
         for stop, records, headers in found:
             yield Block(self, stop - offset, records, self._follow(records, headers))
             offset = stop
