@@ -9,14 +9,16 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fuzz.build import ROOT, build
-from fuzz.targets import TARGETS
+from fuzz.targets import ALL_TARGETS
 
 FOLDER = ROOT / "build" / "fuzz"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
-    parser.add_argument("--only", choices=TARGETS, action="append", help="a target (default: all)")
+    parser.add_argument(
+        "--only", choices=ALL_TARGETS, action="append", help="a target (default: all)"
+    )
     parser.add_argument("--seconds", type=int, default=60, help="for each target (default: 60)")
     parser.add_argument("--repeat", type=Path, help="run this saved input, and no other")
     options = parser.parse_args()
@@ -26,7 +28,7 @@ def main() -> None:
         parser.error("install clang, and run `pip install atheris`")
 
     build(FOLDER)
-    failed = [name for name in options.only or TARGETS if not survives(name, options)]
+    failed = [name for name in options.only or ALL_TARGETS if not survives(name, options)]
     if failed:
         sys.exit(f"faults in: {', '.join(failed)}; their inputs are in {FOLDER}")
 

@@ -310,8 +310,12 @@ TARGETS = {
     "frames": Target(frame, frame_seeds),
     "amounts": Target(amount, amount_seeds),
     "kafka": Target(kafka_batch, kafka_seeds),
+}
+#: Those that tests/records runs.
+WITH_SCHEMAS = {
     "avro": Target(avro.record, avro.seeds),
     "protobuf": Target(protobuf.record, protobuf.seeds),
     "framed": Target(framed, schemas.framed_seeds),
     "containers": Target(partial(_whole_and_in_pieces, SETTINGS[0]), schemas.container_seeds),
 }
+ALL_TARGETS = TARGETS | WITH_SCHEMAS

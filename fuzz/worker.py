@@ -7,10 +7,10 @@ import atheris
 
 with atheris.instrument_imports(include=["streamgom"]):
     import streamgom.formats.packets.captures
-    from fuzz.targets import TARGETS
+    from fuzz.targets import ALL_TARGETS
 
 assert Path(streamgom.__file__).is_relative_to(Path.cwd()), "these kernels have no sanitizer"
-target, corpus = TARGETS[sys.argv[1]], Path(sys.argv[2])
+target, corpus = ALL_TARGETS[sys.argv[1]], Path(sys.argv[2])
 if not corpus.is_file():
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target.seeds()):

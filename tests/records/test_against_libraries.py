@@ -5,6 +5,8 @@ import random
 import pytest
 
 from fuzz import avro, protobuf
+from fuzz.targets import WITH_SCHEMAS
+from tests.formats.test_properties import mutated
 
 
 @pytest.mark.parametrize(
@@ -32,3 +34,11 @@ def test_a_record_with_a_changed_byte_is_refused_or_read_as_the_library_reads_it
 def test_an_avro_record_that_is_cut_anywhere_is_refused():
     for seed in avro.seeds()[:16]:
         assert not any(avro.record(seed[:cut]) for cut in range(1, len(seed)))
+
+
+@pytest.mark.parametrize("name", ["framed", "containers"])
+def test_damage_leaves_a_records_neighbours_and_a_files_blocks_alike(name):
+    rng, target = random.Random(name), WITH_SCHEMAS[name]
+    seeds = target.seeds()
+    for data in [*seeds, *(mutated(rng, seeds) for _ in range(150))]:
+        target.run(data)
