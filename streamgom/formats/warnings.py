@@ -19,6 +19,9 @@ from streamgom.model.records import Records
 
 _PASTE = "if its lines have one, pass the server's log format as --format"
 _NO_HEADER = "it has no #Fields line, so IIS's default order is assumed; --columns names others"
+_LOOKED_AT = 50
+_NAME = r"[\d.]*[A-Za-z][\w.-]*(?::\d+)?"
+_ADDRESS = rb'(?:^|[\s"=\[])\d{1,3}(?:\.\d{1,3}){3}(?:$|[\s":,\]\\])'
 
 #: A field's values in the sample, without the missing ones.
 Values = Callable[[str], pa.Array]
@@ -52,12 +55,21 @@ def warnings_of(
             "its first lines give a key and a time, but no request; if they have one, pass the "
             "server's log format as --format"
         )
+    if pattern and (name := _name_for_a_client(decoder, wanted, sample, values)):
+        yield (
+            f"its first lines have the name {name!r} for a client, and an address elsewhere; if "
+            "that is the visitor's, pass the server's log format as --format"
+        )
     if settings.skip_bots and not len(values("user_agent")):
         yield f"--skip-bots finds no user agent in its first records; {advice}"
     if settings.skip_assets and not len(values("path")):
         yield f"--skip-assets finds no path in its first records; {advice}"
     if settings.trusted_proxies and (cause := _why_proxies_are_unused(wanted, values, advice)):
         yield f"--trusted-proxies {cause}"
+    elif settings.trusted_proxies and _trusts_no_one(decoder, sample):
+        yield "--trusted-proxies changes nothing, as none of its first records is from one of them"
+    if settings.decimal and pattern and not _reads_fractions(wanted):
+        yield "--decimal does nothing, as no field is read as a number with a fraction"
     if settings.envelope and (layout.is_table or not _mentions(sample, settings.envelope)):
         yield f"--envelope finds no JSON field {settings.envelope!r} in its first records"
     if not (layout.is_table or layout.format in ("w3c", "zeek")):
@@ -72,6 +84,36 @@ def _lacks_requests(pattern: Pattern | None, wanted: Wanted, values: Values) -> 
     if not pattern or not pattern.time_step or "path" not in wanted.slots:
         return False
     return not len(values("path")) and not len(values("status"))
+
+
+def _name_for_a_client(
+    decoder: TextDecoder, wanted: Wanted, sample: Records, values: Values
+) -> str | None:
+    """A virtual host or a proxy may stand where the client does, and its name fits there."""
+    clients: list[str] = values("client")[:_LOOKED_AT].to_pylist()
+    if decoder.program.is_given or wanted.key[0] != "client" or not clients:
+        return None
+    if not all(re.fullmatch(_NAME, client) for client in clients):
+        return None
+    spans = list(zip(sample.starts[:_LOOKED_AT], sample.ends, strict=False))
+    others = sum(bool(re.search(_ADDRESS, bytes(sample.data[start:end]))) for start, end in spans)
+    return clients[0][:60] if 2 * others > len(spans) else None
+
+
+def _trusts_no_one(decoder: TextDecoder, sample: Records) -> bool:
+    """Whether the clients are just those that they would be if only `::` were trusted."""
+    program = replace(decoder.program, trusted=bytes(16) + b"\xff" * 16)
+    given, others = (
+        scanner.read(sample.data, sample.starts, sample.ends)[0]
+        for scanner in (decoder.scanner, Scanner(program))
+    )
+    pairs = zip(program.outputs, given, others, strict=True)
+    return all(one == other for output, one, other in pairs if output.addresses)
+
+
+def _reads_fractions(wanted: Wanted) -> bool:
+    kinds = {output.kind for output in wanted.outputs}
+    return bool(wanted.derived or wanted.computed or kinds & {Kind.FLOAT, Kind.DECIMAL})
 
 
 def _why_proxies_are_unused(wanted: Wanted, values: Values, advice: str) -> str | None:

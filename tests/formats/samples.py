@@ -241,6 +241,8 @@ ENVELOPES = {
     "syslog": lambda line: f"<190>Jan 15 00:00:00 node1 nginx: {line}",
     "compose in colour": lambda line: f"\x1b[36mweb-1  | \x1b[0m{line}",
     "compose with times": lambda line: f"web_1 | {_SHIPPED} {line}",
+    "foreman": lambda line: f"09:30:05 web.1  | {line}",
+    "in colour": lambda line: f"\x1b[1;32m{line}\x1b[0m",
     "kubectl": lambda line: f"[pod/web-5f3a/nginx] {_SHIPPED} {line}",
     "heroku": lambda line: f"{_SHIPPED} app[web.1]: {line}",
     "heroku drain": lambda line: f"83 <40>1 {_SHIPPED} host app web.1 - {line}",

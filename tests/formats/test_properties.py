@@ -22,6 +22,7 @@ ROUNDS = {
     "amounts": 3000,
 }
 PIECES = [*(bytes([byte]) for byte in b'"\\{}[],:; \t\r\n\0-.%9\xff\xc3'), b"\\u", b"9" * 30]
+PIECES += [b'\\"', b"\\n", b"\\u0020", b"\\u0022", b"\\/", b"\x1b[0m", b"null", "é".encode()]
 
 
 def mutated(rng, seeds):
@@ -38,7 +39,7 @@ def mutated(rng, seeds):
 def test_a_decoder_keeps_its_promises_on_mutated_bytes(name):
     rng, target = random.Random(name), TARGETS[name]
     seeds = target.seeds()
-    for data in [*seeds, *(mutated(rng, seeds) for _ in range(ROUNDS[name]))]:
+    for data in [*seeds, *(mutated(rng, seeds) for _ in range(ROUNDS.get(name, 150)))]:
         try:
             target.run(data)
         except Exception as error:

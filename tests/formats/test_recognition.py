@@ -94,6 +94,10 @@ def test_an_unknown_line_is_no_event_and_no_table_and_the_error_says_what_to_do(
         streamgom.sessions(save([line] * 5))
 
 
+def test_what_stands_before_a_tab_is_no_part_of_a_list_of_clients():
+    assert from_topic(*["12\t" + combined("192.0.2.1, 10.0.0.2")] * 2).events == []
+
+
 def test_a_client_that_makes_no_sense_is_named_and_a_pasted_format_takes_it(save):
     path = save([combined("user=ada")] * 3)
     with pytest.raises(InputError, match="'user=ada' is no address or host name"):
@@ -172,6 +176,9 @@ def test_bots_are_skipped_though_the_host_comes_before_the_request(save):
         (lines("haproxy"), {"trusted_proxies": "10.0.0.0/8"}, "finds no forwarded-for"),
         (lines("caddy"), {"trusted_proxies": "10.0.0.0/8"}, "finds no forwarded-for"),
         (lines(), {"trusted_proxies": "10.0.0.0/8", "key": "user"}, "not a client's address"),
+        (lines("forwarded list"), {"trusted_proxies": "172.16.0.0/12"}, "from one of them"),
+        (lines(), {"decimal": ","}, "--decimal does nothing"),
+        ([combined("shop.example", more=' "192.0.2.1:5123"')], {}, "the name 'shop.example'"),
         (lines(), {"envelope": "data.raw"}, "--envelope finds no JSON field"),
         (lines(), {"format": "combined", "delimiter": ";"}, "--delimiter is for tables"),
         (lines(), {"timezone": "Europe/Paris"}, "--timezone changes nothing"),
@@ -187,6 +194,7 @@ def test_flags_that_have_work_draw_no_warning(save):
     flags = {"skip_bots": True, "skip_assets": True, "trusted_proxies": "10.0.0.0/8"}
     assert read(save(lines("forwarded list")), **flags).warnings == []
     assert read(save([json.dumps({"a": {"b": combined()}})]), envelope="a.b").warnings == []
+    assert read(save([combined("a.example", agent="Chrome/143.0.0.0 x")])).warnings == []
     assert read(save(lines("nlb")), timezone="Europe/Paris").warnings == []
 
 

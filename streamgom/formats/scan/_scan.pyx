@@ -70,12 +70,13 @@ cdef class Scanner:
     cdef object program
     # Owns all the memory that the structs above point to.
     cdef list memory
-    # Bytes a row that each text column took last time, so that its buffer seldom has to grow.
-    cdef list appetites
+    # Bytes a row that each text column took last time, so that its buffer seldom has to grow. The
+    # second list is for views, which take only what the records do not hold as it should be.
+    cdef tuple appetites
 
     def __init__(self, program):
         self.program, self.memory = program, []
-        self.appetites = [32] * len(program.outputs)
+        self.appetites = [32] * len(program.outputs), [0] * len(program.outputs)
         self.load_patterns(program.patterns)
         self.load_members(program.members)
         self.load_columns(program.outputs)
@@ -214,9 +215,15 @@ cdef class Scanner:
         cdef Batch batch = Batch(self)
         cdef Outcome outcome
         batch.make_room(count, longest)
+        cdef bint only_keys = self.count == 1 and self.columns.kind == KEY and self.columns.parts == 1
+        only_keys = only_keys and slots == bit(self.columns.slots[0]) and not self.conversion.trusted.count
         with nogil:
-            for i in range(count):
-                row.found, row.pattern, row.spare = 0, -1, batch.scratch
+            while batch.records < count:
+                if only_keys:
+                    batch.add_usual_keys(views[self.columns.slots[0]], count)
+                    if batch.records == count:
+                        break
+                i, row.found, row.pattern, row.spare = batch.records, 0, -1, batch.scratch
                 rest, outcome = slots, EVENT
                 while rest:
                     slot = lowest_bit(rest)

@@ -56,12 +56,13 @@ cdef class Batch:
             self.outcomes, self.details = resized(self.notes, 0, records), resized(self.notes, 1, records)
             self.how.zoned = resized(self.notes, 2, records)
             for number in range(self.count):
-                self.widen(self.columns + number, self.buffers[number], records, self.scanner.appetites[number])
+                appetite = self.scanner.appetites[self.columns[number].kind == VIEW][number]
+                self.widen(self.columns + number, self.buffers[number], records, appetite)
             self.capacity = records
 
     cdef widen(self, Column* column, list buffers, int64_t records, int64_t appetite):
         cdef int64_t known = self.capacity // 8 + 1 if self.capacity >= 0 else 0
-        cdef int64_t text = 0 if column.kind == VIEW else min(records * min(appetite, self.longest), 1 << 30)
+        cdef int64_t text = min(records * min(appetite, self.longest), 1 << 30)
         column.validity = resized(buffers, 0, records // 8 + 1)
         column.values = resized(buffers, 1, (records + 1) * column.width)
         memset(column.validity + known, 0xFF, records // 8 + 1 - known)
@@ -138,6 +139,22 @@ cdef class Batch:
         self.drop_extra_rows()
         return count
 
+    cdef void add_usual_keys(self, Strings keys, int64_t count) noexcept nogil:
+        """Where the key is the only column, add the next of these up to one that needs more than a copy."""
+        cdef Bytes last = string_at(keys, count) - PADDING
+        cdef uint8_t* to
+        cdef Span key
+        while self.records < count:
+            key = Span(string_at(keys, self.records), string_at(keys, self.records + 1))
+            if key.end > last or key.end - key.start > LONGEST_USUAL_KEY or is_blank(key):
+                return
+            to = start_text(&self.how, self.columns, self.rows, key.end - key.start)
+            if not to or not copy_usual_key(to, key, self.columns.addresses != 0):
+                return
+            self.outcomes[self.records] = end_text(self.columns, self.rows, to + (key.end - key.start))
+            self.details[self.records] = 0
+            self.records, self.rows = self.records + 1, self.rows + 1
+
     cdef inline void drop_extra_rows(self) noexcept nogil:
         """Forget what some columns were given for rows that the others could not take."""
         cdef Column* column
@@ -163,10 +180,11 @@ cdef class Batch:
             fill_nulls(column, self.rows)
             type = output.type
             if column.kind == VIEW:
+                self.scanner.appetites[True][number] = column.used * 9 // (8 * self.rows + 1)
                 type, buffers[2:] = pa.string_view(), [self.data, buffers[2].slice(0, column.used)]
             elif column.data:
                 used = (<int32_t*>column.values)[self.rows]
-                self.scanner.appetites[number] = 2 + used * 9 // (8 * self.rows + 1)
+                self.scanner.appetites[False][number] = 2 + used * 9 // (8 * self.rows + 1)
                 buffers[2] = buffers[2].slice(0, used)
             else:
                 del buffers[2]

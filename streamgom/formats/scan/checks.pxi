@@ -205,7 +205,7 @@ cdef bint is_base64(Span text) noexcept nogil:
 cdef bint has_no_prefix(Bytes at, Bytes end) noexcept nogil:
     """Not so `{"log":"192.0.2.1`, nor `access.log:192.0.2.1` from grep, nor a time."""
     cdef Bytes colon
-    if find_either(at, end, c'"', c'"') < end or is_iso_date(Span(at, end)):
+    if find_either(at, end, c'"', c'\t') < end or is_iso_date(Span(at, end)):
         return False
     end = find_either(at, end, c',', c',')
     colon = find_either(at, end, c':', c':')

@@ -16,25 +16,25 @@ cdef struct Number:
 
 cdef inline int64_t read_whole(Span text) noexcept nogil:
     """Up to 18 digits and nothing else, or -1."""
-    cdef int64_t value = 0
-    cdef Bytes at = text.start
-    cdef uint64_t word
-    if 0 < text.end - at <= 8:
-        # All digits at once, and no branch on their number: pairs, then fours, then eight.
-        word = (load_word(at) ^ 0x3030303030303030ULL) << 8 * (8 - (text.end - at))
-        if (word | (word + 0x0606060606060606ULL)) & 0xF0F0F0F0F0F0F0F0ULL:
-            return -1
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
-        return (word * 10_000 + (word >> 32)) & 0xFFFFFFFFULL
-    if text.end - at > 18:
+    cdef int64_t size = text.end - text.start
+    if size > 8:
+        return read_long_whole(text) if size <= 18 else -1
+    return read_eight(text.start, size) if size > 0 else 0
+
+
+cdef int64_t read_long_whole(Span text) noexcept nogil:
+    cdef int64_t high = read_whole(Span(text.start, text.end - 8)), low = read_eight(text.end - 8, 8)
+    return high * 100_000_000 + low if high >= 0 and low >= 0 else -1
+
+
+cdef inline int64_t read_eight(Bytes at, int64_t size) noexcept nogil:
+    """All digits at once, and no branch on their number: pairs, then fours, then eight."""
+    cdef uint64_t word = (load_word(at) ^ 0x3030303030303030ULL) << 8 * (8 - size)
+    if (word | (word + 0x0606060606060606ULL)) & 0xF0F0F0F0F0F0F0F0ULL:
         return -1
-    while at < text.end:
-        if not is_digit(at[0]):
-            return -1
-        value = value * 10 + (at[0] - c'0')
-        at += 1
-    return value
+    word = (word * (10 << 8 | 1) >> 8) & 0x00FF00FF00FF00FFULL
+    word = (word * (100 << 16 | 1) >> 16) & 0x0000FFFF0000FFFFULL
+    return word * (<uint64_t>10_000 << 32 | 1) >> 32
 
 
 cdef bint parse_number(Span text, uint8_t mark, bint grouped, Number* number) noexcept nogil:

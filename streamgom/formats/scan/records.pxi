@@ -27,17 +27,43 @@ cdef struct Grammar:
 
 
 cdef inline Span trim(Bytes at, Bytes end, uint8_t delimiter) noexcept nogil:
-    """Without byte-order marks, white space, and the zeros that truncating a live log leaves."""
+    """Without byte-order marks, colours, white space, and the zeros that truncating a log leaves."""
     while at < end and (at[0] <= c' ' or at[0] == 0xEF):
         if starts_with(at, end, b"\xef\xbb\xbf", 3):
             at += 3
         elif at[0] != 0xEF and (at[0] != delimiter or not delimiter):
-            at += 1
+            at += colour_size(at, end) or 1
         else:
             break
-    while at < end and before(end) <= c' ':
-        end -= 1
-    return Span(at, end)
+    return Span(at, trimmed_end(at, end))
+
+
+cdef inline Bytes trimmed_end(Bytes start, Bytes end) noexcept nogil:
+    while start < end:
+        if before(end) <= c' ':
+            end -= 1
+        elif before(end) == c'm' and colour_before(start, end):
+            end = colour_before(start, end)
+        else:
+            break
+    return end
+
+
+cdef int64_t colour_size(Bytes start, Bytes end) noexcept nogil:
+    """Of a terminal's code such as `ESC[1;32m`, or 0."""
+    cdef Bytes at = start + 2
+    if not starts_with(start, end, b"\x1b[", 2):
+        return 0
+    while at < end and (is_digit(at[0]) or at[0] == c';'):
+        at += 1
+    return at + 1 - start if at < end and at[0] == c'm' else 0
+
+
+cdef Bytes colour_before(Bytes start, Bytes end) noexcept nogil:
+    cdef Bytes at = end - 1
+    while at > start and (is_digit(before(at)) or before(at) == c';'):
+        at -= 1
+    return at - 2 if at - start >= 2 and colour_size(at - 2, end) else NULL
 
 
 cdef inline bint is_record(Grammar* grammar, Span text) noexcept nogil:

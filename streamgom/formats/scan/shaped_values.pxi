@@ -13,6 +13,15 @@ cdef inline uint64_t whole_numbers(Part* part, Values* values, uint64_t records)
     return whole
 
 
+cdef inline uint64_t stopped_early(Values* values, uint64_t rest, uint8_t closing) noexcept nogil:
+    cdef uint64_t early = 0
+    cdef int64_t i
+    while rest:
+        i, rest = lowest_bit(rest), rest & (rest - 1)
+        early |= <uint64_t>(value_at(values, i).end[0] != closing) << i
+    return early
+
+
 cdef uint64_t read_again(
     Bundle* bundle, Part* part, Values* values, uint64_t records, uint64_t* escaped
 ) noexcept nogil:

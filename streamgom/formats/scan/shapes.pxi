@@ -133,9 +133,7 @@ cdef inline uint64_t open_bundle(
         if end >= last or <uint64_t>(end - start - 1) >= <uint64_t>longest:
             records ^= bit(i)
             continue
-        while before(end) <= c' ' and end > start + 1:
-            end -= 1
-        places.cursors[i], places.ends[i] = start, end
+        places.cursors[i], places.ends[i] = start, trimmed_end(start, end)
     return records
 
 
@@ -152,13 +150,18 @@ cdef inline void read_part(Bundle* bundle, Part* part, Turn* turn, uint64_t reco
     bundle.values_read += count_bits(records)
     if part.syntax == JSON_OTHER:
         again = records & ~whole_numbers(part, values, records)
+    elif part.syntax >= LINE_TEXT:
+        again = stopped_early(values, records & ~taken, lead.text[0])
     bundle.turns[lead.to].waiting |= taken & ~again
     left = try_exits(bundle, part, turn, records & ~taken & ~again, lead, count_bits(taken))
     if part.syntax >= LINE_TEXT:
-        again, turn.is_long = left, 8 * count_bits(records & sized_between(values, 32, 255)) > count_bits(records)
+        again |= left
+        turn.is_long = 8 * count_bits(records & sized_between(values, 32, 255)) > count_bits(records)
     if again:
         again = read_again(bundle, part, values, again, &escaped)
-        left = try_exits(bundle, part, turn, again, NULL, count_bits(records & ~again))
+        taken = follow_exit(lead, &bundle.places, values, again)
+        bundle.turns[lead.to].waiting |= taken
+        left = try_exits(bundle, part, turn, again & ~taken, lead, count_bits(records & ~again | taken))
     if part.syntax != NO_VALUE:
         bundle.unfit |= failing(bundle, part, values, records & ~left, escaped)
         if part.kept:

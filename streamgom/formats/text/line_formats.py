@@ -188,6 +188,7 @@ ENVELOPES = {
         *(_SYSLOG_5424 + "$_ - $message", _SYSLOG_5424 + "$_ [${_:phrase}] $message"),
     ],
     "Heroku": [f"{_MOMENT} {_TAGGED}", _SYSLOG_5424 + "- $message"],
+    "Foreman": ["${_:clock} $_ $padding| $message"],
     "kubectl": ["[pod/$_] $message"],
     "Caddy console": [
         time + "\t$_\thttp.log.access$_\t$_\t$message"
