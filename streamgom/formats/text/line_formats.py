@@ -20,6 +20,8 @@ class LineFormat:
 
 
 _CLIENT = "${remote_addr:hosts}"
+#: It takes the whole of a list, so that it cannot take the client out of one.
+_HOST = "${host:words}"
 _REQUEST = '[$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent" '
 _COMBINED = _REQUEST + '"$http_x_forwarded_for"'
 #: In these, the fields after the time may be in any order, and others may stand between them.
@@ -30,11 +32,11 @@ COMBINED_FORMATS = {
         "$client_list ${peer:hosts} - $remote_user " + _COMBINED,
     ),
     "vhost": LineFormat(
-        "Combined log with a virtual host", f"$host {_CLIENT} - $remote_user {_COMBINED}"
+        "Combined log with a virtual host", f"{_HOST} {_CLIENT} - $remote_user {_COMBINED}"
     ),
     "vhost-forwarded": LineFormat(
         "Combined log with a virtual host and a forwarded-for list",
-        "$host $client_list ${peer:hosts} - $remote_user " + _COMBINED,
+        _HOST + " $client_list ${peer:hosts} - $remote_user " + _COMBINED,
     ),
     "ident": LineFormat(
         "Common or Combined log", "${remote_addr:dotted_hosts} $ident $user " + _COMBINED

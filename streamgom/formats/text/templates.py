@@ -34,6 +34,7 @@ KINDS: dict[str, dict[str, Any]] = {
     "stamp": {"check": Check.STAMP},
     "verb": {"check": Check.VERB},
     "whole": {"check": Check.WHOLE_OR_DASH},
+    "words": {"reach": Reach.WORDS},
 }
 _TEXT = {"reach": Reach.PHRASE, "escape": Escape.BACKSLASHES}
 #: How a variable with no kind is read, where that is not as one word.
