@@ -115,7 +115,7 @@ class LineFile:
         """`stop`, unless a runtime split a line across it. Mostly the last lines show that."""
         for since in dict.fromkeys([max(start, stop - LONGEST_RECORD), start]):
             text, confirm = self._map(since, stop - since)
-            whole = since + self._framing.splitter()(text, since, False).text.size
+            whole: int = since + self._framing.splitter()(text, since, False).text.size
             confirm()
             if whole == stop:
                 break
