@@ -17,13 +17,13 @@ class Row(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    #: Only those that are not empty, of which there is at least one.
+    #: Only those that are not empty.
     rows: list[Row]
     delimiter: str
 
 
 def read_sheet(path: Path) -> Sheet:
-    """Raises `ValueError`, whose message does not name the file."""
+    """It has at least one row. Raises `ValueError`, whose message does not name the file."""
     try:
         with path.expanduser().open(encoding="utf-8-sig", newline="") as file:
             lines = list(file)

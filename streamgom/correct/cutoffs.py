@@ -9,10 +9,10 @@ import pyarrow as pa
 from streamgom.changes.recomputed import Recomputed
 from streamgom.changes.shares import Shares, turns
 from streamgom.changes.stretches import Stretches, pause_of
-from streamgom.model._keys import find_keys, hash_keys
 from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, strings
 from streamgom.model.events import BEFORE_ALL, NEVER, TIME, Int64s
 from streamgom.model.job import Job
+from streamgom.model.key_index import KeyIndex
 from streamgom.model.lists import Lists
 
 
@@ -22,28 +22,22 @@ class Cutoffs:
     def __init__(self, parts: list[tuple[pa.Array, Int64s]], default: int = BEFORE_ALL) -> None:
         keys = pa.concat_arrays([strings([]), *(keys for keys, _ in parts)])
         times = np.concatenate([np.empty(0, np.int64), *(times for _, times in parts)])
-        hashes = hash_keys(keys)
-        ranking = np.argsort(hashes)
-        self._keys, self._hashes = keys.take(as_arrow(ranking)), hashes[ranking]
+        self._index = KeyIndex(keys)
         # A key that is not found has the row -1.
-        self._times = np.append(times[ranking], default)
+        self._times = np.append(times, default)
 
     def of(self, keys: pa.Array) -> Int64s:
-        hashes = hash_keys(keys)
-        ranking, rows = np.argsort(hashes), np.empty(len(keys), np.int64)
-        in_order = keys.take(as_arrow(ranking)), hashes[ranking]
-        rows[ranking] = find_keys(*in_order, self._keys, self._hashes)
-        return self._times[rows]
+        return self._times[self._index.rows_of(keys)]
 
     def events_after(self, job: Job, events: Lists) -> Lists:
         cutoffs = np.full(len(events), self._times[-1])
-        if len(self._keys):
+        if len(self._index):
             cutoffs = self.of(job.result_keys(events.keys).column("key"))
         later = events.numbers(TIME) > np.repeat(cutoffs, np.diff(events.offsets))
         return events if later.all() else events.filter(later)
 
     def rows_after(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        if not len(self._keys):
+        if not len(self._index):
             return rows
         return rows.filter(as_arrow(as_numpy(rows["start"]) > self.of(rows["key"])))
 

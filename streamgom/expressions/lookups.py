@@ -6,24 +6,21 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamgom.config.base import suggest
 from streamgom.config.extras import require
-from streamgom.config.sheets import HEAD_LINES, read_sheet
 from streamgom.errors import ConfigError
+from streamgom.expressions.tables import LookupTable
 from streamgom.expressions.terms import Batch, Term, Wrong, as_text, cast
-from streamgom.expressions.text import for_each_distinct, optional_strings
+from streamgom.expressions.text import for_each_distinct
 from streamgom.expressions.types import Type
-from streamgom.model._keys import find_keys, hash_keys
-from streamgom.model.arrays import as_arrow, take
-from streamgom.model.names import plain
+from streamgom.model.arrays import take
 
 _REMEMBERED = 50_000
 #: No real agent says what it is later than this, and the patterns are slow on long text.
 _LONGEST_AGENT = 1000
+_LONGEST_ADDRESS = 64
 #: Where the databases of MaxMind, DB-IP and IPinfo keep each fact.
 _GEO_PATHS = {
     "country": (("country", "iso_code"), ("country_code",), ("country",)),
@@ -36,7 +33,7 @@ class Lookups:
 
     def __init__(self, tables: Mapping[str, Path], geoip: Sequence[Path]) -> None:
         self._paths, self._geoip = tables, geoip
-        self._tables: dict[str, _Table] = {}
+        self._tables: dict[str, LookupTable] = {}
 
     def browser(self, agent: Term) -> Term:
         return _looked_up("browser", agent, _agent_reader("user_agent"), _LONGEST_AGENT)
@@ -48,10 +45,11 @@ class Lookups:
         return _looked_up("device", agent, _agent_reader("device"), _LONGEST_AGENT)
 
     def country(self, address: Term) -> Term:
-        return _looked_up("country", address, self._address_reader("country"), 64)
+        return _looked_up("country", address, self._address_reader("country"), _LONGEST_ADDRESS)
 
     def asn(self, address: Term) -> Term:
-        return cast(_looked_up("asn", address, self._address_reader("asn"), 64), Type.INTEGER)
+        found = _looked_up("asn", address, self._address_reader("asn"), _LONGEST_ADDRESS)
+        return cast(found, Type.INTEGER)
 
     def lookup(self, name: str, key: Term, column: str) -> Term:
         """The column's text in the row whose first column is the key."""
@@ -59,7 +57,7 @@ class Lookups:
             hint = suggest(name, list(self._paths)) if self._paths else "name its file there"
             raise Wrong(f"[input.tables] has no table {name!r}; {hint}")
         if name not in self._tables:
-            self._tables[name] = _Table(self._paths[name], f"input.tables.{name}", column)
+            self._tables[name] = LookupTable(self._paths[name], f"input.tables.{name}", column)
         table, key = self._tables[name], as_text(key)
         values = table.column(column)
         sql = f"lookup({name}, {key.sql}, {column})"
@@ -140,81 +138,3 @@ def _knows(database: Any, fact: str) -> bool:
     """A file's name for its own kind is free text, so its first networks are looked at."""
     records = (record for _, (_, record) in zip(range(1000), database, strict=False))
     return any(_fact_in(record, fact) for record in records)
-
-
-class _Table:
-    """A CSV or Parquet file as text, in the order of its keys' hashes."""
-
-    def __init__(self, path: Path, setting: str, column: str) -> None:
-        self._place = f"{setting}: {path}"
-        try:
-            table = _read_table(path, column)
-            keys = table.column(0).cast(pa.string()).combine_chunks()
-        except OSError as error:
-            raise ConfigError(f"{self._place}: {error.strerror or error}") from None
-        except (pa.ArrowException, ValueError) as error:
-            raise ConfigError(f"{self._place}: {error}") from None
-        rows, keys = pc.indices_nonzero(keys.is_valid()), keys.drop_null()
-        counts = keys.value_counts()
-        if len(counts) < len(keys):
-            repeated = counts.field("values")[
-                pc.index(counts.field("counts"), pc.max(counts.field("counts"))).as_py()
-            ]
-            raise ConfigError(
-                f"{self._place}: the first column is the key, and has {repeated.as_py()!r} more "
-                "than once; keep one row for each key"
-            )
-        hashes = hash_keys(keys)
-        ranking = np.argsort(hashes)
-        self._keys, self._hashes = take(keys, as_arrow(ranking)), hashes[ranking]
-        self._table = table.take(rows.take(as_arrow(ranking)))
-
-    def column(self, name: str) -> pa.Array:
-        names = self._table.column_names
-        loose = list(map(plain, names))
-        if plain(name) not in loose:
-            raise Wrong(f"the table has no column {name!r}; {suggest(name, names)}")
-        column = self._table.column(
-            names.index(name) if name in names else loose.index(plain(name))
-        )
-        try:
-            return column.cast(pa.string()).combine_chunks()
-        except pa.ArrowException:
-            raise Wrong(f"the column {name!r} holds {column.type}, which is not text") from None
-
-    def rows_of(self, keys: pa.Array) -> pa.Array:
-        encoded = keys.dictionary_encode()
-        hashes = hash_keys(encoded.dictionary)
-        ranking, rows = np.argsort(hashes), np.empty(len(hashes), np.int64)
-        ranked = take(encoded.dictionary, as_arrow(ranking))
-        rows[ranking] = find_keys(ranked, hashes[ranking], self._keys, self._hashes)
-        return take(as_arrow(rows, rows >= 0), encoded.indices)
-
-
-def _read_table(path: Path, column: str) -> pa.Table:
-    with path.expanduser().open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-    if is_parquet:
-        import pyarrow.parquet
-
-        return pyarrow.parquet.ParquetFile(path.expanduser()).read()
-    # A title may stand above the header, which is known by the column that is asked for.
-    rows, wanted = read_sheet(path).rows, plain(column)
-    head = rows[:HEAD_LINES]
-    headers = (row for row in head if len(row.cells) > 1 and wanted in map(plain, row.cells))
-    header = next(headers, max(head, key=lambda row: len(row.cells)))
-    rows, width = rows[rows.index(header) + 1 :], len(header.cells)
-    if long := next((row for row in rows if len(row.cells) > width), None):
-        raise ValueError(
-            f"line {long.line} has more cells than the header; put a value that holds the "
-            "delimiter in double quotes"
-        )
-
-    def values(place: int) -> pa.Array:
-        return optional_strings(
-            [cells[place] or None if place < len(cells) else None for _, cells in rows]
-        )
-
-    # A column with no name is a margin, or the row numbers that pandas writes.
-    places = [place for place, name in enumerate(header.cells) if name]
-    return pa.Table.from_arrays(list(map(values, places)), [header.cells[n] for n in places])

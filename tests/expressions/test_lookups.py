@@ -120,6 +120,25 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, text):
     assert looked_up(tmp_path / "a.csv") == ["Tent, green", "Map", None, None, None]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sku;price\na;1,299\nb;1.200,5\nc;n/a\n",
+        'sku,price\n,7\na,"1,299 €"\nb,"1200,50 EUR"\n',
+        'sku,price\na,1.299\nb,"1,200.5"\n',
+    ],
+)
+def test_a_tables_numbers_are_read_with_its_own_decimal_mark(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    found = values("lookup(t, x, price) * 1000", ["a", "b"], tables={"t": tmp_path / "a.csv"})
+    assert found == [1299, 1_200_500]
+
+
+def test_a_number_among_names_keeps_its_comma(tmp_path):
+    (tmp_path / "a.csv").write_text("sku;name\n007;1,5\né;Map\n7;Tent\n")
+    assert looked_up(tmp_path / "a.csv") == ["1,5", "Map", "Tent", None, None]
+
+
 def test_a_look_up_that_finds_nothing_draws_a_warning(tmp_path):
     (tmp_path / "a.csv").write_text("name,sku\nTent,007\n")
     _, [warning] = compute(["lookup(t, x, name)"], {"x": ["007"]}, tables={"t": tmp_path / "a.csv"})
@@ -140,6 +159,7 @@ def test_a_parquet_table_matches_numbers_by_their_text(tmp_path):
         (b'sku,name\na,"Tent\nb,Map\n', "line 2: a quote is never closed"),
         (b"sku,name\na,caf\xe9\n", "UTF-8"),
         (b"", "empty"),
+        (b"sku;name\na;7\nb;1,299\n", "'name', line 3: the mark in '1,299' may stand for"),
     ],
 )
 def test_a_doubtful_table_is_refused(tmp_path, content, message):

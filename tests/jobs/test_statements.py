@@ -230,6 +230,7 @@ def test_an_opening_balance_may_have_its_digits_in_groups(tmp_path, balance):
         ('a,"1,234"\n', "decimals or for thousands"),
         ("a,1\n\na,2\n", "line 3: account 'a' is listed twice"),
         ("", "the file is empty"),
+        ("account,balance\n\n", "a header and no balance"),
         ("account,old,new\na,1,2\n", "must have `balance` in its name"),
         ("a,0.00001\n", "more than 4 decimal places"),
     ],
