@@ -102,8 +102,19 @@ def test_a_clickstream_shows_its_own_columns_and_funnels_and_nothing_of_the_web(
         ["event in ('x', 'y')", "0", "0.0%"],
     ]
     assert rows(panel(page, "bought")) == [["false", "2", "50.0%"], ["true", "2", "50.0%"]]
-    assert rows(panel(page, "path"))[0] == ["view", "2", "50.0%"]
     assert not re.search("<buy>|Entry pages|Common paths|Sent|skip-assets", page)
+
+
+def test_text_is_shown_only_where_many_visitors_share_it(tmp_path):
+    visits = [(f"visitor-{n}", 0) for n in range(200)] + [("ann", n * 9000) for n in range(50)]
+    events = [
+        {"user": user, "ts": at(second), "plan": "anns-own" if user == "ann" else "free"}
+        for user, second in visits
+    ]
+    aggregates = {"who": "last(user)", "path": "first(plan)"}
+    page = report_of(tmp_path / "out", pa.Table.from_pylist(events), {"aggregates": aggregates})
+    assert rows(panel(page, "path")) == [["free", "200", "80.0%"]]
+    assert not re.search("visitor-|>ann|<h2>who|Common paths", page)
 
 
 def test_a_selection_narrows_the_page_and_may_leave_it_empty(tmp_path):
