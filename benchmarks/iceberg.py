@@ -81,8 +81,12 @@ def _serve(
     reducers = rows["key"].combine_chunks().dictionary_encode().indices.to_numpy() % REDUCERS
     last = max(first + DAYS * DAY + DAY // 24, int(ends[-1]) + age)
 
+    #: When the thread would find that the input has stopped, and its upkeep.
+    idle: list = []
+
     def at_once(background: upkeep.Background, _layout: object, due: bool) -> None:
         """A thread would fall behind this clock."""
+        idle[:] = clock[0] + upkeep.EVERY_SECONDS * 10**6, background._upkeep
         if due:
             background._upkeep.as_due()
 
@@ -96,6 +100,8 @@ def _serve(
             for reducer in range(REDUCERS):
                 own = rows[low:high].filter(reducers[low:high] == reducer)
                 sink.put(f"part-5f3a9c1e-{reducer}-{low:012}-0", own)
+            if idle and clock[0] == idle[0]:
+                idle[1].as_due(idle=True)
             day, into_it = divmod(clock[0], DAY)
             if into_it == DAY // 24 and day > first // DAY:
                 say(f"  day {day - first // DAY} of {DAYS}")

@@ -41,7 +41,7 @@ def spark_sql(catalog_uri, folder, statements):
         "sql.catalog.lake.type": "rest",
         "sql.catalog.lake.uri": catalog_uri,
         "sql.catalog.lake.cache-enabled": "false",
-        "hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        "testing": "true",  # or it would remove no orphan file younger than a day
     }
     options = [f"-Dspark.{name}={value}" for name, value in settings.items()]
     opened = ("java.nio", "java.net", "java.lang.invoke", "sun.nio.ch", "sun.util.calendar")
@@ -51,4 +51,4 @@ def spark_sql(catalog_uri, folder, statements):
     with Process(
         command, folder / "spark.log", env={"SPARK_LOCAL_IP": LOOPBACK}, cwd=folder
     ) as job:
-        assert job.wait(600) == 0, job.log[-6000:]
+        assert job.wait(600) == 0, job.log.rpartition("Exception in thread")[2][:6000]

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from contextlib import closing, suppress
 from dataclasses import replace as changed
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException
@@ -37,6 +39,7 @@ from tests.sink.results import (
     by_id,
     dying,
     many,
+    of_every_type,
     put,
     result,
     run,
@@ -82,6 +85,16 @@ def test_pyiceberg_finds_the_rows_by_day_and_a_correction_as_one_snapshot(lake):
     assert (last.summary.operation.value, last.summary["total-records"]) == ("overwrite", "3")
     assert lake.rows() == by_id(table([old[0], *new]))
     assert lake.rows(snapshot_id=last.parent_snapshot_id) == by_id(table(old))
+
+
+def test_a_file_has_every_field_id_and_no_encoding_that_older_engines_refuse(lake):
+    description, rows = of_every_type()
+    with closing(open_sink(lake.address, description, SinkSettings())) as sink:
+        sink.put("a", rows)
+    footer = pq.read_metadata(*lake.live_files())
+    ids = {int(number) for number in re.findall(r"field_id=(\d+)", str(footer.schema))}
+    assert ids == lake.table().schema().field_ids
+    assert "DELTA" not in str(footer.to_dict())
 
 
 def test_reducers_and_their_stale_twins_commit_each_put_once(lake):

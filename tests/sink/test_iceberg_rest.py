@@ -56,12 +56,13 @@ def test_spark_reads_the_same_rows_and_its_maintenance_breaks_nothing(rest, tmp_
     def call(procedure, arguments):
         return f"CALL lake.system.{procedure}(table => 'web.sessions', {arguments})"
 
-    tomorrow = "older_than => TIMESTAMP '2999-01-01 00:00:00'"
+    everything = "older_than => TIMESTAMP '2999-01-01 00:00:00'"
     statements = [
         save("sessions"),
         "CREATE TABLE lake.web.back USING iceberg AS TABLE lake.web.typed",
         call("rewrite_data_files", "options => map('rewrite-all', 'true')"),
-        call("expire_snapshots", tomorrow),
+        call("expire_snapshots", everything),
+        call("remove_orphan_files", everything),
         "ALTER TABLE lake.web.sessions SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')",
         "DELETE FROM lake.web.sessions WHERE key = 'k5'",
         "INSERT OVERWRITE lake.web.typed TABLE lake.web.back",

@@ -32,7 +32,11 @@ def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
     with thread_pool(2, "sort") as helpers:
         groups = helpers.submit(sorted_numbers, rows, group_rows)
         columns = list(helpers.map(joined, rows.schema.names))
-        fields = map(pa.Field.with_type, rows.schema, (column.type for column in columns))
+        # A column's type may lack the metadata of the fields inside it, such as Iceberg's ids.
+        fields = [
+            field if field.type == column.type else field.with_type(column.type)
+            for field, column in zip(rows.schema, columns, strict=True)
+        ]
         coded = pa.record_batch(columns, schema=pa.schema(fields, rows.schema.metadata))
         with _writer(file, rows.schema, coded.schema, layout, group_rows) as writer:
             for group in map_ahead(helpers, partial(_row_group, coded), groups.result(), 2):
