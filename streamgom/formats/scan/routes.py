@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
@@ -198,7 +197,9 @@ def _line_value(step: Step, place: Place) -> Value:
 
 def _ways_through(values: list[Value], needed: int) -> Iterator[Route]:
     """A line may end after any field that is not needed."""
-    whole = tuple(chain.from_iterable((value, value.step.literal) for value in values))
+    whole: Route = ()
+    for value in values:
+        whole += (value, value.step.literal)
     for number, value in enumerate(values):
         step, start, is_last = value.step, whole[: 2 * number + 1], value is values[-1]
         quote = b'"' * _is_quoted(step)
