@@ -14,6 +14,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from dataclasses import replace
 from functools import partial
 
 from streamgom.config import Config
@@ -24,6 +25,7 @@ from streamgom.kafka.clients import CLOSE_SECONDS
 from streamgom.kafka.topics import Topics
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.destinations import open_stores
+from streamgom.service.field_types import with_field_types
 from streamgom.service.health import Health, listening
 from streamgom.service.kafka_group_client import KafkaGroupClient, open_group_client
 from streamgom.service.logs import configure_logs
@@ -70,6 +72,14 @@ async def _repairer(context: Context) -> None:
     pipeline, topics = await _start(context), Topics.of(context.config)
     async with _joined(context, pipeline, topics.repairer_group, topics.shuffle) as client:
         await RepairWorker(context, pipeline, client).run()
+
+
+async def _typed(context: Context) -> Context:
+    """A topic with a schema gives its fields' types to the job."""
+    config = await context.retry(lambda: with_field_types(context.config))
+    if config is context.config:
+        return context
+    return replace(context, config=config, job=build_job(config))
 
 
 async def _start(context: Context) -> Pipeline:
@@ -187,6 +197,7 @@ async def _play(role: str, context: Context) -> None:
     """One role's end, for any cause, ends the others."""
     try:
         with suppress(Stopped):
-            await _ROLES[role](context)
+            runs_the_job = role not in ("replayer", "controller")
+            await _ROLES[role](await _typed(context) if runs_the_job else context)
     finally:
         context.stop.set()
