@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # $(call need,PROGRAM,WHAT TO INSTALL)
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
 
-.PHONY: help demo test compat lint stack stack-stop bench chaos ring fuzz autoscale tools constraints jdk
+.PHONY: help demo test compat lint docs tutorial servers stack stack-stop bench chaos ring fuzz autoscale tools constraints jdk
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-12s %s\n", $$1, $$2}'
@@ -43,10 +43,19 @@ lint: $(VENV)/.developer ## check style, types and the layering of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.developer ## build the manual as a site in out/site, or ARGS=serve to read it
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs $(or $(ARGS),build)
+
+tutorial: jdk $(VENV)/.developer ## check that docs/tutorial.md works as written
+	$(BIN)/pytest tests/docs/tutorial.py
+
+servers: jdk $(VENV)/.installed ## start Kafka and Cassandra alone, as the tutorial does
+	$(BIN)/python -m tests.servers.stack servers
+
 stack: jdk $(VENV)/.installed ## start Kafka, Cassandra and the service, and replay a log
 	$(BIN)/python -m tests.servers.stack start
 
-stack-stop: $(VENV)/.installed ## stop what `make stack` started
+stack-stop: $(VENV)/.installed ## stop what `make stack` or `make servers` started
 	$(BIN)/python -m tests.servers.stack stop
 
 bench: $(VENV)/.developer ## time streamgom beside other engines, or ARGS="--help"

@@ -7,7 +7,7 @@ groups:
         expr: max by (pipeline, kind, severity) (streamgom_problem) > 0
         annotations:
           summary: "{{ $labels.pipeline }} has the problem {{ $labels.kind }}. `streamgom status` gives its cause and cure."
-          runbook: docs/operations.md#status
+          runbook: docs/tasks/check-the-service.md#problems
 
       - alert: StreamgomWorkerStalled
         expr: streamgom_progress_age_seconds > 120
@@ -15,7 +15,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A {{ $labels.role }} of {{ $labels.pipeline }} makes no progress."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/results-have-stopped.md#a-worker-is-stuck
 
       - alert: StreamgomRoleMissing
         # Replayers scale to zero, so their absence means nothing.
@@ -28,7 +28,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No {{ $labels.role }} of {{ $labels.pipeline }} is running."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/results-have-stopped.md#a-role-is-missing
 
       - alert: StreamgomSinkFailing
         expr: sum by (pipeline, sink) (rate(streamgom_sink_failures_total[5m])) > 0
@@ -36,7 +36,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.pipeline }} keeps retrying its writes to {{ $labels.sink }}."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/results-have-stopped.md#a-server-is-down
 
       - alert: StreamgomCheckpointsStopped
         expr: |
@@ -46,7 +46,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.pipeline }} takes events in, but its reducers save no state."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/results-have-stopped.md#a-worker-is-stuck
 
       - alert: StreamgomFallingBehind
         expr: |
@@ -57,7 +57,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pipeline }} is {{ $value | humanize }} records behind, and losing ground."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/size-the-service.md#it-falls-behind
 
       - alert: StreamgomWatermarkStuck
         expr: |
@@ -68,7 +68,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Events reach {{ $labels.pipeline }}, but its watermark stands still, so no result closes."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/results-have-stopped.md#the-watermark-stands-still
 
       - alert: StreamgomRecordsSetAside
         expr: |
@@ -78,14 +78,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.pipeline }} are {{ $labels.outcome }}."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/records-are-set-aside.md
 
       - alert: StreamgomLateAfterIdle
         expr: sum by (pipeline) (increase(streamgom_behind_watermark_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A partition of {{ $labels.pipeline }} woke with events from behind the watermark."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/events-arrive-late.md
 
       - alert: StreamgomRepairStuck
         expr: |
@@ -97,14 +97,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} late events of {{ $labels.pipeline }} wait, and none gets repaired."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/events-arrive-late.md#repair-does-not-keep-up
 
       - alert: StreamgomReplayFailed
         expr: max by (pipeline) (streamgom_tasks{state="failed"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} replay tasks of {{ $labels.pipeline }} have used up their retries."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/feed-files.md#a-task-has-failed
 
       - alert: StreamgomFilesRefused
         expr: max by (pipeline) (streamgom_refused_files) > 0
@@ -112,7 +112,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} files dropped for {{ $labels.pipeline }} are not being read."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/feed-files.md#a-file-is-refused
 
       - alert: StreamgomHotKey
         expr: max by (pipeline, partition) (streamgom_hot_key_share) > 0.5
@@ -120,7 +120,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "One key brings {{ $value | humanizePercentage }} of the events of partition {{ $labels.partition }} of {{ $labels.pipeline }}."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/size-the-service.md#one-key-is-very-busy
 
       - alert: StreamgomRebalancingOften
         expr: max by (pipeline, role) (increase(streamgom_rebalances_total{role!="replayer"}[15m])) > 10
@@ -128,4 +128,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.role }}s of {{ $labels.pipeline }} keep handing their partitions round."
-          runbook: docs/operations.md#alerts
+          runbook: docs/tasks/size-the-service.md#workers-keep-rebalancing

@@ -289,4 +289,4 @@ def _why_refused(node: exp.Expr) -> str:
             return "leave out order by and ignore nulls: events are in time order already"
         case exp.Bracket() | exp.JSONExtract() | exp.JSONExtractScalar():
             return "name a nested field with dots, as properties.price"
-    return "this is not among the operators and functions of docs/expressions.md"
+    return "this is not among the operators and functions of docs/reference/expressions.md"

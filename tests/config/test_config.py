@@ -3,7 +3,6 @@ from datetime import timedelta
 
 import pytest
 
-from docs import write_configuration
 from streamgom import ConfigError
 from streamgom.config import Config, load_config, parse_config
 from streamgom.config.base import format_duration, parse_duration
@@ -88,8 +87,3 @@ def test_the_documented_defaults_are_the_real_ones():
             lines += [f"[{section.name}]"] if section.name else []
             lines += [f"{e.key} = {e.default}" for e in section.entries if e.default is not None]
     assert parse_config(tomllib.loads("\n".join(lines))).model_dump() == Config().model_dump()
-
-
-def test_the_reference_page_is_current():
-    current = write_configuration.PAGE.read_text(encoding="utf-8")
-    assert current == write_configuration.page(), "run python docs/write_configuration.py"

@@ -1,20 +1,17 @@
-"""The alert rules under promtool, and the names that the rules, dashboard and docs rely on."""
+"""The alert rules under promtool, and the names that the rules and the dashboard rely on."""
 
 import json
 import re
 import subprocess
 
-import pytest
 import yaml
 
-from streamgom.problems import Kind
 from streamgom.service.metrics import REGISTRY
 from tests.deploy.manifests import DEPLOY
 from tests.servers.programs import find_program
 
 RULES = DEPLOY / "monitoring/alerts.yaml"
 DASHBOARD = DEPLOY / "monitoring/dashboard.json"
-MANUAL = DEPLOY.parent / "docs/operations.md"
 
 # An hour of each series, a value a minute, in promtool's notation: start+step x count.
 HEALTHY = {
@@ -116,28 +113,3 @@ def test_each_fault_fires_its_own_alert_and_health_fires_none(tmp_path):
 def test_alerts_use_declared_metrics_and_the_dashboard_shows_them_all():
     assert metrics_in(RULES) <= declared().keys()
     assert metrics_in(DASHBOARD) == declared().keys()
-
-
-def test_the_manual_lists_every_metric_as_declared():
-    table = "".join(
-        f"| `{name}` | {kind} | {meaning} |\n" for name, (kind, meaning) in declared().items()
-    )
-    if table not in MANUAL.read_text():
-        pytest.fail(f"the table of metrics in {MANUAL.name} should be:\n{table}")
-
-
-def test_the_manual_says_what_to_do_about_every_alert():
-    assert re.findall(r"^\| `(Streamgom\w+)`", MANUAL.read_text(), re.MULTILINE) == alert_names()
-
-
-def test_each_alert_links_to_a_page_that_names_it():
-    for rule in alerts():
-        path, _, anchor = rule["annotations"]["runbook"].partition("#")
-        page = (DEPLOY.parent / path).read_text()
-        headings = [each.lower().replace(" ", "-") for each in re.findall(r"^#+ (.*)", page, re.M)]
-        assert f"`{rule['alert']}`" in page and anchor in ["", *headings]
-
-
-def test_the_manual_says_what_to_do_about_every_kind_of_problem():
-    rows = re.findall(r"^\| `(\w+)` \| (critical|warning) \|", MANUAL.read_text(), re.MULTILINE)
-    assert rows == [(kind, kind.severity) for kind in Kind]

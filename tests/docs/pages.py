@@ -1,5 +1,6 @@
 """The project's Markdown pages, parsed as GitHub would show them."""
 
+import itertools
 import re
 from collections import Counter
 from functools import cache
@@ -8,7 +9,9 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")])
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = sorted([*ROOT.glob("*.md"), *MANUAL, *ROOT.glob("deploy/**/*.md")])
+TUTORIAL = ROOT / "docs/tutorial.md"
 
 
 def name_of(page):
@@ -32,12 +35,24 @@ def links(page):
     return list(filter(None, targets))
 
 
-def anchors(page):
-    seen, found, parsed = Counter(), set(), tokens(page)
+def sections(page):
+    """Each heading's anchor, with the text from there to the next heading."""
+    seen, starts, parsed = Counter(), {}, tokens(page)
     for place, token in enumerate(parsed):
         if token.type == "heading_open":
             title = "".join(child.content for child in parsed[place + 1].children)
             slug = re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-")
-            found.add(f"{slug}-{seen[slug]}" if seen[slug] else slug)
+            starts[f"{slug}-{seen[slug]}" if seen[slug] else slug] = token.map[0]
             seen[slug] += 1
-    return found
+    lines = page.read_text(encoding="utf-8").splitlines()
+    spans = itertools.pairwise([*starts.values(), None])
+    return {
+        anchor: "\n".join(lines[slice(*span)]) for anchor, span in zip(starts, spans, strict=True)
+    }
+
+
+def text_at(link, folder=ROOT):
+    """The section that a reader lands on, which is the first where the link has no anchor."""
+    path, _, anchor = link.partition("#")
+    found = sections(folder / path)
+    return found[anchor] if anchor else next(iter(found.values()))

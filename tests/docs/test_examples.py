@@ -2,6 +2,7 @@
 
 A page's blocks run in order, in a folder that holds `examples/` and the files of `samples`. An `sh`
 block runs if it starts with one of `RUNNABLE`; a command that needs a server belongs in `console`.
+The tutorial starts its own servers, and tutorial.py follows it.
 """
 
 import itertools
@@ -20,7 +21,7 @@ from examples.traffic import write
 from examples.visits import generate
 from streamgom.config import load_config, parse_config
 from tests import captures
-from tests.docs.pages import PAGES, ROOT, blocks, name_of
+from tests.docs.pages import PAGES, ROOT, TUTORIAL, blocks, name_of
 
 RUNNABLE = ("streamgom", "python -m examples")
 LEDGER = """\
@@ -49,7 +50,7 @@ KEYSPACES = {
 
 
 def runnable(page):
-    found = blocks(page, "sh", "python")
+    found = [] if page == TUTORIAL else blocks(page, "sh", "python")
     return [block for block in found if block[0] == "python" or block[2].startswith(RUNNABLE)]
 
 

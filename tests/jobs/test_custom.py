@@ -200,7 +200,8 @@ def test_a_module_in_the_current_folder_is_found_and_its_missing_library_named(
 
 
 def test_the_jobs_in_the_manual_run_from_the_current_folder(tmp_path, monkeypatch):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/writing-a-job.md").read_text())
+    page = (ROOT / "docs/tasks/write-a-job.md").read_text()
+    blocks = re.findall(r"(?s)```python\n(.*?)```", page)
     (tmp_path / "from_the_manual.py").write_text("\n".join(blocks))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())

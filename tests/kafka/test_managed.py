@@ -26,7 +26,7 @@ from tests.servers.kafka import ManagedKafka
 from tests.servers.oauth import TokenServer
 from tests.service.deployment import Deployment, event
 
-MANUAL = Path(__file__).parents[2] / "docs/managed-kafka.md"
+MANUAL = Path(__file__).parents[2] / "docs/tasks/secure-connections.md"
 # The numbers of Kafka's protocol.
 RESOURCES = {"topic": 2, "group": 3}
 OPERATIONS = {

@@ -1,4 +1,4 @@
-"""`make stack`: Kafka, Cassandra and the service, left running with an example log replayed."""
+"""Kafka and Cassandra, left running: by `make servers`, or with the service by `make stack`."""
 
 import argparse
 import fcntl
@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from streamgom.config import load_config
@@ -22,17 +23,32 @@ from tests.servers.waiting import wait_until
 FOLDER = Path("out/stack")
 CONFIG = FOLDER / "web.toml"
 LOG = FOLDER / "access.log"
+ENVIRONMENT = FOLDER / "env"
 # The keeper locks this while it lives, so a stale process id is never signalled.
 KEEPER_PID = FOLDER / "keeper.pid"
 THIS = [os.path.relpath(sys.executable), "-m", "tests.servers.stack"]
 
 
-def start():
+def start_keeper(*flags):
     if keeper_pid():
         sys.exit("The stack is already running. `make stack-stop` stops it.")
     shutil.rmtree(FOLDER, ignore_errors=True)
-    print("Starting Kafka, Cassandra and the service (the first time, Maven fetches 200 MB)...")
-    keeper = Process([*THIS, "keep"], FOLDER / "keeper.log", detached=True).start()
+    print("Starting Kafka and Cassandra (the first time, Maven fetches 200 MB)...")
+    return Process([*THIS, "keep", *flags], FOLDER / "keeper.log", detached=True).start()
+
+
+def servers():
+    keeper = start_keeper("--no-service")
+    try:
+        keeper.wait_until(lambda: "serving" in keeper.log, "the servers", timeout=1800)
+    except BaseException:
+        keeper.stop()
+        raise
+    print(f"They are running until `make stack-stop`. To use them: source {ENVIRONMENT}")
+
+
+def start():
+    keeper = start_keeper()
     try:
         subprocess.run([sys.executable, "-m", "examples.traffic", LOG], check=True)
         keeper.wait_until(lambda: "serving" in keeper.log, "the servers", timeout=1800)
@@ -54,8 +70,8 @@ def start():
     print("  make stack-stop")
 
 
-def keep():
-    """Own the servers and the service until SIGTERM, or until one of them exits."""
+def keep(no_service):
+    """Own the servers and the service until SIGTERM, or until the service exits."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with KEEPER_PID.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -65,8 +81,13 @@ def keep():
         example = Path("examples/web.toml").read_text()
         example = example.replace("localhost:9092", kafka.brokers)
         CONFIG.write_text(example.replace("localhost:9042", f"{LOOPBACK}:{cassandra.port}"))
-        service = streamgom_process("serve", CONFIG, log_path=FOLDER / "streamgom.log")
-        with side_by_side(kafka, cassandra), service:
+        ENVIRONMENT.write_text(shell_setup(kafka, cassandra))
+        with side_by_side(kafka, cassandra), ExitStack() as running:
+            if no_service:
+                print("serving", flush=True)
+                signal.pause()
+            service = streamgom_process("serve", CONFIG, log_path=FOLDER / "streamgom.log")
+            running.enter_context(service)
             with cassandra.session() as cql:
                 table = "SELECT * FROM system_schema.tables WHERE keyspace_name = 'web'"
                 table += " AND table_name = 'sessions'"
@@ -74,6 +95,15 @@ def keep():
             print("serving", flush=True)
             service.wait(timeout=None)
             sys.exit(f"The service stopped:\n{service.log}")
+
+
+def shell_setup(kafka, cassandra):
+    return f"""\
+KAFKA={kafka.brokers}
+CASSANDRA={LOOPBACK}:{cassandra.port}
+PATH={shlex.quote(str(STREAMGOM.parent))}:$PATH
+cql() {{ (cd {shlex.quote(str(Path.cwd()))} && {shlex.join(THIS)} cql "$1"); }}
+"""
 
 
 def stop():
@@ -120,8 +150,11 @@ def run_cql(statement):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     actions = parser.add_subparsers(required=True)
-    for action in (start, keep, stop):
+    for action in (start, servers, stop):
         actions.add_parser(action.__name__).set_defaults(action=action)
+    keeping = actions.add_parser("keep")
+    keeping.add_argument("--no-service", action="store_true")
+    keeping.set_defaults(action=keep)
     query = actions.add_parser("cql")
     query.add_argument("statement")
     query.set_defaults(action=run_cql)
