@@ -23,7 +23,7 @@ help:
 demo: $(VENV)/.installed ## turn a generated log into sessions and a report, with no server
 	@mkdir -p out/demo
 	$(BIN)/python -m examples.traffic out/demo/access.log
-	$(BIN)/streamgom sessions out/demo/access.log --pauses --collect path --to out/demo/sessions --overwrite
+	$(BIN)/streamgom sessions out/demo/access.log --skip-assets --pauses --collect path --to out/demo/sessions --overwrite
 	$(BIN)/streamgom query out/demo/sessions --limit 5
 	$(BIN)/streamgom report out/demo/sessions --to out/demo/report.html
 	@echo "Open file://$(CURDIR)/out/demo/report.html"
