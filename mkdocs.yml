@@ -13,7 +13,9 @@ theme:
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default, primary: teal}
     - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: teal}
-plugins: [search]
+extra_css: [site.css]
+plugins:
+  - search: {separator: '[\s\-.,:;=()\[\]"/]+'}  # so that `lateness` finds `input.lateness`
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
