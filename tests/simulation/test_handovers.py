@@ -101,6 +101,19 @@ async def test_t13_a_frozen_reducer_that_wakes_takes_up_its_successors_state():
 
 
 @scenario
+async def test_keys_that_have_left_a_stored_generation_stay_closed_after_a_crash():
+    world, _, reducer = await busy_world(job={"gap": "60s"})
+    send_visitors(world, 100, 6)
+    await world.settle()
+    open_keys = world.status().open_keys
+    reducer.kill()
+    world.start("reducer")
+    await sleep(6)
+    assert world.status().open_keys == open_keys
+    await assert_one_row_each(world, 106)
+
+
+@scenario
 async def test_a_rebalance_restores_only_the_partitions_that_move(monkeypatch):
     world, _, first = await busy_world()
     restored, restore = [], Reducer.restore

@@ -13,7 +13,6 @@ from streamgom.changes.history import History
 from streamgom.errors import StateError
 from streamgom.kafka.groups import Commit
 from streamgom.merge.merger import Merger
-from streamgom.merge.open_keys import OpenKeys
 from streamgom.merge.reducer.intake import Intake
 from streamgom.merge.reducer.outbox import Outbox
 from streamgom.merge.reducer.reducer import Reducer
@@ -25,6 +24,7 @@ from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.delivery import Delivery
 from streamgom.service.reducer import ReducerWorker
 from streamgom.shuffle.wire import Segment
+from tests.simulation.scheduler import CURRENT
 from tests.simulation.storm import run_seed
 
 SEEDS = 200
@@ -58,6 +58,12 @@ def keep_the_rows_of_ranges_that_were_not_taken(patch):
     patch.setattr(Segment, "narrowed_to", as_sent)
 
 
+async def dawdle():
+    """More steps at which a crash may come, so that fewer seeds are needed."""
+    for _ in range(20):
+        await CURRENT.get().step()
+
+
 def commit_input_before_sending(patch):
     segment = ConsumerWorker._segment
 
@@ -65,6 +71,7 @@ def commit_input_before_sending(patch):
         done = await segment(self, fetches)
         commits = {n: Commit(each.offset, each.to_metadata()) for n, each in done.progress.items()}
         await self._commit_as(self._adopted, commits)
+        await dawdle()
         return done
 
     patch.setattr(ConsumerWorker, "_segment", commit_first)
@@ -78,6 +85,8 @@ def commit_checkpoint_before_the_sinks(patch):
         # Two checkpoints at once would be another fault.
         async with turns[self]:
             await self._checkpoint(self._adopted, [self._shards[number] for number in batches])
+        if puts:
+            await dawdle()
         return puts
 
     patch.setattr(ReducerWorker, "_reduce", checkpoint_first)
@@ -85,11 +94,6 @@ def commit_checkpoint_before_the_sinks(patch):
 
 def leave_pending_events_out_of_checkpoints(patch):
     patch.setattr(Waiting, "restore", lambda self, snapshot, blobs: None)
-
-
-def restore_keys_that_had_left_a_stored_generation(patch):
-    add = OpenKeys.add_generation
-    patch.setattr(OpenKeys, "add_generation", lambda self, keys, live: add(self, keys, live | True))
 
 
 def leave_unpublished_rows_out_of_checkpoints(patch):
@@ -186,7 +190,6 @@ def with_a_repairer(storm):
         (commit_input_before_sending, any_storm),
         (commit_checkpoint_before_the_sinks, any_storm),
         (leave_pending_events_out_of_checkpoints, any_storm),
-        (restore_keys_that_had_left_a_stored_generation, any_storm),
         (leave_unpublished_rows_out_of_checkpoints, any_storm),
         (use_a_horizon_before_it_is_committed, lambda s: "stamps_at_the_horizon" in s.faults),
         (let_a_late_proposal_replace_an_epoch, lambda storm: storm.is_replay),
