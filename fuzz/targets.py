@@ -28,7 +28,7 @@ from streamgom.formats.packets._dissect import scan
 from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
 from streamgom.formats.packets.framing import LINK_TYPES, LONGEST_RECORD
 from streamgom.formats.packets.packet import allocate
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.jobs.flows import Flows
 from streamgom.kafka._batches import crc32c
 from streamgom.kafka.batches import Fetched
@@ -206,7 +206,7 @@ def capture_seeds():
 
 
 _LINKS = sorted(LINK_TYPES)
-_SELECTIONS = Selection(), Selection(True, True, PROTOCOLS, tunnel_depth=16)
+_SELECTIONS = PacketSelection(), PacketSelection(True, True, PROTOCOLS, tunnel_depth=16)
 
 
 def frame(data):

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
 from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
-from streamgom.formats.packets.framing import Framing
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.framing import CaptureFraming
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.model.arrays import concat
 
 SECOND = 1_000_000
@@ -175,11 +175,11 @@ def write_capture(path, packets):
 
 def packet_events(packets, source=0, by_vlan=False):
     """The packets, of which there is at least one, as an event batch."""
-    return frame_events(frames_of(packets), Selection(by_vlan), source)
+    return frame_events(frames_of(packets), PacketSelection(by_vlan), source)
 
 
 def frame_events(frames, selection, source=0):
-    runs = Framing(io.BytesIO(pcap(frames)), "generated", selection).runs(1 << 20)
+    runs = CaptureFraming(io.BytesIO(pcap(frames)), "generated", selection).runs(1 << 20)
     decoder = PacketDecoder(selection)
     blocks = (PacketBlock(r.packets, r.positions, r.stop, 0, decoder, source) for r in runs)
     return concat([block.decode().events for block in blocks])

@@ -5,20 +5,19 @@ from contextlib import closing, contextmanager
 
 import pyarrow as pa
 
-from streamgom.changes.diff import Outcome, Scope, compare
-from streamgom.changes.owed import Topics
+from streamgom.changes.diff import CorrectionScope, Outcome, compare
+from streamgom.changes.owed import ResultsTopics
 from streamgom.changes.recomputed import Recomputed, key_shares
-from streamgom.changes.shares import Shares, turns
+from streamgom.changes.shares import RowShares, turns
 from streamgom.changes.stretches import pause_of
 from streamgom.model.arrays import null_batch
 from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.times import DAY, HOUR
 from streamgom.sink.corrector import Corrector
 from streamgom.sink.selection import Selection
 
-#: Changes are applied in order of time, so that a file is rewritten about once.
-_HOUR = 3_600_000_000
 #: Repair may have been off for a while, so a row can begin earlier than its history shows.
-_MARGIN = 24 * _HOUR
+_MARGIN = DAY
 #: While changes are applied, little else is in memory.
 _BUDGETS_IN_A_PIECE = 4
 
@@ -28,7 +27,7 @@ Filter = Callable[[pa.RecordBatch], pa.RecordBatch]
 def correct(
     correctors: Sequence[Corrector],
     made: Recomputed,
-    scope: Scope,
+    scope: CorrectionScope,
     *,
     dry_run: bool = False,
     considered: Filter = lambda rows: rows,
@@ -39,7 +38,7 @@ def correct(
     Stores are compared one by one, as a crash may have left them unlike each other. Stored rows
     that `considered` leaves out stay as they are.
     """
-    topics = Topics(correctors, made.job.schema)
+    topics = ResultsTopics(correctors, made.job.schema)
     if not dry_run:
         topics.catch_up()
     outcomes, of_events = list[Outcome](), list[Outcome]()
@@ -61,7 +60,7 @@ def correct(
 @contextmanager
 def stored_rows(
     corrector: Corrector, made: Recomputed, selection: Selection, considered: Filter | None = None
-) -> Iterator[Shares]:
+) -> Iterator[RowShares]:
     with closing(made.new_shares()) as stored:
         for found in corrector.read(selection) if corrector.readable else ():
             rows = considered(found) if considered else found
@@ -72,7 +71,7 @@ def stored_rows(
 def _correct(
     corrector: Corrector,
     made: Recomputed,
-    scope: Scope,
+    scope: CorrectionScope,
     considered: Filter,
     replace: Callable[[pa.Table, pa.Table], None] | None,
 ) -> Iterator[tuple[Outcome, float]]:
@@ -89,9 +88,9 @@ def _correct(
                 old, new = stored.take(keys) or nothing, rows.take(keys) or nothing
                 diff = compare(old, new, made.spans_in(keys), scope, pause_of(job))
                 yield diff.outcome, 0.5 / len(parts)
-                if replace:
-                    removed.add(diff.removed, diff.removed_stretches // _HOUR)
-                    added.add(diff.added, diff.added_stretches // _HOUR)
+                if replace:  # in order of time, so that a file is rewritten about once
+                    removed.add(diff.removed, diff.removed_stretches // HOUR)
+                    added.add(diff.added, diff.added_stretches // HOUR)
         pieces = list(turns(_BUDGETS_IN_A_PIECE * made.budget, removed.sizes, added.sizes))
         for hours in pieces:
             assert replace
@@ -100,7 +99,7 @@ def _correct(
             yield Outcome(), 0.5 / len(pieces)
 
 
-def _near(made: Recomputed, scope: Scope) -> Selection | None:
+def _near(made: Recomputed, scope: CorrectionScope) -> Selection | None:
     """The stored rows that the input could bear on, and those that it should have."""
     (first, last), pause = made.reach, pause_of(made.job)
     since, until = max(BEFORE_ALL, first - pause), min(NEVER, last + pause + 1)

@@ -14,7 +14,7 @@ from streamgom.sink.corrector import IDENTITY
 
 
 @dataclass(frozen=True)
-class Scope:
+class CorrectionScope:
     """What a correction may touch: the settled stretches that reach into a range of time."""
 
     since: int = BEFORE_ALL
@@ -72,7 +72,11 @@ class Diff:
 
 
 def compare(
-    stored: pa.RecordBatch, made: pa.RecordBatch, spans: pa.RecordBatch, scope: Scope, pause: int
+    stored: pa.RecordBatch,
+    made: pa.RecordBatch,
+    spans: pa.RecordBatch,
+    scope: CorrectionScope,
+    pause: int,
 ) -> Diff:
     """All three hold all that there is of their keys, near the scope's range."""
     stretches = Stretches.of(stored, made, spans, pause, scope.doubles)

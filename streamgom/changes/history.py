@@ -30,7 +30,6 @@ from streamgom.sink.metadata import Metadata
 
 HISTORY_FILE = Format(1)
 _PREFIX = "history-"
-ALL_HASHES = range(1 << 64)
 FILE_BYTES = 900_000
 #: Events are cut by time into slices, and each slice by key into files.
 _SLICE_EVENTS, _FILE_EVENTS = 1 << 19, 1 << 16

@@ -20,7 +20,7 @@ OWED = Format(1)
 _IDS, _HEAD = "owed-ids", "owed"
 
 
-class Topics:
+class ResultsTopics:
     def __init__(self, correctors: Sequence[Corrector], schema: pa.Schema) -> None:
         self._topics = [each for each in correctors if not each.readable]
         self._schema = schema

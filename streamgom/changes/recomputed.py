@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from streamgom.changes.shares import Shares
+from streamgom.changes.shares import RowShares
 from streamgom.changes.stretches import LISTED, spans_of
 from streamgom.config.run import RunSettings
 from streamgom.merge.merger import Merger
@@ -41,8 +41,8 @@ class Recomputed:
         firsts, lasts = zip((NEVER, BEFORE_ALL), *self._reaches, strict=True)
         return min(firsts), max(lasts)
 
-    def new_shares(self) -> Shares:
-        return Shares(self.budget, self._limits.spill)
+    def new_shares(self) -> RowShares:
+        return RowShares(self.budget, self._limits.spill)
 
     def spans_in(self, shares: range) -> pa.RecordBatch:
         return self.spans.take(shares) or null_batch(LISTED)

@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.changes.correcting import correct
-from streamgom.changes.diff import Scope
+from streamgom.changes.diff import CorrectionScope
 from streamgom.changes.history import History, HistoryFile, in_groups, joined, whole_since
 from streamgom.changes.recomputed import Recomputed
+from streamgom.changes.stretches import cut_at_pauses
 from streamgom.merge.history_entries import WAITING, marks_at, marks_of, owners_of, without
 from streamgom.merge.merge import merge
 from streamgom.merge.merger import Merger
@@ -34,7 +35,7 @@ _SAMPLE_KEYS = 64
 
 
 @dataclass(frozen=True)
-class Repaired:
+class RepairOutcome:
     #: Results.
     added: int = 0
     changed: int = 0
@@ -43,8 +44,8 @@ class Repaired:
     waiting: int = 0
     too_old: int = 0
 
-    def __add__(self, other: "Repaired") -> "Repaired":
-        return Repaired(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "RepairOutcome") -> "RepairOutcome":
+        return RepairOutcome(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 def repair(
@@ -55,23 +56,24 @@ def repair(
     closed: bool = False,
     erasures: Erasures,
     beat: Callable[[], None] = lambda: None,
-) -> Repaired:
+) -> RepairOutcome:
     """Every result whose deadline is before `settled` is stored, and if `closed` every other too.
 
     Call it under the correctors' lock, and learn both of those before it reads the history.
     """
     assert history.job
-    total = Repaired()
+    total = RepairOutcome()
     for group in in_groups(history.files("late", "marks"), _READ_AT_ONCE):
         parts, late_files = history.load_all(file for file in group if file.kind == "late")
         late = joined(parts)
         late = late and erasures.drop_events(history.job, late)
         marks, mark_files = history.load_all(file for file in group if file.kind == "marks")
         marks += [marks_of(late, waiting=1)] if late else []
-        one, left = _Repair(history, correctors, settled, closed, erasures), list[Lists]()
-        for some in _by_time([marks_at(m, owners_of(m), *_columns(m)) for m in marks]):
-            repaired, kept = one.run(some)
-            total, left = total + repaired, [*left, kept] if kept else left
+        step, left = _Repair(history, correctors, settled, closed, erasures), list[Lists]()
+        for some in _by_time(list(map(_as_marks, marks))):
+            repaired, kept = step.run(some)
+            total += repaired
+            left += [kept] if kept else []
             beat()
         written = history.add(merge(left), "marks") if left else set()
         written |= history.add(late, "repaired") if late else set()
@@ -88,15 +90,6 @@ class _Stretches:
     owners: Int64s
     starts: Int64s
     ends: Int64s
-
-    @classmethod
-    def of(cls, events: Lists, pause: int) -> "_Stretches":
-        times = events.numbers(TIME)
-        begins = np.diff(times, prepend=times[:1]) > pause
-        begins[events.offsets[:-1]] = True
-        bounds = np.append(np.flatnonzero(begins), len(times))
-        owners = np.searchsorted(events.offsets, bounds[:-1], "right") - 1
-        return cls(events, bounds, owners, times[bounds[:-1]], times[bounds[1:] - 1])
 
     def holding(self, marks: Lists) -> Int64s:
         """The stretch of each mark, or -1."""
@@ -122,14 +115,14 @@ class _Repair:
         self._correctors, self._erasures, self._files = correctors, erasures, history.files()
         self._settled, self._stored = settled, NEVER if closed else settled
         # After an idle close, a repair may take in an event just before its reducer stores it too.
-        self._scope = Scope(
+        self._scope = CorrectionScope(
             settled=self._stored, whole_since=whole_since(self._files) + self._pause, doubles=True
         )
 
-    def run(self, marks: Lists) -> tuple[Repaired, Lists | None]:
+    def run(self, marks: Lists) -> tuple[RepairOutcome, Lists | None]:
         """Also gives the marks that stay, one for each stretch."""
         if (stretches := self._read_around(marks)) is None:
-            return Repaired(), None
+            return RepairOutcome(), None
         held_by = stretches.holding(marks)
         found, count = held_by >= 0, len(stretches.owners)
         marked = np.bincount(held_by[found], minlength=count) > 0
@@ -139,7 +132,7 @@ class _Repair:
         counts, unsettled, short = self._correct(stretches, due)
         stays = marked & (unsettled | (stretches.ends + self._pause >= self._settled))
         late[due & ~unsettled & ~short] = 0
-        counts += Repaired(waiting=int(late[stays].sum()), too_old=int(late[~stays].sum()))
+        counts += RepairOutcome(waiting=int(late[stays].sum()), too_old=int(late[~stays].sum()))
         # At the stretch's end, so that a key that never pauses is not read from its start again.
         kept = marks_at(
             stretches.events, stretches.owners[stays], stretches.ends[stays], late[stays]
@@ -174,20 +167,20 @@ class _Repair:
             events = self._erasures.drop_events(self._job, events)
             if not (events := joined([stretches.events, events]) if stretches else events):
                 continue
-            stretches = _Stretches.of(events, self._pause)
+            stretches = _Stretches(events, *cut_at_pauses(events, self._pause))
             held_by = stretches.holding(marks)
             lasts = np.where(held_by >= 0, stretches.ends[held_by], times)
             due = (held_by >= 0) & (lasts + self._pause < self._stored)
             firsts = np.where(due, stretches.starts[held_by], times)
         return stretches
 
-    def _correct(self, stretches: _Stretches, due: Mask) -> tuple[Repaired, Mask, Mask]:
+    def _correct(self, stretches: _Stretches, due: Mask) -> tuple[RepairOutcome, Mask, Mask]:
         """Also says which stretches were left: as unsettled, and as the history lacks events."""
         if not due.any():
-            return Repaired(), due, due
+            return RepairOutcome(), due, due
         events = without(stretches.events_of(due), ITEM)
         if _outlives_its_time_out(self._job, events):
-            return Repaired(), np.zeros_like(due), due
+            return RepairOutcome(), np.zeros_like(due), due
         keys = plain(self._job.result_keys(stretches.events.keys).column(KEY))
         chosen = take(keys, as_arrow(np.unique(stretches.owners[due])))
         with Recomputed(self._job) as made:
@@ -196,7 +189,7 @@ class _Repair:
         left = [
             due & _listed_in(listed, keys, stretches) for listed in (outcome.waiting, outcome.short)
         ]
-        return Repaired(outcome.added, outcome.changed, outcome.removed), left[0], left[1]
+        return RepairOutcome(outcome.added, outcome.changed, outcome.removed), left[0], left[1]
 
 
 def _outlives_its_time_out(job: Job, events: Lists) -> bool:
@@ -208,8 +201,8 @@ def _outlives_its_time_out(job: Job, events: Lists) -> bool:
     return merger.open_keys > 0
 
 
-def _columns(marks: Lists) -> tuple[Int64s, Int64s]:
-    return marks.numbers(TIME), marks.numbers(WAITING)
+def _as_marks(stored: Lists) -> Lists:
+    return marks_at(stored, owners_of(stored), stored.numbers(TIME), stored.numbers(WAITING))
 
 
 def _by_time(parts: Sequence[Lists]) -> list[Lists]:

@@ -13,7 +13,7 @@ from streamgom.model.events import Int64s
 from streamgom.sources.spill import Spilled, SpillFile
 
 
-class Shares:
+class RowShares:
     """Holds `budget` bytes, and spills the rest. `add` is thread-safe."""
 
     def __init__(self, budget: int, folder: Path | None = None) -> None:

@@ -23,16 +23,21 @@ def pause_of(job: Job) -> int:
     return NEVER if job.longest_pause is None else job.longest_pause
 
 
+def cut_at_pauses(events: Lists, pause: int) -> tuple[Int64s, Int64s, Int64s, Int64s]:
+    """The bounds of the pieces among the events, and each piece's list, start and end."""
+    times = events.numbers(TIME)
+    begins = np.diff(times, prepend=times[:1]) > pause
+    begins[events.offsets[:-1]] = True
+    bounds = np.append(np.flatnonzero(begins), len(times))
+    owners = np.searchsorted(events.offsets, bounds[:-1], side="right") - 1
+    return bounds, owners, times[bounds[:-1]], times[bounds[1:] - 1]
+
+
 def spans_of(job: Job, events: Lists) -> pa.RecordBatch:
     """Where keys have events: the columns that name a key in results, `start`, `end`, `events`."""
-    times = events.numbers(TIME)
-    begins = np.diff(times, prepend=times[:1]) > pause_of(job)
-    begins[events.offsets[:-1]] = True
-    firsts = np.flatnonzero(begins)
-    bounds = np.append(firsts, len(times))
-    owners = np.searchsorted(events.offsets, firsts, side="right") - 1
+    bounds, owners, *times = cut_at_pauses(events, pause_of(job))
     keys = take_rows(job.result_keys(events.keys), as_arrow(owners))
-    starts, ends = (as_arrow(times[at]).view(TIMESTAMP) for at in (firsts, bounds[1:] - 1))
+    starts, ends = (as_arrow(each).view(TIMESTAMP) for each in times)
     columns = [*keys.columns, starts, ends, as_arrow(np.diff(bounds))]
     return pa.record_batch(columns, [*keys.schema.names, *_MEASURES])
 
@@ -60,7 +65,7 @@ class Stretches:
         pause: int,
         doubles: bool = False,
     ) -> "Stretches":
-        """Between them, the three have at least one row. `doubles` is as in `Scope`."""
+        """Between them, the three have at least one row. `doubles` is as in `CorrectionScope`."""
         parts = stored, made, spans
         naming = [name for name in spans.schema.names if name not in _MEASURES]
         names = concat([part.select(naming) for part in parts if len(part)])

@@ -2,8 +2,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from streamgom.cli.options import Source, text
-from streamgom.cli.rebuild import DryRun, Json
+from streamgom.cli.options import DryRun, JsonCounts, Source, text
 from streamgom.errors import InputError
 
 
@@ -14,7 +13,7 @@ def erase(
         str | None, text("FILE", "A file with a key on each line, or - for stdin.")
     ] = None,
     dry_run: DryRun = False,
-    json: Json = False,
+    json: JsonCounts = False,
 ) -> None:
     """Remove all that is stored about some keys.
 

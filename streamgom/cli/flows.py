@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from streamgom.cli.options import Files, RunOptions, Strict, given, switch, text, with_groups
+from streamgom.cli.options import Files, RunFlags, Strict, given, switch, text, with_groups
 
 
 @with_groups
@@ -26,7 +26,7 @@ def flows(
         int | None, text("N", "Open up to this many nested tunnels. [default: 4]")
     ] = None,
     strict: Strict = False,
-    run: RunOptions,
+    run: RunFlags,
 ) -> None:
     """Turn packet captures into TCP, UDP and ICMP flows, like Zeek.
 
@@ -39,7 +39,7 @@ def flows(
     from streamgom.cli.running import parse_flags, run_on_files
 
     job = given(kind="flows", timeout=timeout, close_wait=close_wait, max_duration=max_duration)
-    job |= given(protocols=protocols, datagram_timeout=datagram_timeout, by_tunnel=by_tunnel)
-    job |= {} if tunnel_depth is None else {"tunnel_depth": tunnel_depth}
+    job |= given(protocols=protocols, datagram_timeout=datagram_timeout)
+    job |= given(by_tunnel=by_tunnel, tunnel_depth=tunnel_depth)
     config = parse_flags({"job": job, "input": given(by_vlan=by_vlan, strict=strict)})
     run_on_files(config, files, run)

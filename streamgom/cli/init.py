@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from streamgom.cli.options import RecordOptions, VisitorOptions, given, text, with_groups
+from streamgom.cli.options import RecordFlags, VisitorFlags, given, text, with_groups
 
 REPAIR_WITHIN = "3d"
 
@@ -20,8 +20,8 @@ def init(
     job: Annotated[str, text("KIND", "sessions (the default), flows or statements.")] = "sessions",
     amount: Annotated[str | None, text("FIELD", "For statements: each line's amount.")] = None,
     to: Annotated[str, text("DEST", "Where results go. [default: results/]")] = "results/",
-    records: RecordOptions,
-    visitors: VisitorOptions,
+    records: RecordFlags,
+    visitors: VisitorFlags,
 ) -> None:
     """Write a commented config that fits a sample file.
 

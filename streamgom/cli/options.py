@@ -43,9 +43,11 @@ Since = Annotated[str | None, text("TIME", "Only results that start then or late
 Until = Annotated[str | None, text("TIME", "Only results that start before then.")]
 Overwrite = Annotated[bool, switch("--overwrite", "Replace what earlier runs wrote to DEST.")]
 Strict = Annotated[bool, switch("--strict", "Stop at the first rejected record.")]
+DryRun = Annotated[bool, switch("--dry-run", "Count what would change, and change nothing.")]
+JsonCounts = Annotated[bool, switch("--json", "Print the counts as one JSON object.")]
 
 
-class RecordOptions(NamedTuple):
+class RecordFlags(NamedTuple):
     """How lines and rows become events."""
 
     key: Annotated[
@@ -86,7 +88,7 @@ class RecordOptions(NamedTuple):
     strict: Strict = False
 
 
-class VisitorOptions(NamedTuple):
+class VisitorFlags(NamedTuple):
     """Who counts as a visitor in a web log."""
 
     trusted_proxies: Annotated[
@@ -98,7 +100,7 @@ class VisitorOptions(NamedTuple):
     ] = False
 
 
-class RunOptions(NamedTuple):
+class RunFlags(NamedTuple):
     """Where a run's results go, and what it may use."""
 
     to: Annotated[list[str] | None, text("DEST", DEST_HELP)] = None
@@ -115,7 +117,7 @@ class RunOptions(NamedTuple):
     spill: Annotated[Path | None, text("FOLDER", "Where to spill.")] = None
 
 
-Group = RecordOptions | VisitorOptions | RunOptions
+Group = RecordFlags | VisitorFlags | RunFlags
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,10 +2,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from streamgom.cli.options import ConfigFile, switch, text
-
-DryRun = Annotated[bool, switch("--dry-run", "Count what would change, and change nothing.")]
-Json = Annotated[bool, switch("--json", "Print the counts as one JSON object.")]
+from streamgom.cli.options import ConfigFile, DryRun, JsonCounts, text
 
 
 def rebuild(
@@ -18,7 +15,7 @@ def rebuild(
         str | None, text("TIME", "The end of the range. With it, the service may be running.")
     ] = None,
     dry_run: DryRun = False,
-    json: Json = False,
+    json: JsonCounts = False,
 ) -> None:
     """Recompute a range of results from the topic and from files.
 
@@ -33,10 +30,10 @@ def rebuild(
     """
     from streamgom.cli.correcting import RebuildBars, print_corrected
     from streamgom.config import load_config
-    from streamgom.correct.ranges import Range
+    from streamgom.correct.ranges import TimeRange
     from streamgom.correct.rebuilding import run_rebuild
 
-    settings, wanted = load_config(config), Range.of(since, until)
+    settings, wanted = load_config(config), TimeRange.of(since, until)
     with RebuildBars() as bars:
         corrected = run_rebuild(settings, files or [], wanted, dry_run, bars)
     print_corrected(corrected, dry_run=dry_run, json=json)

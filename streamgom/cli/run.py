@@ -1,11 +1,11 @@
-from streamgom.cli.options import ConfigFile, Files, RunOptions, with_groups
+from streamgom.cli.options import ConfigFile, Files, RunFlags, with_groups
 
 
 @with_groups
 def run(
     config: ConfigFile,
     files: Files,
-    options: RunOptions,
+    options: RunFlags,
 ) -> None:
     """Run a config's job on files, with no broker.
 

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from streamgom.cli.options import NAMED, RunOptions, given
+from streamgom.cli.options import NAMED, RunFlags, given
 from streamgom.cli.progress import TerminalWatcher
 from streamgom.cli.terminal import tell
 from streamgom.config import Config, parse_config
@@ -23,7 +23,7 @@ from streamgom.jobs import build_job
 
 
 def run_on_files(
-    config: Config, files: Sequence[str], options: RunOptions, know_exports: bool = False
+    config: Config, files: Sequence[str], options: RunFlags, know_exports: bool = False
 ) -> None:
     config = _with_run_flags(config, options)
     destinations = config.sink.to or config.sink.choose
@@ -109,7 +109,7 @@ def _suggesting_to(files: Sequence[str]) -> Iterator[None]:
         raise
 
 
-def _with_run_flags(config: Config, options: RunOptions) -> Config:
+def _with_run_flags(config: Config, options: RunFlags) -> Config:
     limits = given(memory=options.memory, threads=options.threads, spill=options.spill)
     checked = parse_flags({"run": limits}).run
     changes = {name: getattr(checked, name) for name in limits}

@@ -2,9 +2,9 @@ from typing import Annotated
 
 from streamgom.cli.options import (
     Files,
-    RecordOptions,
-    RunOptions,
-    VisitorOptions,
+    RecordFlags,
+    RunFlags,
+    VisitorFlags,
     given,
     switch,
     text,
@@ -45,9 +45,9 @@ def sessions(
     events_with: Annotated[
         list[str] | None, text("FIELD,...", "The fields that those events keep.")
     ] = None,
-    run: RunOptions,
-    records: RecordOptions,
-    visitors: VisitorOptions,
+    run: RunFlags,
+    records: RecordFlags,
+    visitors: VisitorFlags,
 ) -> None:
     """Split web logs or any events into sessions.
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from streamgom.cli.options import Files, RecordOptions, RunOptions, given, switch, text, with_groups
+from streamgom.cli.options import Files, RecordFlags, RunFlags, given, switch, text, with_groups
 
 
 @with_groups
@@ -47,8 +47,8 @@ def statements(
         int | None, text("N", "The most decimal places that a number has. [default: 4]")
     ] = None,
     collect: Annotated[list[str] | None, text("FIELD", "Show this field on each line.")] = None,
-    run: RunOptions,
-    records: RecordOptions,
+    run: RunFlags,
+    records: RecordFlags,
 ) -> None:
     """Draw up account statements with exact balances.
 

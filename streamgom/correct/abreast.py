@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from streamgom.correct.topic import Block, Partition
+from streamgom.correct.topic import Fetched, Partition
 from streamgom.model.arrays import concat, strings
 from streamgom.model.field_counts import FieldCounts
 from streamgom.model.records import Decoded, Records
@@ -39,14 +39,14 @@ class Abreast:
         self.description = f"the config's [input] ({topic.config.input.format})"
         self.size = sum(partition.size for partition in partitions)
 
-    def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator["Blocks"]:
+    def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator["_Block"]:
         """The partition of which the smallest share has been read goes next."""
         part_bytes = block_bytes // (_FETCHES * len(self._partitions)) + 1
         with ExitStack() as stack:
             unread = {
                 p: stack.enter_context(closing(p.blocks(part_bytes))) for p in self._partitions
             }
-            shares, parts, size = dict.fromkeys(unread, 0.0), list[Block](), 0
+            shares, parts, size = dict.fromkeys(unread, 0.0), list[Fetched](), 0
             while unread:
                 partition = min(unread, key=shares.__getitem__)
                 if (part := next(unread[partition], None)) is None:
@@ -56,13 +56,13 @@ class Abreast:
                     parts.append(part)
                     size += int((part.records.ends - part.records.starts).sum())
                 if parts and (size >= block_bytes or not unread):
-                    yield Blocks(parts)
+                    yield _Block(parts)
                     parts, size = [], 0
 
 
 @dataclass(frozen=True)
-class Blocks:
-    parts: Sequence[Block]
+class _Block:
+    parts: Sequence[Fetched]
     stop, layout = 0, b""
 
     @property

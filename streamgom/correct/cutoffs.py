@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.changes.recomputed import Recomputed
-from streamgom.changes.shares import Shares, turns
+from streamgom.changes.shares import RowShares, turns
 from streamgom.changes.stretches import Stretches, pause_of
 from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, strings
 from streamgom.model.events import BEFORE_ALL, NEVER, TIME, Int64s
@@ -58,7 +58,7 @@ class Anchors:
         return cls(null_batch(job.schema), Cutoffs([]))
 
     @classmethod
-    def find(cls, made: Recomputed, stored: Shares, open_since: int) -> "Anchors":
+    def find(cls, made: Recomputed, stored: RowShares, open_since: int) -> "Anchors":
         """In each stretch that reaches `open_since`, the last row that starts before the input."""
         job, found = made.job, [null_batch(made.job.schema)]
         if not stored.sizes:
@@ -90,7 +90,7 @@ def before_stretches_reaching(made: Recomputed, time: int) -> Cutoffs:
     return Cutoffs(parts, time - 1)
 
 
-def _stretches(made: Recomputed, stored: Shares) -> Iterator[tuple[pa.RecordBatch, Stretches]]:
+def _stretches(made: Recomputed, stored: RowShares) -> Iterator[tuple[pa.RecordBatch, Stretches]]:
     nothing = null_batch(made.job.schema)
     for keys in turns(made.budget, stored.sizes, made.spans.sizes):
         rows = stored.take(keys) or nothing

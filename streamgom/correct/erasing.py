@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from streamgom.changes.erased import NOTICE_SECONDS, record_erasure
 from streamgom.changes.history import History
-from streamgom.changes.owed import Topics as ResultsTopics
+from streamgom.changes.owed import ResultsTopics
 from streamgom.config import Config, parse_config
 from streamgom.config.input import SECRET_VARIABLE, InputSettings
 from streamgom.correct.erasures_topic import announce

@@ -16,20 +16,19 @@ from streamgom.consumers.group import group
 from streamgom.consumers.horizon import future_from
 from streamgom.correct.abreast import abreast
 from streamgom.correct.shared import has_kafka
-from streamgom.correct.topic import Topic
+from streamgom.correct.topic import InputTopic
 from streamgom.correct.twins import Twins
 from streamgom.embedded.runner import Passes, Watcher
 from streamgom.errors import InputError
-from streamgom.merge.booking import MARKER
 from streamgom.model.arrays import valid_mask
 from streamgom.model.erasures import Erasures
-from streamgom.model.events import BEFORE_ALL, NEVER, POSITION, SOURCE, Mask
+from streamgom.model.events import BEFORE_ALL, MARKER, NEVER, POSITION, SOURCE, Mask
 from streamgom.model.lists import Lists
 from streamgom.model.records import InputFile
-from streamgom.model.times import show_time
+from streamgom.model.times import HOUR, show_time
 
 #: A partition no further behind than this, or than `input.idle`, may have a backlog to come.
-_LEAST_PATIENCE = 3_600_000_000
+_LEAST_PATIENCE = HOUR
 
 
 class Inputs(ExitStack):
@@ -58,7 +57,7 @@ class Inputs(ExitStack):
         self._files_reach = BEFORE_ALL
         self._lock = Lock()
 
-    def read(self, files: Sequence[InputFile], topic: Topic | None) -> None:
+    def read(self, files: Sequence[InputFile], topic: InputTopic | None) -> None:
         partitions = abreast(topic.partitions) if topic else []
         self._twins = Twins() if files and partitions else None
         self._watcher.opened([*files, *partitions])
@@ -76,14 +75,14 @@ class Inputs(ExitStack):
                 "those files out, or cut them where the topic begins. Nothing was changed"
             )
 
-    def guard_against_the_future(self, topic: Topic, now: int) -> None:
+    def guard_against_the_future(self, topic: InputTopic, now: int) -> None:
         """As the service does. Rows that such stamps once made are accounted for, and so go."""
         future = future_from(now, micros(self._config.input.lateness))
         if not topic.is_ahead_of(future):
             topic.future = future
             topic.on_future = lambda events: self._made.note(group(events), counts=False)
 
-    def fold_what_the_service_will_not_need(self, topic: Topic, now: int) -> None:
+    def fold_what_the_service_will_not_need(self, topic: InputTopic, now: int) -> None:
         """It needs single events from its watermark on, and those that a repair could read."""
         config, pause = self._config, self._made.job.longest_pause
         if pause is not None:
@@ -102,7 +101,7 @@ class Inputs(ExitStack):
         held: Mask = (ranks[files] == sources) & (events.numbers(POSITION) <= ends[files])
         return held
 
-    def watermark(self, topic: Topic, grown: Sequence[bool], now: int) -> int:
+    def watermark(self, topic: InputTopic, grown: Sequence[bool], now: int) -> int:
         """Where the service goes on from. `grown` says which partitions have had records since."""
         settings = self._config.input
         progress = [partition.progress for partition in topic.partitions]

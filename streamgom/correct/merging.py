@@ -1,16 +1,11 @@
-"""A rebuild's second pass: results, and the state and history that the service goes on from."""
-
-from collections.abc import Callable
-from threading import Lock
+"""A rebuild's second pass: its mergers, whose state the service goes on from."""
 
 import numpy as np
 import pyarrow as pa
 
-from streamgom.changes.recomputed import Recomputed
 from streamgom.consumers.order import cut, order
-from streamgom.correct.cutoffs import Anchors, before_stretches_reaching
+from streamgom.correct.cutoffs import Anchors
 from streamgom.embedded.merging import HeldMerger
-from streamgom.merge.merge import merge
 from streamgom.merge.merger import Merger
 from streamgom.merge.open_keys import KeyStates
 from streamgom.model._keys import hash_keys
@@ -36,26 +31,3 @@ def start_mergers(job: Job, count: int, anchors: Anchors, limit: int) -> list[Me
         assert isinstance(merger, HeldMerger)
         merger.limit = limit
     return mergers
-
-
-class HistoryKeeper:
-    """Gives repairs the events that a late one, from `since` on, could join. Thread-safe."""
-
-    def __init__(self, made: Recomputed, since: int, write: Callable[[Lists], None]) -> None:
-        self._made, self._write = made, write
-        self._cutoffs = before_stretches_reaching(made, since)
-        self._held: list[Lists] = []
-        self._lock = Lock()
-
-    def add(self, events: Lists) -> None:
-        if len(events := self._cutoffs.events_after(self._made.job, events)):
-            events = events.compact()
-            with self._lock:
-                self._held.append(events)
-                if sum(each.nbytes for each in self._held) > self._made.budget:
-                    self.flush()
-
-    def flush(self) -> None:
-        held, self._held = self._held, []
-        if held:
-            self._write(merge(held))

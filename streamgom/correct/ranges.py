@@ -14,13 +14,13 @@ from streamgom.sink.selection import Time, parse_time
 
 
 @dataclass(frozen=True)
-class Range:
+class TimeRange:
     #: `None` for the input's first event.
     since: int | None
     until: int = NEVER
 
     @classmethod
-    def of(cls, since: Time, until: Time | None) -> "Range":
+    def of(cls, since: Time, until: Time | None) -> "TimeRange":
         from_the_start = isinstance(since, str) and since.strip().lower() == FROM_THE_START
         first = None if from_the_start else parse_time(since, "since")
         stop = NEVER if until is None else parse_time(until, "until")

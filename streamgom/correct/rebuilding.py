@@ -1,14 +1,14 @@
 """`rebuild`: recompute results from the topic and from files, and replace those that are stored."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from os import PathLike
 from typing import Any
 
 from streamgom.changes.correcting import correct, stored_rows
-from streamgom.changes.diff import Outcome, Scope
+from streamgom.changes.diff import CorrectionScope, Outcome
 from streamgom.changes.erased import keep_erasures, load_erasures
 from streamgom.changes.history import History
 from streamgom.changes.recomputed import Recomputed
@@ -18,9 +18,10 @@ from streamgom.config.base import micros
 from streamgom.correct import handover, service_state
 from streamgom.correct.cutoffs import Anchors
 from streamgom.correct.erasures_topic import announced
+from streamgom.correct.history import HistoryKeeper, as_late_events, as_new_history, keeper_for
 from streamgom.correct.inputs import Inputs
-from streamgom.correct.merging import HistoryKeeper, start_mergers
-from streamgom.correct.ranges import Range, describe_left
+from streamgom.correct.merging import start_mergers
+from streamgom.correct.ranges import TimeRange, describe_left
 from streamgom.correct.shared import (
     Corrected,
     RebuildWatcher,
@@ -30,7 +31,7 @@ from streamgom.correct.shared import (
     locked,
     wait_for,
 )
-from streamgom.correct.topic import Topic
+from streamgom.correct.topic import InputTopic
 from streamgom.embedded.incremental_state import forget_history, watermark_of
 from streamgom.embedded.preparing import prepare
 from streamgom.errors import ConfigError, InputError
@@ -69,11 +70,15 @@ def rebuild(
     if not isinstance(config, Config):
         config = parse_config(config) if isinstance(config, Mapping) else load_config(config)
     sources = files if isinstance(files, list | tuple) else [files]
-    return run_rebuild(config, sources, Range.of(since, until), dry_run, RebuildWatcher())
+    return run_rebuild(config, sources, TimeRange.of(since, until), dry_run, RebuildWatcher())
 
 
 def run_rebuild(
-    config: Config, sources: Sequence[object], wanted: Range, dry_run: bool, watcher: RebuildWatcher
+    config: Config,
+    sources: Sequence[object],
+    wanted: TimeRange,
+    dry_run: bool,
+    watcher: RebuildWatcher,
 ) -> Corrected:
     if not (config.sink.to or config.sink.choose or config.sink.events_to):
         raise ConfigError("the config has no destination to correct; set `to` under [sink]")
@@ -101,7 +106,7 @@ class _Rebuild(ExitStack):
         config: Config,
         job: Job,
         files: Sequence[InputFile],
-        wanted: Range,
+        wanted: TimeRange,
         dry_run: bool,
         watcher: RebuildWatcher,
     ) -> None:
@@ -155,13 +160,17 @@ class _Rebuild(ExitStack):
         if not self._dry_run:
             wait_for(handover.suspend(config, since, commits))
         ended = bool(topic.partitions) and all(each.ended for each in topic.partitions)
-        keeper = self._new_history(watermark, open_since if ended else NEVER)
+        keeper = None
+        if history := self._history():
+            history.clear()
+            write = as_new_history(history, open_since if ended else NEVER)
+            keeper = keeper_for(self._made, config.repair, watermark, write)
         mergers = self._merge(anchors, watermark, config.service.reducers, keeper)
         self._inputs.passes.finish(mergers, watermark)
         if ended:
             self._inputs.passes.finish(mergers)
 
-        outcome = self._correct(Scope(since, open_too=True), anchors)
+        outcome = self._correct(CorrectionScope(since, open_too=True), anchors)
         if len(outcome.short) and job.longest_pause is None:
             self._warnings.append(
                 f"the service's state for {describe_left(outcome.short)} lacks what the input "
@@ -199,15 +208,15 @@ class _Rebuild(ExitStack):
             keep_erasures(metadata, erasures - load_erasures([metadata]))
         return erasures
 
-    def _topic(self, extents: Sequence[range]) -> Topic:
+    def _topic(self, extents: Sequence[range]) -> InputTopic:
         if not extents and not self._files:
             raise InputError(
                 f"the topic {Topics.of(self._config).input} does not exist; check kafka.topic, or "
                 "create it. To read files, name them"
             )
-        return Topic(self._config, self._job, extents)
+        return InputTopic(self._config, self._job, extents)
 
-    def _owed_since(self, debts: service_state.Debts, topic: Topic) -> int:
+    def _owed_since(self, debts: service_state.Debts, topic: InputTopic) -> int:
         """The old state goes, and with it the only other way for these events into the stores."""
         first = self._made.reach[0]
         times = [first if debts.since is None else debts.since]
@@ -220,7 +229,7 @@ class _Rebuild(ExitStack):
             times.append(max(first, debts.since - micros(within)))
         return min(times)
 
-    def _read_to_the_end(self, read: Mapping[int, int]) -> tuple[Topic, int, handover.Unsent]:
+    def _read_to_the_end(self, read: Mapping[int, int]) -> tuple[InputTopic, int, handover.Unsent]:
         """Also gives the watermark that the service goes on from."""
         config, now = self._config, time.time_ns() // 1000
         topic = self._topic(wait_for(service_state.input_extents(config)))
@@ -246,10 +255,13 @@ class _Rebuild(ExitStack):
         wanted.require_events(*self._made.reach)
         no_time_out = self._job.longest_pause is None
         anchors = self._anchors(BEFORE_ALL) if no_time_out else Anchors.none(self._job)
-        keeper = None if watermark is None else self._files_to_history(watermark)
+        keeper = None
+        if watermark is not None and (history := self._history()):
+            write = as_late_events(history, self._inputs.from_files)
+            keeper = keeper_for(self._made, self._config.repair, watermark, write)
         self._inputs.passes.finish(self._merge(anchors, NEVER, None, keeper))
         outcome = self._correct(
-            Scope(wanted.start(self._made.reach[0]), wanted.until, settled), anchors
+            CorrectionScope(wanted.start(self._made.reach[0]), wanted.until, settled), anchors
         )
         return self._report(outcome, anchors)
 
@@ -266,31 +278,6 @@ class _Rebuild(ExitStack):
     def _history(self) -> History | None:
         metadata = None if self._dry_run else first_metadata(self._correctors)
         return History(metadata, self._job, self._config.name) if metadata else None
-
-    def _keeper(self, watermark: int, write: Callable[[Lists], None]) -> HistoryKeeper | None:
-        if (within := self._config.repair.within) is None or self._job.longest_pause is None:
-            return None
-        return HistoryKeeper(self._made, max(BEFORE_ALL, watermark - micros(within)), write)
-
-    def _new_history(self, watermark: int, marks_from: int) -> HistoryKeeper | None:
-        """Results that are closed ahead of the watermark are marked, as more may join them."""
-        if (history := self._history()) is None:
-            return None
-        history.clear()
-
-        def write(events: Lists) -> None:
-            history.add(events)
-            if len(recent := events.split(marks_from)[1]):
-                history.mark(recent)
-
-        return self._keeper(watermark, write)
-
-    def _files_to_history(self, watermark: int) -> HistoryKeeper | None:
-        """A running service's history has the topic's events. The files' are late to it."""
-        if (history := self._history()) is None:
-            return None
-        from_files = self._inputs.from_files
-        return self._keeper(watermark, lambda each: history.add_late(each.filter(from_files(each))))
 
     def _merge(
         self, anchors: Anchors, limit: int, count: int | None, keeper: HistoryKeeper | None
@@ -311,7 +298,7 @@ class _Rebuild(ExitStack):
             keeper.flush()
         return mergers
 
-    def _correct(self, scope: Scope, anchors: Anchors) -> Outcome:
+    def _correct(self, scope: CorrectionScope, anchors: Anchors) -> Outcome:
         """An incremental run's history would no longer explain rows that change, so it goes."""
         stores = [] if self._dry_run else all_metadata(self._correctors)
         if incremental := [each for each in stores if watermark_of(each) is not None]:

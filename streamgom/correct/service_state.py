@@ -17,7 +17,7 @@ from streamgom.model.job import Job
 from streamgom.service.pipeline import check_topics, read_pipeline
 
 _LOOK_SECONDS = 0.25
-#: How often to look for reducers to read the reports of silence, which keep coming.
+#: A reducer may not be at the shuffle topic's end at first look, as idle consumers keep writing.
 _MOST_LOOKS = 12
 
 
@@ -27,8 +27,9 @@ class Live:
 
     #: The offsets that each partition of the input holds.
     extents: list[range]
-    #: As in `Scope`, and the least of the reducers' watermarks. `None` if it has never started.
+    #: As in `CorrectionScope`, or `None` if it has never started.
     settled: int | None
+    #: The least of the reducers' watermarks.
     watermark: int = BEFORE_ALL
 
 

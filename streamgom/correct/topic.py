@@ -34,7 +34,7 @@ _COMPRESSION = 4
 _LAST_RECORDS = 200
 
 
-class Topic:
+class InputTopic:
     """What its partitions share."""
 
     def __init__(self, config: Config, job: Job, extents: Sequence[range]) -> None:
@@ -80,7 +80,7 @@ class Topic:
 class Partition:
     """Once it is read, it knows where a consumer would go on from."""
 
-    def __init__(self, topic: Topic, number: int, offsets: range) -> None:
+    def __init__(self, topic: InputTopic, number: int, offsets: range) -> None:
         self.topic, self.rank, self.offsets = topic, number, offsets
         self.size = len(offsets) * _TYPICAL_RECORD_BYTES
         #: Whether its last record is the mark of `replay --end`.
@@ -98,7 +98,7 @@ class Partition:
         times = np.array([time for _, time in self._last], np.int64)
         return replace(self._progress, clock=Clock().after(times, NEVER)[0])
 
-    def blocks(self, block_bytes: int) -> Generator["Block"]:
+    def blocks(self, block_bytes: int) -> Generator["Fetched"]:
         if not self.offsets:
             return
         partition, offset = TopicPartition(self.topic.name, self.rank), self.offsets.start
@@ -107,7 +107,7 @@ class Partition:
             self.topic.config.kafka, partition, self.offsets, fetch_bytes, self.topic.metadata
         )
         for stop, records, headers in found:
-            yield Block(self, stop - offset, records, self._follow(records, headers))
+            yield Fetched(self, stop - offset, records, self._follow(records, headers))
             offset = stop
 
     def count(self, account: Account, future: int, offsets: Int64s, times: Int64s) -> None:
@@ -142,7 +142,7 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Block:
+class Fetched:
     partition: Partition
     offsets: int
     records: Records

@@ -9,7 +9,7 @@ from streamgom.changes.erased import load_erasures
 from streamgom.config import Config
 from streamgom.embedded.destinations import open_configured_output
 from streamgom.embedded.summary import Summary, moved_to_filtered
-from streamgom.merge.booking import MARKER
+from streamgom.model.events import MARKER
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
 from streamgom.sink.base import Description

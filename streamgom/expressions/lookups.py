@@ -12,7 +12,7 @@ from streamgom.config.base import suggest
 from streamgom.config.extras import require
 from streamgom.errors import ConfigError
 from streamgom.expressions.tables import LookupTable
-from streamgom.expressions.terms import Batch, Term, Wrong, as_text, cast
+from streamgom.expressions.terms import InputBatch, Term, Wrong, as_text, cast
 from streamgom.expressions.text import for_each_distinct
 from streamgom.expressions.types import Type
 from streamgom.model.arrays import take
@@ -62,7 +62,7 @@ class Lookups:
         values = table.column(column)
         sql = f"lookup({name}, {key.sql}, {column})"
 
-        def compute(batch: Batch) -> pa.Array:
+        def compute(batch: InputBatch) -> pa.Array:
             return batch.note_found(sql, take(values, table.rows_of(batch.array(key))))
 
         return replace(Term.of(sql, Type.TEXT, compute, key), foreign=True)
@@ -104,7 +104,7 @@ def _looked_up(name: str, term: Term, read: Callable[[str], str | None], longest
     text = as_text(term)
     sql = f"{name}({text.sql})"
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         found = for_each_distinct(batch.array(text), lambda value: read(value[:longest]))
         # Most agents name no device, so there a run with none is no sign of a mistake.
         return found if name == "device" else batch.note_found(sql, found)

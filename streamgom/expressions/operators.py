@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from streamgom.expressions._decimals import calculate
 from streamgom.expressions.terms import (
-    Batch,
+    InputBatch,
     Term,
     Wrong,
     alike,
@@ -38,7 +38,7 @@ _ON_FLOATS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "
 def kernel(name: str, type: Type, *inputs: Term, **options: object) -> Term:
     """One of Arrow's compute functions."""
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         first, *others = inputs
         return getattr(pc, name)(batch.array(first), *map(batch.operand, others), **options)
 
@@ -50,7 +50,7 @@ def compare(sign: str, left: Term, right: Term) -> Term:
     left, right = alike(left, right)
     function = getattr(pc, _COMPARISONS[sign])
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         # A view holds its text's length, which settles most rows without a look at the text.
         is_equality = sign in ("=", "<>") and right.constant is not None
         if is_equality and isinstance(views := batch.column(left), pa.StringViewArray):
@@ -61,7 +61,7 @@ def compare(sign: str, left: Term, right: Term) -> Term:
 
 
 def is_null(term: Term) -> Term:
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         return as_arrow(~valid_mask(batch.column(term)))
 
     return Term.of(f"({term.sql} is null)", Type.BOOLEAN, compute, term)
@@ -79,7 +79,7 @@ def is_in(term: Term, options: Sequence[Term]) -> Term:
         return connect("or", *(compare("=", term, option) for option in options))
     members = pa.concat_arrays([pa.repeat(option.constant, 1) for option in options])
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         values = batch.array(term)
         return as_arrow(is_true(pc.is_in(values, members)), valid_mask(values))
 
@@ -98,7 +98,7 @@ def connect(word: str, *terms: Term) -> Term:
     def undecided(so_far: pa.Array) -> Mask:
         return ~is_true(so_far if word == "or" else pc.invert(so_far))
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         so_far = batch.array(first)
         for other in others:
             with batch.only(partial(undecided, so_far)):
@@ -120,7 +120,7 @@ def arithmetic(sign: str, left: Term, right: Term) -> Term:
         return cast(exact, left.type)
     left, right = cast(left, Type.FLOAT), cast(right, Type.FLOAT)
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         lefts, rights = batch.array(left), batch.array(right)
         with np.errstate(all="ignore"):
             values = _ON_FLOATS[sign](as_numpy(lefts), as_numpy(rights)) + 0.0
@@ -132,7 +132,7 @@ def arithmetic(sign: str, left: Term, right: Term) -> Term:
 def _exactly(sign: str, left: Term, right: Term, sql: str) -> Term:
     left, right = cast(left, Type.DECIMAL), cast(right, Type.DECIMAL)
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         return calculate(sign, batch.array(left), batch.array(right))
 
     return Term.of(sql, Type.DECIMAL, compute, left, right)
@@ -161,7 +161,7 @@ def where(condition: Term, value: Term) -> Term:
     if value.type not in NUMBERS:
         return chosen
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         rows = is_true(batch.array(condition))
         with batch.only(rows.copy):
             values = batch.array(value)
@@ -180,7 +180,7 @@ def case(branches: Sequence[tuple[Term, Term]], otherwise: Term | None = None) -
     conditions = [as_condition(condition) for condition, _ in branches]
     values = alike(*(value for _, value in branches), otherwise or constant(None, Type.NULL))
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         undecided, picks, picked = np.ones(batch.rows, bool), [], []
         for condition, value in zip(conditions, values, strict=False):
             with batch.only(undecided.copy):

@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamgom.config.input import InputSettings
 from streamgom.errors import ConfigError
 from streamgom.expressions.lookups import Lookups
-from streamgom.expressions.terms import Batch, Term, as_condition, as_text, input_field
+from streamgom.expressions.terms import InputBatch, Term, as_condition, as_text, input_field
 from streamgom.expressions.types import Type
 from streamgom.model.arrays import as_arrow
 from streamgom.model.metadata import RECORD_TIMESTAMP
@@ -90,14 +90,14 @@ class Scope:
 
 
 def _named(name: str, term: Term) -> Term:
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         with batch.only(None):
             return batch.array(term)
 
     return replace(term, sql=_spelt(name), compute=compute, uses=term.uses | {name}, shared=True)
 
 
-def _times(batch: Batch) -> pa.Array:
+def _times(batch: InputBatch) -> pa.Array:
     assert batch.times is not None
     return as_arrow(batch.times).view(Type.TIMESTAMP.arrow)
 

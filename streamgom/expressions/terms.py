@@ -26,7 +26,7 @@ class Term:
     #: In a standard spelling. Terms that are spelt alike are computed once.
     sql: str
     type: Type
-    compute: Callable[["Batch"], pa.Array]
+    compute: Callable[["InputBatch"], pa.Array]
     #: The input's fields that it reads, and of those the ones that it reads as numbers.
     reads: frozenset[str] = frozenset()
     numbers: frozenset[str] = frozenset()
@@ -42,7 +42,7 @@ class Term:
 
     @classmethod
     def of(
-        cls, sql: str, type: Type, compute: Callable[["Batch"], pa.Array], *inputs: "Term"
+        cls, sql: str, type: Type, compute: Callable[["InputBatch"], pa.Array], *inputs: "Term"
     ) -> "Term":
         def union(name: str) -> frozenset[str]:
             return frozenset().union(*(getattr(term, name) for term in inputs))
@@ -52,7 +52,7 @@ class Term:
         return cls(sql, type, compute, *sets, foreign=foreign)  # type: ignore[arg-type, misc]
 
 
-class Batch:
+class InputBatch:
     """Rows of the input. Its text may be in a dictionary or behind views."""
 
     def __init__(
@@ -130,7 +130,7 @@ def is_true(values: pa.Array) -> Mask:
 
 
 def input_field(name: str, sql: str, type: Type) -> Term:
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         if name not in batch.columns:
             return pa.nulls(batch.rows, type.arrow)
         return batch.convert(plain(batch.columns[name]), type, name, foreign=False)
@@ -170,7 +170,7 @@ def cast(term: Term, wanted: Type, counted: bool = True) -> Term:
             if counted and term.type is Type.TEXT and wanted is not Type.INTEGER:
                 raise
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         if counted:
             return batch.convert(batch.array(term), wanted, term.sql, term.foreign)
         spelling = batch.spelling.standard() if term.foreign else batch.spelling

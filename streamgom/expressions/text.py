@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from streamgom.expressions._urls import Part, url_parts
 from streamgom.expressions.operators import coalesce, kernel
-from streamgom.expressions.terms import Batch, Term, Wrong, as_text, constant
+from streamgom.expressions.terms import InputBatch, Term, Wrong, as_text, constant
 from streamgom.expressions.types import Type
 from streamgom.model.arrays import as_arrow, as_numpy, strings, take, valid_mask
 
@@ -151,7 +151,7 @@ def _function(
 ) -> Term:
     text = as_text(term)
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         return function(batch.array(text))
 
     return Term.of(f"{name}({', '.join([text.sql, *map(repr, constants)])})", type, compute, text)

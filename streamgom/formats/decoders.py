@@ -21,9 +21,9 @@ def decoder_for(layout: bytes | None, settings: InputSettings, fields: Sequence[
         return ledger_decoder(layout, settings, fields, decoder_for)
     if layout == PACKETS or (layout is None and settings.format == "pcap"):
         from streamgom.formats.packets.decoder import PacketDecoder
-        from streamgom.formats.packets.selection import Selection
+        from streamgom.formats.packets.selection import PacketSelection
 
-        return PacketDecoder(Selection.of(settings, fields))
+        return PacketDecoder(PacketSelection.of(settings, fields))
     if layout is None and (settings.registry or settings.schema_file):
         from streamgom.formats.records.decoder import RecordDecoder
         from streamgom.formats.records.supply import schema_in_file

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.expressions.terms import Batch, Term, as_text
+from streamgom.expressions.terms import InputBatch, Term, as_text
 from streamgom.expressions.types import PLACES, TIMES, Type
 from streamgom.formats.columnar.converting import Converter, Outcomes, note_faults
 from streamgom.formats.json_names import json_names
@@ -53,14 +53,14 @@ class Deriver:
 
     def batch(
         self, columns: dict[str, pa.Array], rows: int, metadata: pa.RecordBatch | None = None
-    ) -> Batch:
+    ) -> InputBatch:
         texts = self._wanted.texts.items()
         read = {source: columns[name] for source, name in texts if name in columns}
         if metadata is not None:
             for source in self._wanted.metadata & set(metadata.schema.names):
                 values = self._as_field(metadata[source])
                 read |= {} if values is None else {source: values}
-        return Batch(read, rows, self._spelling)
+        return InputBatch(read, rows, self._spelling)
 
     def _as_field(self, values: pa.Array) -> pa.Array | None:
         """Bytes as the text that they would be in a record."""
@@ -70,7 +70,7 @@ class Deriver:
 
     def derive(
         self,
-        batch: Batch,
+        batch: InputBatch,
         columns: dict[str, pa.Array],
         zoned: Mask,
         metadata: pa.RecordBatch | None = None,
@@ -88,7 +88,7 @@ class Deriver:
 
     def compute(
         self,
-        batch: Batch,
+        batch: InputBatch,
         columns: dict[str, pa.Array],
         stays: Mask | None,
         records: Records | None,
@@ -115,7 +115,7 @@ class Deriver:
         )
 
 
-def _values(term: Term, batch: Batch, metadata: pa.RecordBatch | None) -> pa.Array:
+def _values(term: Term, batch: InputBatch, metadata: pa.RecordBatch | None) -> pa.Array:
     """A Kafka key need not be text, and is spelt as a key only once."""
     if metadata is not None and term.field in metadata.schema.names:
         return metadata[term.field]

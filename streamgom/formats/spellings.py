@@ -16,9 +16,9 @@ from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_numpy, valid_mask
 from streamgom.model.events import Int64s
 from streamgom.model.records import Records
+from streamgom.model.times import SECOND
 
-_SECOND = 1_000_000
-_YEAR_1980 = 315_532_800 * _SECOND
+_YEAR_1980 = 315_532_800 * SECOND
 #: The years 1982 to 2064 as a spreadsheet counts days.
 _SPREADSHEET_DAYS = (30_000, 60_000)
 
@@ -68,10 +68,10 @@ def _settle_time(
         as_dates = read("iso")
         if len(as_dates) == len(usual) and as_dates.min() >= _YEAR_1980:
             return replace(layout, time_format="iso")
-        low, high = (days * _SECOND for days in _SPREADSHEET_DAYS)
+        low, high = (days * SECOND for days in _SPREADSHEET_DAYS)
         if layout.is_table and low < usual.min() <= usual.max() < high:
             raise InputError(
-                f"the time {usual[0] / _SECOND:g} could be a spreadsheet's count of days; "
+                f"the time {usual[0] / SECOND:g} could be a spreadsheet's count of days; "
                 "pass --time-format excel, or --time-format epoch_s"
             )
     return layout

@@ -9,9 +9,6 @@ from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.events import OWN_TIME, TIME
 from streamgom.model.lists import Lists
 
-#: A column that is not null in the events that stand for no record's event.
-MARKER = "marker"
-
 
 def booked_at(late: Lists, watermark: int) -> Lists:
     """The events as of the watermark at the earliest, each with its own time beside that."""

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 
 from streamgom.config import Config
 from streamgom.model.events import EARLIEST, LATEST
-from streamgom.model.times import show_time
+from streamgom.model.times import SECOND, show_time
 
 #: Stands for the config's path where that is not known. The command line fills it in.
 SOME_CONFIG = "CONFIG"
 #: As `--since`, the input's first event.
 FROM_THE_START = "earliest"
-_SECOND = 1_000_000
 
 
 def rebuild_command(
@@ -25,7 +24,7 @@ def rebuild_command(
     start = show_time(since) if since is not None and known else FROM_THE_START
     words = ["streamgom", "rebuild", (config and config.origin) or SOME_CONFIG, "--since", start]
     if until is not None:
-        words += ["--until", show_time(min(until + _SECOND - 1, LATEST))]
+        words += ["--until", show_time(min(until + SECOND - 1, LATEST))]
     return f"`{shlex.join([*words, *files])}`"
 
 

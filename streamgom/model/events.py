@@ -28,6 +28,8 @@ POSITION = "position"
 DEDUPE = "dedupe_value"
 #: `int64`, optional: the real time of a late event that is booked at a later `time`.
 OWN_TIME = "own_time"
+#: `int64`, optional: not null in a row that is no event, but tells its job something.
+MARKER = "marker"
 
 EARLIEST = -62_135_596_800_000_000  # the start of the year 1
 LATEST = 253_402_300_799_999_999  # the end of the year 9999

@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-DAY = 86_400_000_000
+SECOND = 1_000_000
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from streamgom.model.arrays import as_numpy, strings
 from streamgom.report import wording
-from streamgom.report.overview import Entry, Grid, Panel, TopList, top_list
+from streamgom.report.overview import Grid, Panel, TopEntry, TopList, top_list
 from streamgom.report.tallies import Ranking
 
 _HEADINGS = ("Column", "Sessions with a value", "Total", "Mean", "Least", "Most")
@@ -110,7 +110,7 @@ class Aggregates:
 def _funnel(name: str, steps: list[str], stopped: np.typing.NDArray[np.int64]) -> TopList:
     reached = np.cumsum(stopped[::-1])[::-1].tolist()
     entries = [
-        Entry((title,), f"{count:,}", count / reached[0])
+        TopEntry((title,), f"{count:,}", count / reached[0])
         for title, count in zip(["All sessions", *steps], reached, strict=True)
     ]
     note = "The sessions that reached each step, after all those above it."

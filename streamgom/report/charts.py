@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 
-from streamgom.model.times import DAY
+from streamgom.model.times import DAY, MINUTE
 from streamgom.report import wording
-from streamgom.report.tallies import MINUTE, Histogram, Timeline
+from streamgom.report.tallies import Histogram, Timeline
 
 MOST_TICKS = 5
 #: About how many labels fit under a chart of full width.

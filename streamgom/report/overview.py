@@ -7,9 +7,10 @@ from typing import ClassVar
 import pyarrow as pa
 
 from streamgom.model.events import BEFORE_ALL, NEVER
+from streamgom.model.times import HOUR, MINUTE, SECOND
 from streamgom.report import wording
 from streamgom.report.charts import Chart, lengths_chart, timeline_chart
-from streamgom.report.tallies import HOUR, MINUTE, SECOND, Histogram, Ranking, Timeline, times_of
+from streamgom.report.tallies import Histogram, Ranking, Timeline, times_of
 
 TOP = 10
 DURATION_EDGES = (
@@ -26,7 +27,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TopEntry:
     """A line of a top list. `steps` is text from the results, shown with arrows between."""
 
     steps: tuple[str, ...]
@@ -37,7 +38,7 @@ class Entry:
 @dataclass(frozen=True)
 class TopList:
     title: str
-    entries: list[Entry]
+    entries: list[TopEntry]
     note: str = ""
     wide: bool = False
 
@@ -64,7 +65,9 @@ def top_list(
     wide: bool = False,
 ) -> TopList:
     entries = [
-        Entry(tuple(str(s) for s in steps if s is not None), amount(count), count / ranking.total)
+        TopEntry(
+            tuple(str(s) for s in steps if s is not None), amount(count), count / ranking.total
+        )
         for steps, count in ranking.top(TOP)
     ]
     if ranking.error:

@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from streamgom.jobs.sessions.job import COLUMNS
 from streamgom.jobs.sessions.spans import COLLECTED, PAUSES
 from streamgom.model.arrays import as_numpy, spread
+from streamgom.model.times import SECOND
 from streamgom.report import wording
 from streamgom.report.aggregates import Aggregates
 from streamgom.report.charts import Bars, Chart, length_buckets, timeline_chart
 from streamgom.report.key_sample import KeySample
 from streamgom.report.overview import Figure, Overview, Panel, top_list
-from streamgom.report.tallies import SECOND, Histogram, Ranking, times_of, total
+from streamgom.report.tallies import Histogram, Ranking, times_of, total
 
 PATH_STEPS = 3
 #: The buckets of a session's `pauses`, carried on to 12 days for the pauses between sessions.

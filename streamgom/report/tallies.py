@@ -10,10 +10,7 @@ import pyarrow.compute as pc
 
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import Int64s
-from streamgom.model.times import DAY
-
-SECOND = 1_000_000
-MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
+from streamgom.model.times import DAY, HOUR, MINUTE, SECOND
 
 
 class Ranking:

@@ -5,8 +5,7 @@ from decimal import Decimal
 
 from streamgom.model.events import EARLIEST
 from streamgom.model.text import visible
-from streamgom.model.times import DAY, as_datetime
-from streamgom.report.tallies import HOUR, MINUTE, SECOND
+from streamgom.model.times import DAY, HOUR, MINUTE, SECOND, as_datetime
 
 LONGEST_SHOWN = 240
 

@@ -9,7 +9,7 @@ from streamgom.consumers.progress import Progress
 from streamgom.kafka.topics import MIN_INSYNC, Topics
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.events import EARLIEST
-from streamgom.model.times import show_time
+from streamgom.model.times import SECOND, show_time
 from streamgom.problems import Kind, Problem
 from streamgom.service.clock_problems import jump_message
 from streamgom.service.repair_counts import RepairCounts
@@ -21,8 +21,7 @@ _USUAL_RECORDS = 1000
 _LATEST_STAMPS = 8
 #: Kafka's default limit.
 _MESSAGE_BYTES = 1_048_588
-_SECOND = 1_000_000
-_MOMENT, _USUAL_PAUSE, _MINUTE = 10 * _SECOND, 30 * _SECOND, 60 * _SECOND
+_MOMENT, _USUAL_PAUSE, _MINUTE = 10 * SECOND, 30 * SECOND, 60 * SECOND
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ def _clock_stands_still(progress: Progress) -> int:
         return 0
     still = progress.event_at - progress.clock_moved_at
     to_the_minute = progress.clock.time % _MINUTE == 0
-    return still // _SECOND if still > _USUAL_PAUSE + _MINUTE * to_the_minute else 0
+    return still // SECOND if still > _USUAL_PAUSE + _MINUTE * to_the_minute else 0
 
 
 def diagnose(snapshot: Snapshot) -> Iterator[Problem]:

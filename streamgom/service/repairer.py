@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from streamgom.changes.erased import load_erasures
 from streamgom.changes.history import History
-from streamgom.changes.repairing import Repaired, repair
+from streamgom.changes.repairing import RepairOutcome, repair
 from streamgom.config.base import micros
 from streamgom.errors import UnavailableError
 from streamgom.kafka.groups import Commit
@@ -107,7 +107,7 @@ class RepairWorker(Worker):
         news = {n: Commit(each.offset, progress.to_metadata()) for n, each in commits.items()}
         await self._commit_as(assignment, news)
 
-    def _correct(self, reducers: Sequence[ReducerProgress]) -> Repaired:
+    def _correct(self, reducers: Sequence[ReducerProgress]) -> RepairOutcome:
         config, context = self._config, self._context
         settled = min(each.settled for each in reducers)
         with self._open_correctors() as correctors:
@@ -137,7 +137,7 @@ class RepairWorker(Worker):
         events = Description.of_events(job, config.input) if job.event_schema else None
         return open_correctors(config, Description.of(job, config.input), events)
 
-    def _tell(self, done: Repaired, progress: RepairerProgress, settled: int) -> None:
+    def _tell(self, done: RepairOutcome, progress: RepairerProgress, settled: int) -> None:
         changes = {"added": done.added, "changed": done.changed, "removed": done.removed}
         for change, count in changes.items():
             metrics.CORRECTED.labels(change).inc(count)

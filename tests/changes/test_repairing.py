@@ -7,7 +7,7 @@ import pytest
 
 import streamgom
 from streamgom.changes.history import History
-from streamgom.changes.repairing import Repaired, repair
+from streamgom.changes.repairing import RepairOutcome, repair
 from streamgom.config import parse_config
 from streamgom.consumers.group import group
 from streamgom.consumers.order import order
@@ -79,7 +79,7 @@ def test_an_event_that_both_a_repair_and_a_reducer_stored_counts_once_again(tmp_
     for suffix in ("", "-events"):
         for path in snapshot(tmp_path / f"reducer{suffix}"):
             path.rename(tmp_path / f"out{suffix}" / path.parent.name / "part-1-0-0-0.parquet")
-    assert site.repair(events, [1]) == Repaired(removed=1)
+    assert site.repair(events, [1]) == RepairOutcome(removed=1)
     site.assert_is_as_one_run_on(events)
 
 
@@ -97,5 +97,5 @@ def test_it_opens_no_file_of_results_from_long_before_the_late_events(tmp_path, 
 def test_a_result_that_began_days_before_the_history_is_left(tmp_path):
     site, events = Site(tmp_path), [("a", second) for second in range(0, 4 * DAY, 900)]
     site.store(events)
-    assert site.repair([*events[-9:], ("a", 4 * DAY)], [9]) == Repaired(too_old=1)
+    assert site.repair([*events[-9:], ("a", 4 * DAY)], [9]) == RepairOutcome(too_old=1)
     site.assert_is_as_one_run_on(events)

@@ -12,7 +12,7 @@ from fuzz.targets import frame, frame_seeds
 from streamgom.config import parse_config
 from streamgom.embedded.runner import Discard, run
 from streamgom.formats.packets.decoder import PacketDecoder
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.replay.catalog import digest
 from tests.captures import (
     SECRET,
@@ -42,7 +42,7 @@ from tests.wrappings import (
 )
 
 STORED = Path(__file__).parents[1] / "stored"
-EVERYTHING = Selection(True, True, ("tcp", "udp", "icmp"))
+EVERYTHING = PacketSelection(True, True, ("tcp", "udp", "icmp"))
 
 
 def without_tails(events):

@@ -7,7 +7,7 @@ import pytest
 
 import streamgom
 from streamgom.errors import ConfigError
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 from tests.captures import (
     SECOND,
     Packet,
@@ -43,7 +43,7 @@ def icmp(seconds, source, target, kind, code=0, size=56):
 def flows(frames, *columns, **settings):
     """Some columns of the flows, which must be the same with a cut after every packet."""
     job = job_of(kind="flows", protocols=ALL, **settings)
-    events = frame_events(frames, Selection(protocols=ALL))
+    events = frame_events(frames, PacketSelection(protocols=ALL))
     rows = at_once(job, events)
     assert in_pieces(job, events, min(len(events), 12)) == rows
     return [tuple(row[name] for name in columns) for row in sorted(rows, key=lambda r: r["start"])]
@@ -115,8 +115,8 @@ def test_tcp_and_udp_on_the_same_ports_are_two_flows_and_the_default_is_tcp():
     packets = exchange()
     frames = [*frames_of(packets), datagram(1, packets[0].source, packets[0].target)]
     assert flows(frames, "proto", "events") == [("tcp", 8), ("udp", 1)]
-    assert len(frame_events(frames, Selection())) == 8
-    assert len(frame_events(frames, Selection(protocols=("udp",)))) == 1
+    assert len(frame_events(frames, PacketSelection())) == 8
+    assert len(frame_events(frames, PacketSelection(protocols=("udp",)))) == 1
     assert "proto" not in job_of(kind="flows", protocols="TCP").schema.names
     with pytest.raises(ConfigError, match="like tcp,udp,icmp"):
         job_of(kind="flows", protocols="sctp")
@@ -125,7 +125,7 @@ def test_tcp_and_udp_on_the_same_ports_are_two_flows_and_the_default_is_tcp():
 def test_the_keys_of_events_tell_those_of_results():
     job = job_of(kind="flows", protocols=ALL, by_tunnel=True)
     frames = [(0, ethernet(vxlan(icmp(0, A, B, 8)[1][14:], vlans=[5])))]
-    events = frame_events(frames, Selection(True, True, ALL))
+    events = frame_events(frames, PacketSelection(True, True, ALL))
     (row,) = at_once(job, events)
     assert job.result_keys(events["key"]).to_pylist() == [
         {"key": row["key"], "vlan": 5, "inner_vlan": None, "tunnel": "vxlan:7"}

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from streamgom.changes.correcting import correct
-from streamgom.changes.diff import Scope
+from streamgom.changes.diff import CorrectionScope
 from streamgom.changes.erased import NOTICE_SECONDS, load_erasures, record_erasure
 from streamgom.changes.history import History
 from streamgom.changes.recomputed import Recomputed
@@ -57,7 +57,7 @@ async def rebuild_beside(world):
     with _locked(world) as (correctors, stores), Recomputed(world.job) as made:
         if events := _all_events(world, stores):
             made.run(events)
-            correct(correctors, made, Scope(settled=settled))
+            correct(correctors, made, CorrectionScope(settled=settled))
 
 
 async def rebuild_afresh(world):
@@ -80,7 +80,7 @@ async def rebuild_afresh(world):
             made.write(merger.advance(watermark))
             if labelled := merger.take_events():
                 made.write_events(labelled)
-        correct(correctors, made, Scope(open_too=True))
+        correct(correctors, made, CorrectionScope(open_too=True))
         for corrector in correctors:
             corrector.restart()
     world.replace_pipeline(token, [each.offset for each in progress])

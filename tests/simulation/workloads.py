@@ -10,8 +10,8 @@ import orjson
 
 from streamgom.formats.layout import Layout
 from streamgom.formats.packets.decoder import PacketBlock
-from streamgom.formats.packets.framing import Framing
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.framing import CaptureFraming
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.jobs.keyed import KeyedJob
 from tests import captures
 from tests.jobs import clickstream
@@ -113,7 +113,7 @@ def flows(dice, *, disorder):
     """Packets reach a topic only by replay, which leaves no disorder."""
     packets = captures.traffic(dice.randint(5, 25), dice.random(), START, 3000)
     capture = io.BytesIO(captures.pcap(captures.frames_of(packets)))
-    [run] = Framing(capture, "generated", Selection()).runs(1 << 20)
+    [run] = CaptureFraming(capture, "generated", PacketSelection()).runs(1 << 20)
     found = PacketBlock(run.packets, run.positions, run.stop, 0, None, 0).records()
     records = [found.data[a:b].to_pybytes() for a, b in zip(found.starts, found.ends, strict=True)]
     settings = dict.fromkeys(["key", "time", "time_format"]) | {"format": "pcap", "key": ()}

@@ -14,7 +14,6 @@ from streamgom.formats.layout import Layout
 from streamgom.formats.ledgers import signs
 from streamgom.formats.ledgers.fields import (
     CURRENCY,
-    MARKER,
     NEWEST_FIRST,
     REJECTED,
     WRITTEN_CURRENCY,
@@ -25,7 +24,7 @@ from streamgom.formats.scan._scan import Slot
 from streamgom.formats.scan.program import MOST_SLOTS
 from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import as_arrow, as_numpy
-from streamgom.model.events import EARLIEST, KEY, TIME, Field
+from streamgom.model.events import EARLIEST, KEY, MARKER, TIME, Field
 from streamgom.model.records import Decoded, Decoder, Records
 
 DecoderFor = Callable[[bytes | None, InputSettings, Sequence[Field]], Decoder]

@@ -11,8 +11,8 @@ from streamgom.model.events import Field
 WRITTEN_CURRENCY = "written_currency"
 #: 1 in a file whose latest line comes first.
 NEWEST_FIRST = "newest_first"
-#: The row is no line, but stands for a `REJECTED` one, or `OPENS` a period that may stay empty.
-MARKER = "marker"
+
+#: Values of `MARKER`: the row stands for a rejected line, or opens a period that may stay empty.
 REJECTED, OPENS = 1, 2
 
 #: The job's field, where currencies are kept apart.

@@ -45,7 +45,7 @@ def open_ledgers(
     reading = LedgerReading(settings, fields, decoder_for)
     files = open_files(sources, reading.settings, reading.fields + reading.hints)
     evidence = _Evidence()
-    return [Ledger(file, reading, evidence) for file in files]
+    return [LedgerFile(file, reading, evidence) for file in files]
 
 
 class _Evidence:
@@ -59,17 +59,17 @@ class _Evidence:
         self.lock = threading.Lock()
 
 
-class Ledger:
+class LedgerFile:
     def __init__(self, file: InputFile, reading: LedgerReading, evidence: _Evidence) -> None:
         self.name, self.size, self.rank = file.name, file.size, file.rank
         self.newest_first = False
         self._file, self._reading, self._evidence = file, reading, evidence
         self._signs = checks.SignCheck(reading.rules, reading.amounts)
-        self._notes: dict[str, str] = {}
+        self._warnings: dict[str, str] = {}
         self._incomplete: set[str] = set()
         self._unplaced = 0
         if reading.settings.timezone and reading.rules.timezone is None:
-            self._notes["zone"] = (
+            self._warnings["zone"] = (
                 f"times are read in {reading.settings.timezone}, but periods begin in UTC, so a "
                 "line of the 1st can fall in the month before; set `timezone` in [job]"
             )
@@ -82,21 +82,21 @@ class Ledger:
 
     @property
     def warnings(self) -> Sequence[str]:
-        notes = list(self._notes.values())
+        own = list(self._warnings.values())
         if self._incomplete:
             named = ", ".join(map(repr, sorted(self._incomplete)[:_ACCOUNTS_NAMED]))
             more = " and others" * (len(self._incomplete) > _ACCOUNTS_NAMED)
-            notes.append(
+            own.append(
                 f"the statements of {named}{more} are incomplete: lines were rejected, and every "
                 "balance after them is in doubt. Such a statement has more `events` than `lines`; "
                 "--mark-rejected adds a column that counts them"
             )
         if self._unplaced:
-            notes.append(
+            own.append(
                 f"no account could be read in {self._unplaced:,} of the rejected records, so any "
                 "statement may be incomplete"
             )
-        return [*self._file.warnings, *(f"{self.name}: {note}" for note in notes)]
+        return [*self._file.warnings, *(f"{self.name}: {warning}" for warning in own)]
 
     def blocks(self, block_bytes: int, start: int = 0, growing: bool = False) -> Iterator[Block]:
         blocks = self._file.blocks(block_bytes, start, growing)
@@ -171,7 +171,9 @@ class Ledger:
                     f"{several}. Say which field is the account, perhaps with --key {name!r}; or, "
                     "to add up all lines, pass --field all=\"'all'\" --key all"
                 )
-            self._notes[name] = f"all lines are taken for one account's, but {several}; see --key"
+            self._warnings[name] = (
+                f"all lines are taken for one account's, but {several}; see --key"
+            )
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -182,7 +184,7 @@ class Ledger:
 
 
 class _LedgerBlock:
-    def __init__(self, block: Block, ledger: Ledger) -> None:
+    def __init__(self, block: Block, ledger: LedgerFile) -> None:
         self.stop, self.stored_bytes, self.records = block.stop, block.stored_bytes, block.records
         self._block, self._ledger = block, ledger
 

@@ -8,9 +8,9 @@ import numpy as np
 from streamgom.config.input import InputSettings
 from streamgom.formats.packets.decoder import PacketBlock, PacketDecoder
 from streamgom.formats.packets.fragments import TIMEOUT, Fragment, Reassembly
-from streamgom.formats.packets.framing import Framing
+from streamgom.formats.packets.framing import CaptureFraming
 from streamgom.formats.packets.packet import PACKET, as_first_version
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.formats.ranks import fine_rank_of
 from streamgom.model.events import BEFORE_ALL, Field
 from streamgom.model.records import InputFile
@@ -22,7 +22,7 @@ _LOOK_BACK_BLOCK = 4 << 20
 def open_captures(
     stored: Sequence[Stored], settings: InputSettings, fields: Sequence[Field] = ()
 ) -> list[InputFile]:
-    selection = Selection.of(settings, fields)
+    selection = PacketSelection.of(settings, fields)
     captures = sorted(
         (Capture(file, selection) for file in stored), key=lambda c: (c.first_time, c.rank)
     )
@@ -32,7 +32,7 @@ def open_captures(
 
 
 class Capture:
-    def __init__(self, stored: Stored, selection: Selection) -> None:
+    def __init__(self, stored: Stored, selection: PacketSelection) -> None:
         self.name, self.size = stored.name, stored.size
         self.previous: Capture | None = None
         self._stored, self._decoder = stored, PacketDecoder(selection)
@@ -42,7 +42,7 @@ class Capture:
         self._ending: tuple[int, list[Fragment]] | None = None
 
         with stored.open() as stream:
-            framing = Framing(stream, self.name, self._selection)
+            framing = CaptureFraming(stream, self.name, self._selection)
             first = next(framing.runs(1), None)
         head = first.packets[0] if first and len(first.packets) else np.zeros(1, PACKET)[0]
         self.first_time = int(head["time"])
@@ -63,7 +63,7 @@ class Capture:
         alone = Reassembly(self._selection)
         last_time, consumed = BEFORE_ALL, 0
         with self._stored.open() as stream:
-            framing = Framing(stream, self.name, self._selection)
+            framing = CaptureFraming(stream, self.name, self._selection)
             for run in framing.runs(block_bytes):
                 last_time = int(run.packets["time"][-1]) if len(run.packets) else last_time
                 for row, fragment in alone.take(run.packets):
@@ -98,13 +98,15 @@ class Capture:
         if self._ending is None and self.size is not None:  # a pipe cannot be read twice
             alone, last_time = Reassembly(self._selection), BEFORE_ALL
             with self._stored.open() as stream:
-                for run in Framing(stream, self.name, self._selection).runs(_LOOK_BACK_BLOCK):
+                for run in CaptureFraming(stream, self.name, self._selection).runs(
+                    _LOOK_BACK_BLOCK
+                ):
                     last_time = int(run.packets["time"][-1]) if len(run.packets) else last_time
                     alone.take(run.packets)
             self._ending = last_time, alone.unfinished(last_time)
         return self._ending or (self.first_time, [])
 
-    def _warn(self, framing: Framing, growing: bool) -> list[str]:
+    def _warn(self, framing: CaptureFraming, growing: bool) -> list[str]:
         warnings = [
             f"{self.name}: link type {link} is not supported; its packets count as filtered"
             for link in sorted(framing.unknown_links)

@@ -21,7 +21,7 @@ from streamgom.formats.packets.packet import (
     Packets,
     as_first_version,
 )
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.model.arrays import as_arrow, null_batch, offsets_of, spread, strings
 from streamgom.model.events import KEY, POSITION, SOURCE, TIME, Int64s
 from streamgom.model.records import REJECTS, Decoded, Records
@@ -34,7 +34,7 @@ _LONGEST_KEY = 46
 
 @dataclass(frozen=True)
 class PacketDecoder:
-    selection: Selection
+    selection: PacketSelection
 
     def decode(self, records: Records, source: int) -> Decoded:
         packets, sizes = np.zeros(len(records), PACKET), records.ends - records.starts

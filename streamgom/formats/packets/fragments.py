@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgom.formats.packets.packet import VERSION, Content, Dissection, Packets
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 
 #: Microseconds that a datagram waits for its other fragments, as in Zeek.
 TIMEOUT = 300_000_000
@@ -69,7 +69,7 @@ class Datagram:
 
 
 class Reassembly:
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: PacketSelection) -> None:
         self._naming = ["source", "destination", "fragment_id", "tunnel", "tunnel_id"]
         self._naming += ["vlans"] * selection.by_vlan
         self._waiting: OrderedDict[bytes, Datagram] = OrderedDict()

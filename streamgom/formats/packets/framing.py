@@ -11,7 +11,7 @@ import numpy as np
 from streamgom.errors import InputError
 from streamgom.formats.packets._dissect import scan
 from streamgom.formats.packets.packet import PACKET, Packets, allocate
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.model.events import Int64s
 
 #: Capture tools stop at 256 KiB a packet. A larger length means that the file is damaged.
@@ -54,7 +54,7 @@ class _Stop(IntEnum):
 
 
 @dataclass(frozen=True)
-class Run:
+class PacketRun:
     """Packets that follow one another, and the position after them."""
 
     packets: Packets
@@ -62,10 +62,10 @@ class Run:
     stop: int
 
 
-class Framing:
+class CaptureFraming:
     """One pass over a capture."""
 
-    def __init__(self, stream: BufferedIOBase, name: str, selection: Selection) -> None:
+    def __init__(self, stream: BufferedIOBase, name: str, selection: PacketSelection) -> None:
         self.pcapng = False
         #: Link types whose packets were passed over.
         self.unknown_links: set[int] = set()
@@ -81,7 +81,7 @@ class Framing:
         """After the last run: the bytes of a last record that is not whole."""
         return len(self._unread)
 
-    def runs(self, block_bytes: int) -> Iterator[Run]:
+    def runs(self, block_bytes: int) -> Iterator[PacketRun]:
         """Runs of about `block_bytes` at most, in the file and in memory. The last may be empty."""
         ended = not self._read_file_header()
         capacity = max(1, block_bytes // PACKET.itemsize)
@@ -102,7 +102,7 @@ class Framing:
                 elif stop == _Stop.STARVED:
                     ended = not self._read_more(min(block_bytes, _READ_BYTES))
             if self._position > start:
-                yield Run(packets[:count], positions[:count], self._position)
+                yield PacketRun(packets[:count], positions[:count], self._position)
 
     def _scan(self, packets: Packets, positions: Int64s) -> tuple[int, int]:
         container = self.pcapng, self._byte_order == ">", LONGEST_RECORD, self._interfaces

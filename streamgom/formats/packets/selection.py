@@ -10,7 +10,7 @@ from streamgom.model.events import Field
 
 
 @dataclass(frozen=True)
-class Selection:
+class PacketSelection:
     """The fields mean what the settings of the same names do."""
 
     by_vlan: bool = False
@@ -19,7 +19,7 @@ class Selection:
     tunnel_depth: int = TUNNEL_DEPTH
 
     @classmethod
-    def of(cls, settings: InputSettings, fields: Sequence[Field]) -> "Selection":
+    def of(cls, settings: InputSettings, fields: Sequence[Field]) -> "PacketSelection":
         asked = next((f.selection for f in fields if isinstance(f, Segments)), cls())
         return replace(asked, by_vlan=settings.by_vlan)
 
@@ -38,4 +38,4 @@ class Selection:
 class Segments(Field):
     """The one field of the flows job."""
 
-    selection: Selection
+    selection: PacketSelection

@@ -18,7 +18,7 @@ from streamgom.formats.packets.packet import (
     Packets,
     as_first_version,
 )
-from streamgom.formats.packets.selection import Selection
+from streamgom.formats.packets.selection import PacketSelection
 from streamgom.formats.ranks import rank_of
 from streamgom.model.arrays import as_numpy, valid_mask
 from streamgom.model.events import Field, Int64s, Mask
@@ -50,7 +50,7 @@ class PacketTable:
         self.name = name
         self._time, self._decoder = (
             settings.time or "time",
-            PacketDecoder(Selection.of(settings, fields)),
+            PacketDecoder(PacketSelection.of(settings, fields)),
         )
         wanted = [self._time, *_ADDRESSES, *_REQUIRED]
         if missing := [column for column in wanted if column not in reader.schema.names]:

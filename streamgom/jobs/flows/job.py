@@ -8,7 +8,7 @@ from streamgom.config.base import micros
 from streamgom.config.flows import PROTOCOLS, FlowSettings
 from streamgom.formats.packets.decoder import SEGMENT
 from streamgom.formats.packets.packet import Tunnel
-from streamgom.formats.packets.selection import Segments, Selection
+from streamgom.formats.packets.selection import PacketSelection, Segments
 from streamgom.jobs.flows import states
 from streamgom.jobs.flows._track import CONNECTION_SIZE, Tracker, pack_texts
 from streamgom.model.arrays import as_arrow, as_numpy, strings, valid_mask
@@ -67,7 +67,9 @@ class Flows(Job):
         given = settings.model_dump(mode="json", exclude_defaults=True)
         self.identity = given | settings.model_dump(mode="json", include={"timeout", "close_wait"})
         self.idle_timeout = micros(settings.timeout)
-        selection = Selection(False, settings.by_tunnel, settings.protocols, settings.tunnel_depth)
+        selection = PacketSelection(
+            False, settings.by_tunnel, settings.protocols, settings.tunnel_depth
+        )
         self.fields = (Segments(SEGMENT.name, SEGMENT.type, "", selection=selection),)
         optional = ["proto"] * (settings.protocols != ("tcp",)) + ["tunnel"] * settings.by_tunnel
         self.schema = pa.schema([*_COLUMNS, *((name, pa.string()) for name in optional)])

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 
-class State(IntEnum):  # as in _connection.pxd
+class SideState(IntEnum):  # as in _connection.pxd
     INACTIVE = 0  # has sent nothing
     SYN_SENT = 1
     PARTIAL = 2  # first seen in mid-stream
@@ -34,10 +34,10 @@ class Packet(IntEnum):  # as in _connection.pxd
     RST = 7
 
 
-INACTIVE, SYN_SENT, PARTIAL, ESTABLISHED, CLOSED, CLOSED_PARTIAL, RESET, RESET_AFTER_FIN = State
+INACTIVE, SYN_SENT, PARTIAL, ESTABLISHED, CLOSED, CLOSED_PARTIAL, RESET, RESET_AFTER_FIN = SideState
 EMPTY, ACK, DATA, DATA_ACK, SYN, SYN_ACK, FIN, RST = Packet
 
-ANY = list(State)
+ANY = list(SideState)
 QUIET = [INACTIVE, PARTIAL]
 OPEN = [INACTIVE, SYN_SENT, PARTIAL, ESTABLISHED]
 CLOSES = [CLOSED, CLOSED_PARTIAL]
@@ -107,7 +107,7 @@ UDP_STATES = (("OTH", "SHR"), ("S0", "SF"))
 
 def transition_table() -> npt.NDArray[np.uint8]:
     """`[sender, its state, the peer's, packet]` gives both sides' next states."""
-    unchanged = np.indices((2, len(State), len(State), len(Packet)), np.uint8)[1:3]
+    unchanged = np.indices((2, len(SideState), len(SideState), len(Packet)), np.uint8)[1:3]
     table = unchanged.copy()
     for senders, states, peers, packets, *following in reversed(TRANSITIONS):
         cells = np.ix_(senders, states, peers, packets)
@@ -118,7 +118,7 @@ def transition_table() -> npt.NDArray[np.uint8]:
 
 def conn_state_table() -> npt.NDArray[np.int64]:
     """`[originator, responder, no bytes, aborted]` gives the row of `CONN_STATES`."""
-    table = np.empty((len(State), len(State), 2, 2), np.int64)
+    table = np.empty((len(SideState), len(SideState), 2, 2), np.int64)
     for row, (originators, responders, empty, aborted, _) in reversed(list(enumerate(CONN_STATES))):
         table[np.ix_(originators, responders, empty, aborted)] = row
     return table

@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamgom.expressions._decimals import to_floats
 from streamgom.expressions.operators import connect, is_null, negate, where
 from streamgom.expressions.terms import (
-    Batch,
+    InputBatch,
     Term,
     Wrong,
     as_condition,
@@ -176,7 +176,7 @@ def _steps(arguments: list[Term]) -> Term:
     """A bit for each step that an event fits, or null if it fits none."""
     steps = list(map(as_condition, arguments))
 
-    def compute(batch: Batch) -> pa.Array:
+    def compute(batch: InputBatch) -> pa.Array:
         bits = np.zeros(batch.rows, np.int64)
         for number, step in enumerate(steps):
             bits[is_true(batch.array(step))] |= 1 << number

@@ -12,8 +12,8 @@ from streamgom.expressions.scope import scope_of
 from streamgom.expressions.types import Type
 from streamgom.jobs.sessions.aggregates import Planner
 from streamgom.jobs.sessions.parts import Funnel
-from streamgom.jobs.sessions.rules import Rules
-from streamgom.jobs.sessions.spans import Stretches
+from streamgom.jobs.sessions.rules import SplitRules
+from streamgom.jobs.sessions.spans import Groups
 from streamgom.model.events import POSITION, TIME, Int64s
 from streamgom.model.job import EVENT_COLUMNS
 from streamgom.model.lists import Lists
@@ -25,7 +25,7 @@ ROW = "row"
 class Definition:
     def __init__(self, settings: SessionSettings, config: Config, label_rows: bool = False) -> None:
         scope, planner = scope_of(config.input), Planner(settings.aggregate_limit)
-        self.rules = Rules(settings, scope, planner)
+        self.rules = SplitRules(settings, scope, planner)
         self.aggregates = [
             scope.aggregate(text, f"job.aggregates.{name}", partial(planner.aggregate, name))
             for name, text in settings.aggregates.items()
@@ -73,8 +73,8 @@ class Definition:
             names.add(name.lower())
         return [aggregate.column for aggregate in self.aggregates]
 
-    def sum_up(self, stretches: Stretches, overlapping: bool) -> dict[str, pa.Array]:
-        arrays = [array for part in self._parts for array in part.sum_up(stretches, overlapping)]
+    def sum_up(self, groups: Groups, overlapping: bool) -> dict[str, pa.Array]:
+        arrays = [array for part in self._parts for array in part.sum_up(groups, overlapping)]
         return dict(zip((column.name for column in self.span_columns), arrays, strict=True))
 
     def settle(self, spans: pa.RecordBatch, horizons: Int64s) -> pa.RecordBatch:

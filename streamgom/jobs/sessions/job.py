@@ -14,7 +14,7 @@ from streamgom.jobs.sessions.review import SessionReview
 from streamgom.jobs.sessions.spans import (
     COLLECTED,
     PAUSES,
-    Stretches,
+    Groups,
     collected_name,
     is_spans,
     span_schema,
@@ -68,11 +68,11 @@ _ORDINAL = "ordinal"
 
 
 class _Split(NamedTuple):
-    stretches: Stretches
-    #: Each key's first stretch, and the number of all.
+    groups: Groups
+    #: Each key's first group, and the number of all.
     firsts: Int64s
     ends: Int64s
-    #: Whether a split rule began each stretch.
+    #: Whether a split rule began each group.
     were_cut: Mask
 
 
@@ -192,7 +192,7 @@ class Sessions(Job):
         return self._rules.cuts(lists, state) if self._rules else None
 
     def _spans(self, events: Lists, split: _Split) -> Lists:
-        spans = self._sum_up(split.stretches)
+        spans = self._sum_up(split.groups)
         return replace(events, offsets=split.firsts, indices=np.arange(len(spans)), rows=spans)
 
     def _split(
@@ -208,12 +208,12 @@ class Sessions(Job):
         limits = self._gap, self._max_duration
         times = starts, ends, open_starts, open_ends
         bounds, firsts, ends, were_cut = split(lists.offsets, lists.indices, *times, *limits, cuts)
-        return _Split(Stretches(lists.rows, lists.indices, bounds), firsts, ends, were_cut)
+        return _Split(Groups(lists.rows, lists.indices, bounds), firsts, ends, were_cut)
 
-    def _sum_up(self, stretches: Stretches, overlapping: bool = False) -> pa.RecordBatch:
-        columns = sum_up(stretches, self._settings, overlapping)
+    def _sum_up(self, groups: Groups, overlapping: bool = False) -> pa.RecordBatch:
+        columns = sum_up(groups, self._settings, overlapping)
         if self._definition:
-            columns |= self._definition.sum_up(stretches, overlapping)
+            columns |= self._definition.sum_up(groups, overlapping)
         return conform(pa.record_batch(columns), self.state_schema)
 
     def _state(self, spans: pa.RecordBatch, waits: Mask) -> tuple[pa.RecordBatch, Int64s]:
@@ -280,8 +280,8 @@ def _ordinals(starts: Int64s, firsts: Int64s, state: pa.RecordBatch) -> Int64s:
 
 def _places(of_events: _Split, firsts: Int64s, state: pa.RecordBatch) -> tuple[Int64s, Int64s]:
     """Each event's session, and its position there."""
-    bounds, counts = of_events.stretches.bounds, np.diff(of_events.firsts)
-    # Each stretch is a session's. A key has one session more if its open one got no event.
+    bounds, counts = of_events.groups.bounds, np.diff(of_events.firsts)
+    # Each group is a session's. A key has one session more if its open one got no event.
     sessions = spread(firsts[1:] - counts, counts)
     goes_on = valid_mask(state.column(TIME)) & (np.diff(firsts) == counts)
     before = np.zeros(len(sessions), np.int64)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from streamgom.jobs.sessions._parts import combine_decimals, follow_steps, keep_values, pick_values
 from streamgom.jobs.sessions._split import add_up
-from streamgom.jobs.sessions.spans import Stretches, as_lists, is_spans, members
+from streamgom.jobs.sessions.spans import Groups, as_lists, is_spans, members
 from streamgom.model._repeats import find_repeats
 from streamgom.model._runs import merge_runs
 from streamgom.model.arrays import (
@@ -38,11 +38,11 @@ class Part(ABC):
         self.columns = [pa.field(name, field.type)]
 
     @abstractmethod
-    def sum_up(self, stretches: Stretches, overlapping: bool) -> list[pa.Array]:
-        """Its columns, with a row for each stretch of events or of spans."""
+    def sum_up(self, groups: Groups, overlapping: bool) -> list[pa.Array]:
+        """Its columns, with a row for each group of events or of spans."""
 
-    def _values(self, stretches: Stretches) -> pa.Array:
-        return stretches.rows.column(self.name if is_spans(stretches.rows) else self._field.name)
+    def _values(self, groups: Groups) -> pa.Array:
+        return groups.rows.column(self.name if is_spans(groups.rows) else self._field.name)
 
 
 class Total(Part):
@@ -50,13 +50,13 @@ class Total(Part):
         super().__init__(name, field)
         self._how = how
 
-    def sum_up(self, stretches: Stretches, overlapping: bool) -> list[pa.Array]:
-        values = self._values(stretches)
+    def sum_up(self, groups: Groups, overlapping: bool) -> list[pa.Array]:
+        values = self._values(groups)
         if pa.types.is_decimal(values.type):
-            return [combine_decimals(stretches.bounds, stretches.indices, values, self._how)]
+            return [combine_decimals(groups.bounds, groups.indices, values, self._how)]
         if self._how == "sum":  # of counts, as any other sum is of decimals
-            return [as_arrow(*add_up(stretches.bounds, stretches.indices, values))]
-        bounds, rows = keep_values(stretches.bounds, stretches.indices, values)
+            return [as_arrow(*add_up(groups.bounds, groups.indices, values))]
+        bounds, rows = keep_values(groups.bounds, groups.indices, values)
         numbers, filled = as_numpy(values)[rows], np.diff(bounds) > 0
         totals = np.zeros(len(filled), numbers.dtype)
         combine = np.minimum if self._how == "min" else np.maximum
@@ -72,11 +72,11 @@ class Pick(Part):
         self.columns += [pa.field(f"{name}_{column}", pa.int64()) for column in _PLACE]
         self._last = last
 
-    def sum_up(self, stretches: Stretches, overlapping: bool) -> list[pa.Array]:
-        values, rows = self._values(stretches), stretches.rows
+    def sum_up(self, groups: Groups, overlapping: bool) -> list[pa.Array]:
+        values, rows = self._values(groups), groups.rows
         names = [column.name for column in self.columns[1:]] if is_spans(rows) else _PLACE
         places = [rows.column(name) for name in names]
-        bounds, indices = stretches.bounds, stretches.indices
+        bounds, indices = groups.bounds, groups.indices
         if overlapping:
             bounds, indices = keep_values(bounds, indices, values)
             merge_runs(pa.record_batch(places, _PLACE), bounds, indices)
@@ -102,10 +102,8 @@ class Values(Part):
         item = [(VALUE, field.type), *((column, pa.int64()) for column in self._place)]
         self.columns = [pa.field(name, pa.list_(pa.struct(item)))]
 
-    def sum_up(self, stretches: Stretches, overlapping: bool) -> list[pa.Array]:
-        items = (
-            self._of_spans(stretches) if is_spans(stretches.rows) else self._of_events(stretches)
-        )
+    def sum_up(self, groups: Groups, overlapping: bool) -> list[pa.Array]:
+        items = self._of_spans(groups) if is_spans(groups.rows) else self._of_events(groups)
         if overlapping and self._place:
             merge_runs(items.rows, items.bounds, items.indices)
         if self._distinct:
@@ -113,19 +111,19 @@ class Values(Part):
             items = items.filter(~find_repeats(items.bounds, _as_bytes(values)))
         return [_listed(items if self._limit is None else items.head(self._limit))]
 
-    def _of_events(self, events: Stretches) -> Stretches:
+    def _of_events(self, events: Groups) -> Groups:
         rows = events.rows.select([self._field.name, *self._place])
         items = replace(events, rows=rows.rename_columns([VALUE, *self._place]))
         if self._chosen is None:
             return items
         chosen = events.rows.column(self._chosen.name)
         bounds, indices = keep_values(events.bounds, events.indices, chosen)
-        return Stretches(items.rows, indices, bounds)
+        return Groups(items.rows, indices, bounds)
 
-    def _of_spans(self, spans: Stretches) -> Stretches:
+    def _of_spans(self, spans: Groups) -> Groups:
         lists = spans.rows.column(self.name)
         indices, bounds = members(lists, spans.indices, spans.bounds)
-        return Stretches(pa.RecordBatch.from_struct_array(lists.values), indices, bounds)
+        return Groups(pa.RecordBatch.from_struct_array(lists.values), indices, bounds)
 
 
 class Funnel(Values):
@@ -136,14 +134,14 @@ class Funnel(Values):
         self._reached = f"{name}_reached"
         self.columns.append(pa.field(self._reached, pa.int64()))
 
-    def sum_up(self, stretches: Stretches, overlapping: bool) -> list[pa.Array]:
-        # Only an open session has reached any step, and a stretch holds at most one.
-        reached, _ = stretches.sum(self._reached)
-        return [*super().sum_up(stretches, overlapping), as_arrow(reached)]
+    def sum_up(self, groups: Groups, overlapping: bool) -> list[pa.Array]:
+        # Only an open session has reached any step, and a group holds at most one.
+        reached, _ = groups.sum(self._reached)
+        return [*super().sum_up(groups, overlapping), as_arrow(reached)]
 
     def settle(self, spans: pa.RecordBatch, horizons: Int64s) -> list[pa.Array]:
         """Follow each span's events up to the time before which no other can come."""
-        items = self._of_spans(Stretches(spans, np.arange(len(spans)), np.arange(len(spans) + 1)))
+        items = self._of_spans(Groups(spans, np.arange(len(spans)), np.arange(len(spans) + 1)))
         times = as_numpy(items.rows.column(TIME))[items.indices]
         is_early = times < np.repeat(horizons, np.diff(items.bounds))
         early, before = items.filter(is_early), as_numpy(spans.column(self._reached))
@@ -152,7 +150,7 @@ class Funnel(Values):
         return [_listed(items.filter(~is_early)), as_arrow(reached)]
 
 
-def _listed(items: Stretches) -> pa.Array:
+def _listed(items: Groups) -> pa.Array:
     return as_lists(items.bounds, take_rows(items.rows, as_arrow(items.indices)).to_struct_array())
 
 

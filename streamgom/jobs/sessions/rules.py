@@ -11,15 +11,15 @@ import pyarrow.compute as pc
 from streamgom.config.sessions import SessionSettings
 from streamgom.expressions.scope import Scope
 from streamgom.expressions.terms import as_text, is_true
+from streamgom.jobs.periods import Calendar
 from streamgom.jobs.sessions.aggregates import Planner
 from streamgom.jobs.sessions.parts import Pick, Total
-from streamgom.jobs.statements.periods import Calendar
 from streamgom.model.arrays import as_arrow, as_numpy, take, valid_mask
 from streamgom.model.events import BEFORE_ALL, NEVER, TIME, Field, Int64s, Mask
 from streamgom.model.lists import Lists
 
 
-class Rules:
+class SplitRules:
     def __init__(self, settings: SessionSettings, scope: Scope, planner: Planner) -> None:
         self._days = Calendar("day", settings.split_daily) if settings.split_daily else None
         self._before: Field | None = None

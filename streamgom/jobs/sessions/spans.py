@@ -1,4 +1,4 @@
-"""A span sums up a stretch of one session. An open session's state is its span so far.
+"""A span sums up a group of one session's events. An open session's state is its span so far.
 
 Events are summed into spans, and spans into longer spans, by the same few rules: a column takes
 its first row's value, its last row's, a sum, or a list of all.
@@ -36,32 +36,32 @@ SUMS = ("events", "bytes", "errors")
 
 
 @dataclass(frozen=True)
-class Stretches:
-    """Stretch `i` is the rows `indices[bounds[i]:bounds[i + 1]]`, in order of their start."""
+class Groups:
+    """Group `i` is the rows `indices[bounds[i]:bounds[i + 1]]`, in order of their start."""
 
     rows: pa.RecordBatch
     indices: Int64s
     bounds: Int64s
 
-    def take(self, chosen: Int64s) -> "Stretches":
+    def take(self, chosen: Int64s) -> "Groups":
         bounds, indices = take_lists(self.bounds, self.indices, chosen)
-        return Stretches(self.rows, indices, bounds)
+        return Groups(self.rows, indices, bounds)
 
-    def filter(self, kept: Mask) -> "Stretches":
-        return Stretches(self.rows, self.indices[kept], offsets_of(kept)[self.bounds])
+    def filter(self, kept: Mask) -> "Groups":
+        return Groups(self.rows, self.indices[kept], offsets_of(kept)[self.bounds])
 
-    def head(self, limit: int) -> "Stretches":
-        """Each stretch's first rows."""
+    def head(self, limit: int) -> "Groups":
+        """Each group's first rows."""
         lengths = np.diff(self.bounds)
         if lengths.max(initial=0) <= limit:
             return self
         lengths = lengths.clip(max=limit)
-        return Stretches(
+        return Groups(
             self.rows, self.indices[spread(self.bounds[:-1], lengths)], offsets_of(lengths)
         )
 
     def sum(self, name: str, at_least: int | None = None) -> tuple[Int64s, Mask]:
-        """Each stretch's sum, or its count of large values, and whether it has any value."""
+        """Each group's sum, or its count of large values, and whether it has any value."""
         if name in self.rows.schema.names:
             return add_up(self.bounds, self.indices, self.rows.column(name), at_least)
         count = len(self.bounds) - 1
@@ -84,30 +84,30 @@ def span_schema(settings: SessionSettings) -> pa.Schema:
 
 
 def sum_up(
-    stretches: Stretches, settings: SessionSettings, overlapping: bool = False
+    groups: Groups, settings: SessionSettings, overlapping: bool = False
 ) -> dict[str, pa.Array]:
-    """The columns of a span for each stretch of events or of spans, but for those that are null."""
-    rows, indices, bounds = stretches.rows, stretches.indices, stretches.bounds
+    """The columns of a span for each group of events or of spans, but for those that are null."""
+    rows, indices, bounds = groups.rows, groups.indices, groups.bounds
     of_spans = is_spans(rows)
     firsts, lasts = indices[bounds[:-1]], indices[bounds[1:] - 1]
     if overlapping:
         ends = (as_numpy(rows.column(name)) for name in ("end", "end_source", "end_position"))
         lasts = last_rows(bounds, indices, *ends)
 
-    columns = _sums_of_spans(stretches) if of_spans else _sums_of_events(stretches)
+    columns = _sums_of_spans(groups) if of_spans else _sums_of_events(groups)
     present = rows.schema.names
     for chosen, origins in ((firsts, FROM_FIRST), (lasts, FROM_LAST)):
         names = [name for name in origins if of_spans or origins[name] in present]
         sources = [rows.column(name if of_spans else origins[name]) for name in names]
         columns |= zip(names, take_columns(sources, as_arrow(chosen)), strict=True)
     for name in map(collected_name, range(len(settings.collect))):
-        columns[name] = _collect(stretches, rows.column(name), settings.collect_limit)
+        columns[name] = _collect(groups, rows.column(name), settings.collect_limit)
     if settings.pauses:
-        columns["pauses"] = _count_pauses(stretches)
+        columns["pauses"] = _count_pauses(groups)
     return columns
 
 
-def _sums_of_events(events: Stretches) -> dict[str, pa.Array]:
+def _sums_of_events(events: Groups) -> dict[str, pa.Array]:
     """`bytes` and `errors` are null for a session whose events have no size, or no status."""
     errors, has_status = events.sum("status", at_least=FIRST_ERROR_STATUS)
     sizes, has_size = events.sum("bytes")
@@ -118,34 +118,34 @@ def _sums_of_events(events: Stretches) -> dict[str, pa.Array]:
     }
 
 
-def _sums_of_spans(spans: Stretches) -> dict[str, pa.Array]:
+def _sums_of_spans(spans: Groups) -> dict[str, pa.Array]:
     return {name: as_arrow(*spans.sum(name)) for name in SUMS}
 
 
-def _collect(stretches: Stretches, column: pa.Array, limit: int) -> pa.Array:
-    """Each stretch's first values. Its rows hold a value each, or a list of them."""
+def _collect(groups: Groups, column: pa.Array, limit: int) -> pa.Array:
+    """Each group's first values. Its rows hold a value each, or a list of them."""
     if pa.types.is_list(column.type):
-        stretches = Stretches(stretches.rows, *members(column, stretches.indices, stretches.bounds))
+        groups = Groups(groups.rows, *members(column, groups.indices, groups.bounds))
         column = column.values
-    kept = stretches.head(limit)
+    kept = groups.head(limit)
     return as_lists(kept.bounds, take(column, as_arrow(kept.indices)))
 
 
 def members(lists: pa.Array, indices: Int64s, bounds: Int64s) -> tuple[Int64s, Int64s]:
-    """Stretches of rows that hold a list each, as stretches of the lists' values."""
+    """Groups of rows that hold a list each, as groups of the lists' values."""
     offsets = as_numpy(lists.offsets).astype(np.int64)
     lengths = np.diff(offsets)[indices]
     return spread(offsets[indices], lengths), offsets_of(lengths)[bounds]
 
 
-def _count_pauses(stretches: Stretches) -> pa.Array:
-    rows, indices, bounds = stretches.rows, stretches.indices, stretches.bounds
+def _count_pauses(groups: Groups) -> pa.Array:
+    rows, indices, bounds = groups.rows, groups.indices, groups.bounds
     count = len(bounds) - 1
-    stretch = np.repeat(np.arange(count), np.diff(bounds))
+    group = np.repeat(np.arange(count), np.diff(bounds))
     starts = as_numpy(rows.column(TIME))[indices]
     ends = as_numpy(rows.column("end"))[indices] if is_spans(rows) else starts
     buckets = np.frexp((starts[1:] - ends[:-1]) // 1_000_000)[1].clip(max=PAUSE_BUCKETS - 1)
-    cells = (stretch[1:] * PAUSE_BUCKETS + buckets)[stretch[1:] == stretch[:-1]]
+    cells = (group[1:] * PAUSE_BUCKETS + buckets)[group[1:] == group[:-1]]
     counts = np.bincount(cells, minlength=count * PAUSE_BUCKETS)
     if is_spans(rows) and count:
         inside = as_numpy(rows.column("pauses").take(as_arrow(indices)).flatten())

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.formats.ledgers.fields import MARKER, OPENS
+from streamgom.formats.ledgers.fields import OPENS
 from streamgom.formats.ledgers.signs import numbers
 from streamgom.jobs.statements.sums import Limbs, to_decimals, to_limbs
 from streamgom.model.arrays import (
@@ -19,7 +19,7 @@ from streamgom.model.arrays import (
     take_rows,
     valid_mask,
 )
-from streamgom.model.events import BEFORE_ALL, OWN_TIME, TIME, Int64s, Mask
+from streamgom.model.events import BEFORE_ALL, MARKER, OWN_TIME, TIME, Int64s, Mask
 
 #: What few entries have. It is stored beside them, as states without it must still open.
 EXTRAS = pa.schema([(MARKER, pa.int64()), (OWN_TIME, pa.int64())])

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from streamgom.config.balances import CURRENCY_SEPARATOR
 from streamgom.config.statements import StatementSettings
-from streamgom.formats.ledgers.fields import CURRENCY, MARKER, REJECTED
+from streamgom.formats.ledgers.fields import CURRENCY, REJECTED
 from streamgom.formats.ledgers.signs import numbers, respelled
 from streamgom.jobs.statements.books import flattened, listed
 from streamgom.jobs.statements.job import Statements
@@ -26,7 +26,7 @@ from streamgom.model.arrays import (
     take_rows,
     valid_mask,
 )
-from streamgom.model.events import KEY, NEVER, Field, Int64s, Mask
+from streamgom.model.events import KEY, MARKER, NEVER, Field, Int64s, Mask
 from streamgom.model.job import FORGET, RESULT_COLUMNS, Cause, Job, Review, Step
 from streamgom.model.lists import Lists
 

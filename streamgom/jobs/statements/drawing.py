@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from streamgom.config.statements import StatementSettings
 from streamgom.formats.ledgers.fields import REJECTED
+from streamgom.jobs.periods import Calendar
 from streamgom.jobs.statements.books import Books, Entries
-from streamgom.jobs.statements.periods import Calendar
 from streamgom.jobs.statements.sums import (
     DIGITS,
     Limbs,

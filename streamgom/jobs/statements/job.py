@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from streamgom.config.statements import AMOUNT_DIGITS, StatementSettings
 from streamgom.errors import InputError
 from streamgom.formats.ledgers.fields import (
-    MARKER,
     NEWEST_FIRST,
     OPENS,
     REJECTED,
@@ -19,10 +18,10 @@ from streamgom.formats.ledgers.fields import (
     Rules,
 )
 from streamgom.formats.ledgers.signs import numbers, signs_of
+from streamgom.jobs.periods import Calendar
 from streamgom.jobs.statements.books import EXTRAS, Books, Entries, state_schema
 from streamgom.jobs.statements.drawing import Drawing, collected_column
 from streamgom.jobs.statements.openings import Openings, UnusedOpenings
-from streamgom.jobs.statements.periods import Calendar
 from streamgom.model.arrays import (
     as_arrow,
     as_numpy,
@@ -38,6 +37,7 @@ from streamgom.model.events import (
     EARLIEST,
     KEY,
     LATEST,
+    MARKER,
     NEVER,
     ORDER,
     POSITION,
@@ -247,7 +247,7 @@ def _identity(settings: StatementSettings, openings: Openings) -> dict[str, obje
         identity["amount"] = "*".join(settings.factors)
     if openings:
         identity["opening"] = openings.digest()
-    # These only wave a check through, so a destination that was begun without them can go on.
+    # These only turn a check off, so a destination that was begun without them can go on.
     usual_sign = None if settings.side else "negative" if settings.amount else "positive"
     for name, value in {
         "currency": "none",

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from streamgom.merge.booking import MARKER, booked_at
+from streamgom.merge.booking import booked_at
 from streamgom.merge.history_entries import EntryKind, HistoryEntry, marks_at, marks_of, without
 from streamgom.merge.merger import Merger
 from streamgom.merge.open_keys import KeyStates
@@ -11,7 +11,7 @@ from streamgom.merge.reducer.effects import Effects, Overtaken, Tally
 from streamgom.merge.reducer.waiting import Waiting
 from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
 from streamgom.model.erasures import Erasures
-from streamgom.model.events import BEFORE_ALL, KEY, NEVER, SOURCE, TIME, Int64s, Mask
+from streamgom.model.events import BEFORE_ALL, KEY, MARKER, NEVER, SOURCE, TIME, Int64s, Mask
 from streamgom.model.lists import Lists
 from streamgom.model.records import ITEM
 from streamgom.shuffle.bodies import OFFSET, Summary, Window, offsets_in, unpack_bodies
