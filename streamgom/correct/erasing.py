@@ -74,7 +74,7 @@ def erase(
     results = [found.results for each, found in erased if not each.holds_events]
     removed = pa.concat_tables([NO_RESULTS, *results])
     warnings += _about_the_keys(spellings, removed, now)
-    warnings.append(_out_of_reach(config, erased))
+    warnings.append(_out_of_reach(config, erased, topics.leader))
     return Corrected(0, 0, len(pc.unique(removed["id"])), 0, tuple(warnings))
 
 
@@ -148,7 +148,9 @@ def _about_the_keys(spellings: Mapping[str, list[str]], removed: pa.Table, now: 
     return warnings
 
 
-def _out_of_reach(config: Config | None, erased: Sequence[tuple[Corrector, Erased]]) -> str:
+def _out_of_reach(
+    config: Config | None, erased: Sequence[tuple[Corrector, Erased]], leader: Corrector | None
+) -> str:
     places = ["the input files", "exports and backups"]
     if config and has_kafka(config):
         topics = Topics.of(config)
@@ -160,9 +162,17 @@ def _out_of_reach(config: Config | None, erased: Sequence[tuple[Corrector, Erase
     for corrector, found in erased:
         places += found.unreached
         if not corrector.readable:
-            places.append(
-                f"earlier records in {corrector.address}, though a null follows each stored result"
-            )
+            places.append(_left_in_topic(corrector, leader))
         elif corrector.address.kind == "cassandra":
             places.append(f"the data files of {corrector.address}, until Cassandra compacts them")
     return f"erase cannot reach {'; '.join(places)}"
+
+
+def _left_in_topic(topic: Corrector, leader: Corrector | None) -> str:
+    """A topic gets each result at once, and is sent a null for those that the `leader` has."""
+    if leader is None or not leader.readable:
+        return f"the records in {topic.address}, which get no null, as no store tells their ids"
+    left = f"earlier records in {topic.address}, though a null follows each stored result"
+    if leader.address.kind == "cassandra":
+        return left
+    return f"{left} (but none that a service still held back for a file, by sink.file_age)"

@@ -1,4 +1,4 @@
-"""`erase` with no broker."""
+"""`erase` with no service."""
 
 import io
 import shutil
@@ -136,6 +136,14 @@ def test_hashed_keys_are_given_in_the_clear_or_hashed(tmp_path, monkeypatch):
         streamgom.erase(out, "c")
     assert streamgom.erase(out, hashes[2].upper()).removed == 1
     assert stored(out)["key"].to_pylist() == hashes[3:]
+
+
+def test_it_says_which_results_in_a_topic_get_no_null(tmp_path, kafka, unique):
+    out, topic = str(tmp_path / "out"), f"kafka://{kafka.brokers}/{unique}"
+    streamgom.run({"input": INPUT, "sink": {"to": out}}, write(tmp_path / "1.jsonl", [(KEY, 0)]))
+    for places, told in (([out, topic], "held back for a file"), ([topic], "which get no null")):
+        erased = streamgom.erase({"input": INPUT, "sink": {"to": places}}, KEY, dry_run=True)
+        assert told in erased.warnings[-1]
 
 
 def test_a_flow_is_named_by_its_community_id(tmp_path):
