@@ -194,10 +194,6 @@ def pooled_int64s(count: int) -> Int64s:
     return np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
 
 
-def select(records: Records, rows: Int64s | Mask) -> Records:
-    return records.take(rows)
-
-
 def _metadata_at(records: Records | None, positions: Int64s) -> pa.RecordBatch | None:
     if records is not None and records.metadata is not None and len(positions) < len(records):
         records = records.take(np.searchsorted(records.positions, positions))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from streamgom.formats.finishing import NO_REJECTS, Finisher, select
+from streamgom.formats.finishing import NO_REJECTS, Finisher
 from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Outcome, Scanner
 from streamgom.formats.scan.program import Program
@@ -117,15 +117,13 @@ class TextDecoder:
             ruled_out = self._finisher.ruled_out(named_columns(self.program, arrays), len(failed))
             failed, filtered = failed[~ruled_out], filtered + int(ruled_out.sum())
         rejects = self._finisher.rejects(
-            select(records, failed), failed, outcomes[failed], details[failed]
+            records.take(failed), failed, outcomes[failed], details[failed]
         )
         return Decoded(done.events, rejects, filtered, len(records), counts=done.counts), unread
 
     def without_blanks(self, records: Records) -> Records:
         """Without blank, comment and header lines."""
-        return select(
-            records, self.scanner.find_records(records.data, records.starts, records.ends)
-        )
+        return records.take(self.scanner.find_records(records.data, records.starts, records.ends))
 
 
 def _examples(records: Records) -> list[bytes]:

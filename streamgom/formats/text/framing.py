@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamgom.formats.finishing import pooled_int64s, select
+from streamgom.formats.finishing import pooled_int64s
 from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.formats.scan._scan import Scanner, split
 from streamgom.formats.text.batches import as_records
@@ -30,7 +30,7 @@ class LoadedBlock:
 
     def between(self, start: int, stop: int, newline: int) -> "LoadedBlock":
         positions = self.records.positions
-        records = select(self.records, (positions >= start) & (positions < stop))
+        records = self.records.take((positions >= start) & (positions < stop))
         text = self.text[start - self.position : stop - self.position]
         is_last = stop >= self.position + self.text.size
         return LoadedBlock(records, text, start, _count_lines(text, newline, is_last), self.confirm)
@@ -70,7 +70,7 @@ class Framing:
         starts, ends, size, lines = split(data, self.newline, self.delimiter, self.columns, final)
         records = placed(data, starts, ends, position)
         if position < self.first:
-            records = select(records, records.positions >= self.first)
+            records = records.take(records.positions >= self.first)
         return LoadedBlock(records, data[:size], position, lines)
 
     def _split_and_join(self, data: pa.Buffer, position: int, final: bool) -> LoadedBlock:
