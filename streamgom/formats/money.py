@@ -44,9 +44,9 @@ AMOUNT_SIDES = {CREDIT: "CR CR. C H credit", DEBIT: "DR DR. DB D S debit"}
 #: In a column of their own.
 COLUMN_SIDES = {
     CREDIT: """CR CR. C H K CRDT credit crédit crédito credito kredit haben gutschrift bij haber
-        abono avere accredito deposit in income""",
+        abono avere accredito deposit in income +""",
     DEBIT: """DR DR. DB D S DBIT debit débit débito debito debet soll belastung af debe cargo dare
-        addebito withdrawal out expense""",
+        addebito withdrawal out expense - − –""",
 }
 
 _BY_LOWER_CASE = {spelling.lower(): name for spelling, name in CURRENCIES.items()}

@@ -137,6 +137,7 @@ def test_every_way_to_write_a_debit_gives_the_same_money(run, header, rows, opti
         ("amount;s", ["9;D", "-5;D"], {"side": "s"}, "may be reversals"),
         ("amount;Dr/Cr", ["9;Cr", "5;Dr"], {}, "--side 'dr_cr'"),
         ("amount;Type", ["9;Deposit", "5;Withdrawal"], {}, "--side 'type'"),
+        ("amount;Direction", ["9;+", "5;-"], {}, "--side 'direction'"),
     ],
 )
 def test_debits_that_could_go_either_way_are_refused(run, header, rows, options, message):
@@ -160,6 +161,17 @@ def test_the_checks_leave_room_for_many_collected_fields(run):
 
 def test_a_reversal_among_debits_raises_the_balance(run):
     assert balances(run(table("d", "5", "7", "-5"), debit="d")) == [-5, -12, -7]
+
+
+def test_a_side_may_be_a_plus_or_a_minus(run):
+    assert balances(run(table("amount;s", "9;+", "5;-", "1;\u2212"), side="s")) == [9, 4, 3]
+
+
+def test_a_minus_is_a_side_in_json_and_in_frames_too(run):
+    lines = [{"account": "A1", "date": "2026-01-15", "amount": 1, "s": s} for s in "+--" * 400]
+    [row] = run("\n".join(orjson.dumps(line).decode() for line in lines), side="s")
+    frame = streamgom.statements(pa.Table.from_pylist(lines), **FIELDS, amount="amount", side="s")
+    assert [row["closing"], *frame["closing"].to_pylist()] == [-400, -400]
 
 
 def test_an_unknown_side_rejects_its_line(run):

@@ -90,8 +90,12 @@ def _side_field(events: pa.RecordBatch) -> str | None:
     sides = {word.lower(): side for word, side in money.side_marks().items()}
     for name in SIDE_HINTS:
         if hint_column(name) in events.schema.names:
-            words = plain(events[hint_column(name)]).drop_null().unique()[: len(sides)]
-            if {sides.get(word.strip().lower()) for word in words.to_pylist()} == {*sides.values()}:
+            column = plain(events[hint_column(name)])
+            words = column.drop_null().unique()[: len(sides)]
+            found = {word.strip().lower() for word in words.to_pylist()}
+            # As text, a dash is read as no value.
+            found |= {"-"} if "+" in found and column.null_count else set()
+            if set(map(sides.get, found)) == {*sides.values()}:
                 return name
     return None
 

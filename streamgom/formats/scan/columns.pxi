@@ -68,7 +68,7 @@ cdef inline Outcome convert(Conversion* how, Column* column, Row* row, int64_t a
         return write_time(how, column, row, at)
     if column.addresses:
         value = client_address(row, slot, &how.trusted)
-    elif has_value(row, slot):
+    elif has_value(row, slot) or (column.kind == SIDE and row.found & bit(slot)):  # `-` is a debit
         value = row.spans[slot]
     elif column.dash_is_zero and row.found & bit(slot):
         value = Span(ZERO, ZERO + 1)

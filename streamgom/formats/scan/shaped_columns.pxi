@@ -26,6 +26,8 @@ cdef int write_run(
     cdef Run run = Run(
         &found.values.starts[first], &found.values.sizes[first], count, filled, found.odd >> first & filled, row
     )
+    if column.kind == SIDE and found.dashes >> first & records:
+        return 0  # there a dash is a value, which the general scanner reads
     if not filled | zeros:
         return count
     fill_nulls(column, row)
