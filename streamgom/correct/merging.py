@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from streamgom.consumers.order import cut, order
 from streamgom.correct.cutoffs import Anchors
-from streamgom.embedded.merging import HeldMerger
+from streamgom.embedded.merging import held_mergers
 from streamgom.merge.merger import Merger
 from streamgom.merge.open_keys import KeyStates
 from streamgom.model._keys import hash_keys
@@ -26,8 +26,4 @@ def start_mergers(job: Job, count: int, anchors: Anchors, limit: int) -> list[Me
         one_each = Lists(keys, states.hashes, rows, rows[:-1], anchors.rows)
         shares = cut(order(one_each), count)
         snapshots = [{"open": states.take(s.indices).to_arrow()} if len(s) else {} for s in shares]
-    mergers = [HeldMerger.restore(job, snapshot, BEFORE_ALL) for snapshot in snapshots]
-    for merger in mergers:
-        assert isinstance(merger, HeldMerger)
-        merger.limit = limit
-    return mergers
+    return held_mergers(job, snapshots, BEFORE_ALL, limit)
