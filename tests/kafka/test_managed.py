@@ -113,7 +113,7 @@ def test_each_role_works_with_its_documented_acls_while_tokens_expire(
             (tmp_path / "next").write_bytes(b"\n".join(lines) + b"\n")
             (tmp_path / "next").rename(logs / f"{day}.jsonl")
             deployment.until(lambda s, day=day: s.account["events"] == 50 * (day + 1), "the file")
-            deployment.until(lambda _: min(map(tokens.granted.get, roles)) > 2, "new tokens")
+            deployment.until(lambda _: min(tokens.granted[r] for r in roles) > 2, "new tokens")
         deployment.until(lambda _: len(deployment.sessions()) == 50, "the first day's sessions")
         status = run_streamgom("status", config_of("status"), "--check").stdout
         asyncio.run(seldom(KafkaSettings(**signing_in(broker, tokens, "controller")), unique))
