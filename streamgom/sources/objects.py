@@ -11,7 +11,7 @@ from typing import Any
 
 from obstore import exceptions
 
-from streamgom.sources.bucket_clients import Keys, clients_for
+from streamgom.sources.bucket_clients import Clients, Keys, clients_for
 from streamgom.sources.buckets import SETUP
 from streamgom.sources.ranges import RangeReader
 
@@ -57,7 +57,7 @@ class Objects:
     def __init__(self, bucket: str, keys: Callable[[], Keys] = dict) -> None:
         """`bucket` is `SCHEME://NAME`. `keys` is asked for each request, as they may expire."""
         self._setup = SETUP[bucket.partition("://")[0]]
-        self._clients = lambda: clients_for(bucket, keys())
+        self._clients: Callable[[], Clients] = lambda: clients_for(bucket, keys())
         with self._explaining():
             self._clients()
 

@@ -83,7 +83,7 @@ class Manifests:
             by_week[day_of(entry.data_file) // _DAYS_A_MANIFEST].append(entry)
         written = [self._write(metadata, draft, entries, gone) for entries in by_week.values()]
         location, number = self._new_location(metadata, "snap"), metadata.next_sequence_number()
-        output, parent_id = self._io.new_output(location), parent and parent.snapshot_id
+        output, parent_id = self._io.new_output(location), metadata.current_snapshot_id
         with stored.write_manifest_list(
             2, output, draft.snapshot_id, parent_id, number, "null"
         ) as writer:

@@ -50,7 +50,7 @@ def sweep(table: IcebergTable, days: Collection[range], *, erasing: bool = False
         heads = {
             ref.snapshot_id for name, ref in version.metadata.refs.items() if name != MAIN_BRANCH
         }
-        heads |= set() if erasing else {version.metadata.current_snapshot_id}
+        heads |= set() if erasing else {version.metadata.current_snapshot_id or 0}
         expired = [
             each
             for each in version.metadata.snapshots

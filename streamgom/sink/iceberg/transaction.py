@@ -7,6 +7,7 @@ waits under a name of its own, and counts once a commit has put that name in the
 import itertools
 import secrets
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import pyarrow as pa
 from pyiceberg.manifest import DataFile
@@ -50,13 +51,15 @@ def settle(table: IcebergTable, version: Version) -> None:
     side = version.place.side
     for path in side.list(journal.STAGED):
         if path.startswith(WAITING_JOURNAL):
-            # Its request may still be on its way to the catalog, which this snapshot makes fail.
-            version, _ = table.change(
-                lambda now, path=path: None if _has(now, path) else Change(Operation.REPLACE)
-            )
+            version, _ = table.change(partial(_unless_committed, path))
             if _has(version, path):
                 side.move(path, journal.JOURNAL)
     journal.settle(side)
+
+
+def _unless_committed(waiting_journal: str, version: Version) -> Change | None:
+    """Its request may still be on its way to the catalog, and fails after any new snapshot."""
+    return None if _has(version, waiting_journal) else Change(Operation.REPLACE)
 
 
 def _has(version: Version, waiting_journal: str) -> bool:

@@ -37,7 +37,7 @@ _CLAIM = "streamgom.upkeep"
 
 def claim(version: Version) -> dict[str, str]:
     """The property that claims it, if it is due. A table's first commit only starts the count."""
-    number, now = version.metadata.last_sequence_number, tables.now_ms()
+    number, now = version.table.last_sequence_number, tables.now_ms()
     if last := version.properties.get(_CLAIM):
         last_number, last_time = map(int, last.split())
         if number - last_number < EVERY_SNAPSHOTS and abs(now - last_time) < EVERY_SECONDS * 1000:
@@ -46,7 +46,7 @@ def claim(version: Version) -> dict[str, str]:
 
 
 def is_claimed(change: Change, after: Version) -> bool:
-    return _CLAIM in change.properties and after.metadata.last_sequence_number > 1
+    return _CLAIM in change.properties and after.table.last_sequence_number > 1
 
 
 @dataclass
