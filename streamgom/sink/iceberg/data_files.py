@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
+import numpy as np
 import pyarrow as pa
-from pyiceberg.expressions import AlwaysTrue
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
-from pyiceberg.schema import Schema
-from pyiceberg.table import FileScanTask
 from pyiceberg.typedef import Record
 
 from streamgom.config.sink import SinkSettings
 from streamgom.errors import StateError
-from streamgom.model.arrays import as_numpy
+from streamgom.model.arrays import as_arrow, as_numpy
 from streamgom.model.times import DAY, show_time
+from streamgom.sink import plain
 from streamgom.sink.files import parquet
 from streamgom.sink.iceberg.columns import FIXED_IDS, Columns
 from streamgom.sink.iceberg.place import Place
@@ -21,7 +23,7 @@ from streamgom.sink.iceberg.table import PARTITION
 from streamgom.sink.iceberg.version import Version
 from streamgom.sink.layout import Tuner, layout_for
 from streamgom.sink.publishing.contract import ResultFile
-from streamgom.sink.selection import Selection
+from streamgom.sink.selection import Selection, text
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,36 @@ def decode(
 def _scan(
     version: Version, columns: Columns, file: ResultFile, names: list[str]
 ) -> Iterator[pa.RecordBatch]:
-    """By field ids and without deleted rows, for a file that another engine has had a part in."""
-    from pyiceberg.io.pyarrow import ArrowScan
+    """By field ids and without deleted rows, for a file that another engine has had a part in.
 
-    projected = Schema(*(field for field in columns.iceberg.fields if field.name in names))
-    scan = ArrowScan(version.metadata, version.place.io, projected, AlwaysTrue())
-    wanted = pa.schema(map(columns.stored.field, names))
-    for rows in scan.to_record_batches(
-        [FileScanTask(file.details.entry, set(file.details.deletes))]
-    ):
-        yield rows.select(names).cast(wanted)
+    PyIceberg's own reader turns a null list of structs into an empty one.
+    """
+    wanted, done = pa.schema(map(columns.stored.field, names)), 0
+    deleted = _deleted_positions(version.place, file)
+    with version.place.io.new_input(file.path).open() as opened:
+        held = pq.ParquetFile(opened)
+        by_ids = {_ids_in(field): field.name for field in held.schema_arrow}
+        if lacking := [field.name for field in wanted if _ids_in(field) not in by_ids]:
+            raise LookupError(f"it has no column with the field ids of {lacking[0]}")
+        spelt = [by_ids[_ids_in(field)] for field in wanted]
+        for rows in held.iter_batches(columns=spelt):
+            kept = ~np.isin(np.arange(done, done := done + len(rows)), deleted)
+            arrays = [
+                plain.restore(rows[name], field.type, plain.from_common_type)
+                for name, field in zip(spelt, wanted, strict=True)
+            ]
+            yield pa.record_batch(arrays, schema=wanted).filter(as_arrow(kept))
+
+
+def _ids_in(field: pa.Field) -> tuple[bytes | None, ...]:
+    inner = (_ids_in(field.type.field(number)) for number in range(field.type.num_fields))
+    return (field.metadata or {}).get(b"PARQUET:field_id"), *chain.from_iterable(inner)
+
+
+def _deleted_positions(place: Place, file: ResultFile) -> list[int]:
+    positions = []
+    for deletes in file.details.deletes:
+        with place.io.new_input(deletes.file_path).open() as opened:
+            rows = pq.ParquetFile(opened).read(["file_path", "pos"])
+        positions += rows["pos"].filter(pc.equal(rows["file_path"], text(file.path))).to_pylist()
+    return positions
