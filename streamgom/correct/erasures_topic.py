@@ -1,12 +1,16 @@
 """A copy of a pipeline's erasures in Kafka, so that a rebuild into a new destination knows them."""
 
 from streamgom.config import Config
+from streamgom.kafka import small_topics
 from streamgom.kafka.clients import open_admin
-from streamgom.kafka.fetch import read_values
-from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of, start_offsets
+from streamgom.kafka.topics import (
+    FOR_EVER,
+    Topics,
+    ensure_topic,
+    partitions_of,
+)
 from streamgom.kafka.writer import Message, Writer
 from streamgom.model.erasures import Erasures
-from streamgom.service.pipeline_topics import FOR_EVER
 from streamgom.shuffle import wire
 
 
@@ -26,11 +30,7 @@ async def announce(config: Config, erasures: Erasures) -> None:
 async def announced(config: Config) -> Erasures:
     topic, settings = Topics.of(config).erasures, config.kafka
     async with open_admin(settings) as admin:
-        if not (partitions := (await partitions_of(admin, settings, topic))[:1]):
-            return Erasures()
-        [(partition, start)] = (await start_offsets(admin, settings, partitions)).items()
-        [end] = (await end_offsets(admin, settings, partitions)).values()
-        values = await read_values(admin, settings, partition, range(start, end))
+        values = await small_topics.read_all(admin, settings, topic)
     return Erasures.union(
         Erasures.from_bytes(value, f"{topic} at offset {at}") for at, value in values.items()
     )

@@ -24,6 +24,8 @@ from streamgom.kafka.types import Admin, TopicPartition
 
 BROKERS_DEFAULT = -1
 MIN_INSYNC = "min.insync.replicas"
+#: The settings of a topic from which Kafka must delete nothing by itself.
+FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 
 class TopicLostError(StateError):
@@ -78,6 +80,11 @@ class Topics:
         )
 
 
+def kept_for(*, days: int) -> dict[str, str]:
+    """The settings of a topic whose records expire."""
+    return {"cleanup.policy": "delete", "retention.ms": str(days * 86_400_000)}
+
+
 async def ensure_topic(
     admin: Admin,
     settings: KafkaSettings,
@@ -101,7 +108,7 @@ async def ensure_topic(
                 f"Kafka would not create the topic {name}: {message or error} "
                 "Check kafka.replication and the ACLs, or create the topic yourself."
             )
-        raise errors.LeaderNotAvailableError  # until the metadata shows it
+        raise errors.LeaderNotAvailableError  # so it is tried until the metadata agrees
 
     count = await persist(settings, f"create the topic {name}", attempt)
     # A new partition is in the metadata before its leader serves it.
@@ -128,7 +135,7 @@ async def delete_topic(admin: Admin, settings: KafkaSettings, name: str) -> None
         if await _describe(admin, name):
             [(_, code)] = (await admin.delete_topics([name])).topic_error_codes
             check(code)
-            raise errors.LeaderNotAvailableError  # until the metadata shows it
+            raise errors.LeaderNotAvailableError  # so it is tried until the metadata agrees
 
     await persist(settings, f"delete the topic {name}", attempt)
 

@@ -121,7 +121,7 @@ class _Command:
         dispatch, request = self.dispatch, self.request
         paced = request.speed is not None
         while not (plan := await dispatch.plan(watch, watching=watching, end=end, paced=paced)):
-            ledger = await dispatch.log.read()
+            ledger = await dispatch.ledger.read()
             if ledger.unfinished():
                 self.listener.note("An earlier replay is unfinished. Sending the rest of it first.")
                 await self._send(ledger.epoch, fresh=False, pace=None)
@@ -137,8 +137,8 @@ class _Command:
 
     async def _send(self, epoch: Epoch | None, *, fresh: bool, pace: Pace | None) -> None:
         dispatch = self.dispatch
-        await dispatch.release_empty(await dispatch.log.read())
-        ledger = await dispatch.log.read()
+        await dispatch.release_empty(await dispatch.ledger.read())
+        ledger = await dispatch.ledger.read()
         if epoch is None or epoch.id != ledger.epoch_id or not (queues := ledger.unfinished()):
             return
         width = len(queues) if pace else min(len(queues), MOST_WRITERS)
@@ -160,7 +160,7 @@ class _Command:
             )
 
     async def _abandon(self) -> None:
-        ledger = await self.dispatch.log.read()
+        ledger = await self.dispatch.ledger.read()
         queues = ledger.unfinished()
         if ledger.epoch is None or not queues:
             self.listener.note("No replay is unfinished.")

@@ -136,7 +136,7 @@ class Leader:
 
     async def take_turn(self, now: float) -> None:
         dispatch = self._dispatch
-        ledger, first_turn = await dispatch.log.read(), self._next_tick is None
+        ledger, first_turn = await dispatch.ledger.read(), self._next_tick is None
         if self._next_tick is None:
             # A tick since the last epoch was planned may have found no leader.
             self._next_tick = self._tick_after(ledger.epoch.id / 1000) if ledger.epoch else now
@@ -198,7 +198,7 @@ class Leader:
         return epoch is not None
 
     async def _offer(self, is_new: bool) -> None:
-        ledger = await self._dispatch.log.read()
+        ledger = await self._dispatch.ledger.read()
         if not (ledger.epoch and ledger.unfinished()):
             return
         if ledger.epoch.paced:

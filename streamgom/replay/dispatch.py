@@ -17,13 +17,13 @@ from streamgom.errors import InputError, StateError, StreamgomError, Unavailable
 from streamgom.jobs import build_job
 from streamgom.kafka.clients import open_admin, open_consumer
 from streamgom.kafka.groups import read_commits
-from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of
+from streamgom.kafka.topics import FOR_EVER, Topics, end_offsets, ensure_topic, partitions_of
 from streamgom.kafka.types import Admin, TopicPartition
 from streamgom.kafka.writer import Writer
 from streamgom.model.events import BEFORE_ALL
 from streamgom.replay.epochs import Epoch, Task, assign_tasks, believed, period_of
 from streamgom.replay.ledger import Ledger, TaskResult
-from streamgom.replay.ledger_topic import CONFIGS, LedgerTopic
+from streamgom.replay.ledger_topic import LedgerTopic
 from streamgom.replay.ordering import TimeOrder
 from streamgom.replay.reading import TaskReader
 from streamgom.replay.sending import HOLD_SEQUENCE, Pace, Sending, hold, last_mark, release
@@ -65,7 +65,7 @@ class Dispatch:
     opener: Opener
     admin: Admin
     writer: Writer
-    log: LedgerTopic
+    ledger: LedgerTopic
     #: `repair.within`, if the job's results can be repaired.
     repairs_within: timedelta | None
 
@@ -103,7 +103,7 @@ class Dispatch:
 
         Unless `watching`, one refused file stops them all, so that the user can choose.
         """
-        ledger = await self.log.read()
+        ledger = await self.ledger.read()
         if ledger.unfinished():
             return None
         after, entries, epoch = ledger.epoch, dict(ledger.files), None
@@ -120,7 +120,7 @@ class Dispatch:
             return None
         if survey.additions or end:
             epoch = await self._next_epoch(after, survey, watch.patterns, end, paced)
-            if not await self.log.propose(after.id if after else None, epoch, survey.entries):
+            if not await self.ledger.propose(after.id if after else None, epoch, survey.entries):
                 return None
             holds = [hold(epoch, partition) for partition in range(len(epoch.tasks))]
             await self.writer.write(self.topics.input, holds)
@@ -136,7 +136,7 @@ class Dispatch:
             survey.additions, clocks, self.config.ingest.task_max_size, survey.future
         )
         return Epoch(
-            # Consumers drop what does not rise, also if it comes from a ledger that was made anew.
+            # The time, since consumers drop an epoch with a lower id, even from a new ledger.
             max(time.time_ns() // 1_000_000, after.id + 1 if after else 0),
             tasks,
             clocks_after,
@@ -152,7 +152,7 @@ class Dispatch:
         """End the epoch in these partitions, whatever their tasks have still to send."""
         await self.writer.write(self.topics.input, [release(epoch, n) for n in partitions])
         outcomes = (TaskResult(epoch.id, n, len(epoch.tasks[n]) - 1) for n in partitions)
-        await asyncio.gather(*map(self.log.add, outcomes))
+        await asyncio.gather(*map(self.ledger.add, outcomes))
 
     async def release_empty(self, ledger: Ledger) -> None:
         """A partition that gets no records needs no worker."""
@@ -161,7 +161,7 @@ class Dispatch:
         ]
         if ledger.epoch and empty:
             await self.release(ledger.epoch, empty)
-            await self.log.read()
+            await self.ledger.read()
 
     async def run(self, epoch: Epoch, task: Task, how: Attempt) -> StreamgomError | None:
         """Run the task with retries, and note the outcome. Gives the error that it ended with."""
@@ -178,7 +178,7 @@ class Dispatch:
         except (InputError, UnavailableError) as failure:
             error = failure
         reason = None if error is None else str(error)
-        await self.log.add(TaskResult(epoch.id, task.partition, task.number, reason))
+        await self.ledger.add(TaskResult(epoch.id, task.partition, task.number, reason))
         return error
 
     async def _attempt(self, epoch: Epoch, task: Task, how: Attempt, fresh: bool) -> None:
@@ -187,7 +187,7 @@ class Dispatch:
             partition = TopicPartition(topic, task.partition)
             mark = await last_mark(self.admin, self.config.kafka, partition)
         order = TimeOrder(how.memory, self.config.run.spill)
-        reader = TaskReader(epoch, task, self.opener, self.log.files, order)
+        reader = TaskReader(epoch, task, self.opener, self.ledger.files, order)
         await Sending(
             epoch,
             task,
@@ -211,13 +211,13 @@ async def open_dispatch(config: Config) -> AsyncIterator[Dispatch]:
     codec = settings.compression if "compression" in settings.model_fields_set else "zstd"
     async with open_admin(settings) as admin:
         await ensure_topic(admin, settings, topics.input, settings.partitions)
-        await ensure_topic(admin, settings, topics.ledger, 1, CONFIGS)
+        await ensure_topic(admin, settings, topics.ledger, 1, FOR_EVER)
         async with (
             open_consumer(settings, fetch_max_wait_ms=2_000) as consumer,
             Writer(settings, codec) as writer,
         ):
-            log = LedgerTopic(settings, topics.ledger, admin, consumer, writer)
-            yield Dispatch(config, topics, opener, admin, writer, log, within)
+            ledger = LedgerTopic(settings, topics.ledger, admin, consumer, writer)
+            yield Dispatch(config, topics, opener, admin, writer, ledger, within)
 
 
 def all_of(errors: Sequence[StreamgomError]) -> StreamgomError:

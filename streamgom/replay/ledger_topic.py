@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import struct
-from contextlib import suppress
 
 from streamgom.config.kafka import KafkaSettings
 from streamgom.errors import StateError
@@ -16,10 +15,12 @@ from streamgom.model.parts import cut_into_parts
 from streamgom.replay.catalog import Known
 from streamgom.replay.epochs import Epoch
 from streamgom.replay.ledger import FOREIGN, Entry, Ledger, Proposal, decode, encode
+from streamgom.retries import Backoff
 
-CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 #: The log is not trimmed before it has grown by this much.
 LEAST_TRIM_BYTES = 1 << 20
+#: A read that a trim has cut short begins again at once.
+_AFTER_A_TRIM = Backoff(0, 0, on=DeletedError)
 #: An entry goes in parts, which may lie between another writer's. A part's key is a random id
 #: for the entry, the part's number, and how many there are.
 _KEY = struct.Struct(">8sII")
@@ -58,9 +59,7 @@ class LedgerTopic:
     async def read(self) -> Ledger:
         """The ledger with every entry so far. Later reads change it in place."""
         async with self._reading:
-            while True:
-                with suppress(DeletedError):  # trimmed just now
-                    return await self._catch_up()
+            return await _AFTER_A_TRIM.acall(self._catch_up)
 
     async def add(self, entry: Entry) -> int:
         """Gives the entry's first offset."""

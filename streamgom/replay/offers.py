@@ -8,16 +8,13 @@ from dataclasses import dataclass
 
 from streamgom.errors import StateError
 from streamgom.kafka.groups import Commit, read_commits
-from streamgom.kafka.topics import end_offsets, ensure_topic, grow_topic
+from streamgom.kafka.topics import FOR_EVER, end_offsets, ensure_topic, grow_topic
 from streamgom.kafka.types import TopicPartition
 from streamgom.kafka.writer import Message
 from streamgom.model.stored import Fields, Format
 from streamgom.replay.dispatch import Dispatch
 from streamgom.replay.epochs import Task
 from streamgom.replay.ledger import FOREIGN, Ledger
-
-#: Offers are tiny, and one that retention deleted would show as lag for ever.
-_CONFIGS = {"cleanup.policy": "delete", "retention.ms": "-1"}
 
 TASK_OFFER = Format(1)
 
@@ -31,12 +28,12 @@ class Offer:
     failures: int
 
     def task_in(self, ledger: Ledger) -> Task | None:
-        """The task, if it is the next of its partition and this offer still stands."""
+        """The task, if it is the next of its partition and no failure has ended this offer."""
         if ledger.epoch is None or ledger.epoch.id != self.epoch:
             return None
         now = ledger.done[self.partition], ledger.failures[self.partition]
-        standing = now == (self.number, self.failures)
-        return ledger.epoch.tasks[self.partition][self.number] if standing else None
+        is_next = now == (self.number, self.failures)
+        return ledger.epoch.tasks[self.partition][self.number] if is_next else None
 
     def encode(self) -> bytes:
         return TASK_OFFER.to_json(_STORED.encode(self))
@@ -56,7 +53,8 @@ async def ensure_tasks_topic(dispatch: Dispatch) -> list[TopicPartition]:
     """It has to keep up with the input topic, which may be given more partitions."""
     admin, settings, topic = dispatch.admin, dispatch.config.kafka, dispatch.topics.tasks
     wanted = len(await dispatch.partitions())
-    while await ensure_topic(admin, settings, topic, wanted, _CONFIGS) < wanted:
+    # Offers are tiny, and one that retention deleted would show as lag for ever.
+    while await ensure_topic(admin, settings, topic, wanted, FOR_EVER) < wanted:
         await grow_topic(admin, settings, topic, wanted)
     return [TopicPartition(topic, number) for number in range(wanted)]
 
@@ -69,7 +67,7 @@ async def offer_missing(dispatch: Dispatch, is_new: bool) -> None:
     commits = await read_commits(admin, settings, topics.replayer_group, partitions)
     drained = {p.partition for p in partitions if commits.get(p, Commit(0)).offset >= ends[p]}
     # Read last, since a replayer notes an outcome before it commits the offer.
-    ledger = await dispatch.log.read()
+    ledger = await dispatch.ledger.read()
     if ledger.epoch is None:
         return
     offers = [

@@ -91,7 +91,7 @@ class _Replayer(RebalanceListener):  # type: ignore[misc]
 
     async def _advance(self) -> None:
         """Start the earliest tasks that there is room for, and commit the offers that are over."""
-        ledger = await self._dispatch.log.read()
+        ledger = await self._dispatch.ledger.read()
         over, startable = {}, []
         for partition, queue in self._queues.items():
             while queue and not (task := queue[0][1].task_in(ledger)):

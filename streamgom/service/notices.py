@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from streamgom.config import Config
 from streamgom.errors import StateError
-from streamgom.kafka.fetch import read_values
-from streamgom.kafka.topics import Topics, end_offsets, ensure_topic, partitions_of, start_offsets
+from streamgom.kafka import small_topics
+from streamgom.kafka.topics import (
+    Topics,
+    kept_for,
+)
 from streamgom.kafka.types import Admin
-from streamgom.kafka.writer import Message, Writer
 from streamgom.model.stored import Fields, Format, Items
 from streamgom.problems import EVENT_SECONDS, Kind, Problem
 
@@ -18,7 +20,6 @@ REPEAT_SECONDS = 15
 #: A process that has not repeated it for this long was killed, or cannot reach Kafka.
 _STALE_SECONDS = 60
 _LATEST_NOTICES = 500
-_CONFIGS = {"cleanup.policy": "delete", "retention.ms": str(7 * 86_400_000)}
 _KINDS = {kind.value for kind in Kind}
 
 
@@ -60,19 +61,12 @@ _STORED = Fields(
 
 async def post(admin: Admin, config: Config, notice: Notice) -> None:
     topic = Topics.of(config).problems
-    await ensure_topic(admin, config.kafka, topic, 1, _CONFIGS)
-    async with Writer(config.kafka) as writer:
-        await writer.write(topic, [Message(0, notice.encode())])
+    await small_topics.append(admin, config.kafka, topic, kept_for(days=7), notice.encode())
 
 
 async def read_notices(admin: Admin, config: Config) -> list[Notice]:
-    settings = config.kafka
-    if not (partitions := (await partitions_of(admin, settings, Topics.of(config).problems))[:1]):
-        return []
-    [(partition, start)] = (await start_offsets(admin, settings, partitions)).items()
-    [end] = (await end_offsets(admin, settings, partitions)).values()
-    offsets = range(max(start, end - _LATEST_NOTICES), end)
-    values = await read_values(admin, settings, partition, offsets)
+    topic = Topics.of(config).problems
+    values = await small_topics.read_all(admin, config.kafka, topic, _LATEST_NOTICES)
     return list(filter(None, map(Notice.decode, values.values())))
 
 

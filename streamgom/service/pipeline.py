@@ -15,26 +15,24 @@ import orjson
 from streamgom.config import Config
 from streamgom.consumers.progress import Progress
 from streamgom.errors import ConfigError, StateError, UnavailableError
+from streamgom.kafka import small_topics
 from streamgom.kafka.clients import open_admin
-from streamgom.kafka.fetch import read_values
 from streamgom.kafka.groups import Commit, read_commits
 from streamgom.kafka.topics import (
+    FOR_EVER,
     Topics,
     delete_topic,
     end_offsets,
     ensure_topic,
     offsets_at,
-    partitions_of,
     start_offsets,
 )
 from streamgom.kafka.types import Admin, TopicPartition
-from streamgom.kafka.writer import Message, Writer
 from streamgom.model.advice import start_afresh
 from streamgom.model.events import BEFORE_ALL
 from streamgom.model.job import Job
 from streamgom.model.stored import Fields, Format
 from streamgom.service.pipeline_topics import (
-    FOR_EVER,
     ensure_internal_topics,
     rebuild_since,
     require_topic,
@@ -61,7 +59,7 @@ class Pipeline:
     rebuilding: int | None = None
 
     def progress(self, partition: int, commit: Commit | None) -> Progress:
-        """With no commit a partition is read from its origin, even again: reducers drop repeats."""
+        """A partition with no commit is read from its origin. Reducers drop any repeats."""
         if commit is None:
             return Progress(
                 self.token, self.origins[partition] if partition < len(self.origins) else 0
@@ -79,7 +77,7 @@ class Pipeline:
         return _REVISION.decode(unframe(PIPELINE_RECORD, record, place)[0])
 
     def check_settings(self, config: Config, job: Job, since: int | None = None) -> None:
-        """`since` is for the advice."""
+        """`since` goes into the `rebuild` command that a refusal recommends."""
         now = fixed_settings(config, job)
         changes = [
             f"{key} was {_show(self.fixed.get(key))} and is now {_show(now.get(key))}"
@@ -166,16 +164,9 @@ async def check_topics(admin: Admin, config: Config, pipeline: Pipeline) -> None
 
 
 async def read_pipeline(admin: Admin, config: Config) -> Pipeline | None:
-    settings = config.kafka
-    if not (partitions := (await partitions_of(admin, settings, Topics.of(config).pipeline))[:1]):
-        return None
-    [(partition, start)] = (await start_offsets(admin, settings, partitions)).items()
-    [end] = (await end_offsets(admin, settings, partitions)).values()
-    values = await read_values(admin, settings, partition, range(start, end))
-    records = [
-        Pipeline.decode(value, f"{partition.topic} at offset {offset}")
-        for offset, value in values.items()
-    ]
+    topic = Topics.of(config).pipeline
+    values = await small_topics.read_all(admin, config.kafka, topic)
+    records = [Pipeline.decode(value, f"{topic} at offset {at}") for at, value in values.items()]
     return max(records, key=lambda pipeline: pipeline.generation, default=None)
 
 
@@ -215,16 +206,16 @@ async def resume_pipeline(admin: Admin, config: Config) -> None:
 async def _suspended(admin: Admin, config: Config) -> Pipeline:
     pipeline = await read_pipeline(admin, config)
     if pipeline is None or pipeline.rebuilding is None:
-        raise _overtaken(config)
+        raise _changed_meanwhile(config)
     return pipeline
 
 
 async def _revise(admin: Admin, config: Config, revision: Pipeline) -> None:
     if await _propose(admin, config, revision) != revision:
-        raise _overtaken(config)
+        raise _changed_meanwhile(config)
 
 
-def _overtaken(config: Config) -> StateError:
+def _changed_meanwhile(config: Config) -> StateError:
     return StateError(
         f"another process changed the pipeline {config.name} meanwhile; see that no worker and no "
         "other rebuild is running, and run this again"
@@ -234,9 +225,7 @@ def _overtaken(config: Config) -> StateError:
 async def _propose(admin: Admin, config: Config, proposal: Pipeline) -> Pipeline:
     """Gives the record that won."""
     topic = Topics.of(config).pipeline
-    await ensure_topic(admin, config.kafka, topic, 1, FOR_EVER)
-    async with Writer(config.kafka) as writer:
-        await writer.write(topic, [Message(0, proposal.encode())])
+    await small_topics.append(admin, config.kafka, topic, FOR_EVER, proposal.encode())
     if (winner := await read_pipeline(admin, config)) is None:
         raise UnavailableError(f"a broker does not list the topic {topic} yet")
     return winner

@@ -7,11 +7,13 @@ from streamgom.config import Config
 from streamgom.errors import ConfigError, StateError
 from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import (
+    FOR_EVER,
     Topic,
     TopicLostError,
     Topics,
     describe_topic,
     ensure_topic,
+    kept_for,
     partitions_of,
 )
 from streamgom.kafka.types import Admin
@@ -20,10 +22,8 @@ from streamgom.model.advice import start_afresh
 from streamgom.problems import PROBLEMS, Kind
 from streamgom.retries import Backoff
 
-FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 #: Reducers delete what their checkpoints no longer need. Disk is freed a log segment at a time.
 _TRIMMED = FOR_EVER | {"segment.bytes": str(128 << 20)}
-_A_MONTH = {"cleanup.policy": "delete", "retention.ms": str(30 * 86_400_000)}
 #: One broker may learn of a new topic after another, so a loss must be seen several times.
 _CONFIRMING = Backoff(0.1, 0.5, retries=5, on=TopicLostError)
 
@@ -37,7 +37,7 @@ async def ensure_internal_topics(admin: Admin, config: Config) -> None:
                 f"the topic {name} has {found} partitions, and {reducers} reducers need {wanted}. "
                 f"Keys cannot move between reducers: {cure}"
             )
-    await ensure_topic(admin, config.kafka, topics.dead_letters, 1, _A_MONTH)
+    await ensure_topic(admin, config.kafka, topics.dead_letters, 1, kept_for(days=30))
 
 
 async def vital_topic_ids(admin: Admin, config: Config) -> dict[str, str]:

@@ -82,7 +82,7 @@ def send(deployment, *paths, listener=None, **flags):
 def read_ledger(deployment):
     async def read():
         async with open_dispatch(deployment.config) as dispatch:
-            return await dispatch.log.read()
+            return await dispatch.ledger.read()
 
     return asyncio.run(read())
 

@@ -217,7 +217,7 @@ def test_the_leader_keeps_to_its_schedule_and_makes_up_a_missed_tick_once(deploy
             leader = Leader(dispatch, lambda: None, ReplayMetrics())
             for moment in moments:
                 await leader.take_turn(moment)
-            return (await dispatch.log.read()).epoch.id
+            return (await dispatch.ledger.read()).epoch.id
 
     assert asyncio.run(epochs_after(tick - 2, tick - 1)) == first
     second = asyncio.run(epochs_after(tick + 3600))

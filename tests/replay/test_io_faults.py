@@ -37,12 +37,12 @@ def test_an_object_that_fails_for_an_hour_is_waited_for_and_a_bad_one_passed_ove
             leader, now = Leader(dispatch, lambda: None, ReplayMetrics()), time.time()
             for seconds in (0, 0.5, 60, 3600):
                 await leader.take_turn(now + seconds)
-            assert (await dispatch.log.read()).epoch is None
+            assert (await dispatch.ledger.read()).epoch is None
             assert f"{bucket}/early.gz" in standing(Kind.UNAVAILABLE)
             relay.denies = lambda request: False
             for seconds in (3700, 3701):
                 await leader.take_turn(now + seconds)
-            assert (await dispatch.log.read()).epoch.records == 40
+            assert (await dispatch.ledger.read()).epoch.records == 40
 
     with relaying(s3.endpoint) as relay:
         monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)

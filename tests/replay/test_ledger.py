@@ -37,32 +37,34 @@ def files(numbers):
 
 async def test_of_two_epochs_after_the_same_one_the_first_wins(config):
     async with open_dispatch(config) as first, open_dispatch(config) as second:
-        assert await first.log.propose(None, epoch(1), files([1]))
-        assert not await second.log.propose(None, epoch(1), files([2]))
-        await second.log.add(TaskResult(1, 0, 0))
-        await first.log.add(TaskResult(1, 0, 0, "a stale worker failed"))
-        ledger = await first.log.read()
-        assert ledger == await second.log.read() == Ledger(files([1]), epoch(1), [1], [0], {})
+        assert await first.ledger.propose(None, epoch(1), files([1]))
+        assert not await second.ledger.propose(None, epoch(1), files([2]))
+        await second.ledger.add(TaskResult(1, 0, 0))
+        await first.ledger.add(TaskResult(1, 0, 0, "a stale worker failed"))
+        ledger = await first.ledger.read()
+        assert ledger == await second.ledger.read() == Ledger(files([1]), epoch(1), [1], [0], {})
 
 
 async def test_a_trimmed_ledger_of_several_chunks_reads_as_the_whole_one(config):
     async with open_dispatch(config) as writer, open_dispatch(config) as behind:
-        await behind.log.read()
-        assert await writer.log.propose(None, epoch(1), files(range(1500)))
-        assert await writer.log.propose(1, epoch(2), files([1500]))
-        assert await writer.log.propose(2, epoch(3), files([1501]))
+        await behind.ledger.read()
+        assert await writer.ledger.propose(None, epoch(1), files(range(1500)))
+        assert await writer.ledger.propose(1, epoch(2), files([1500]))
+        assert await writer.ledger.propose(2, epoch(3), files([1501]))
         partition = TopicPartition(writer.topics.ledger, 0)
         assert (await start_offsets(writer.admin, config.kafka, [partition]))[partition] == 2
         async with open_dispatch(config) as new:
             for reader in (writer, behind, new):
-                assert await reader.log.read() == Ledger(files(range(1502)), epoch(3), [0], [0], {})
+                assert await reader.ledger.read() == Ledger(
+                    files(range(1502)), epoch(3), [0], [0], {}
+                )
 
 
 async def test_a_topic_that_something_else_wrote_is_refused(config):
     async with open_dispatch(config) as dispatch:
         await dispatch.writer.write(dispatch.topics.ledger, [Message(0, b"a payment")])
         with pytest.raises(StateError, match="not written by streamgom"):
-            await dispatch.log.read()
+            await dispatch.ledger.read()
 
 
 def test_the_entries_offers_and_stamps_of_the_first_release_still_open():
