@@ -2,5 +2,5 @@
 
 `survey` finds what the files hold beyond the `catalog`, and `epochs` assigns that to partitions as
 tasks. The `ledger` makes an epoch official. A task is read by `reading` and written by `sending`.
-`command`, `controller` and `worker` are the three programs that do so.
+`command`, `controller` (with its `leader`) and `worker` are the three programs that do so.
 """

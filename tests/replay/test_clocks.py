@@ -8,8 +8,8 @@ import pytest
 
 import streamgom
 from streamgom.errors import StateError, UnavailableError
-from streamgom.replay.controller import Leader
 from streamgom.replay.dispatch import open_dispatch
+from streamgom.replay.leader import Leader
 from streamgom.service.metrics import ReplayMetrics
 from tests.replay.logs import EPOCH, Heard, line, lines, read_ledger, send, write
 

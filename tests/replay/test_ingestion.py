@@ -14,8 +14,8 @@ from croniter import croniter
 
 from streamgom.config import parse_config
 from streamgom.errors import ConfigError
-from streamgom.replay.controller import Leader
 from streamgom.replay.dispatch import open_dispatch
+from streamgom.replay.leader import Leader
 from streamgom.service.metrics import ReplayMetrics
 from tests.replay.logs import EPOCH, line, lines, read_ledger, seconds_taken, send, stored, write
 from tests.servers.waiting import wait_until

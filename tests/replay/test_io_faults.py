@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamgom.problems import PROBLEMS, Kind
-from streamgom.replay.controller import Leader
 from streamgom.replay.dispatch import open_dispatch
+from streamgom.replay.leader import Leader
 from streamgom.service.metrics import ReplayMetrics
 from streamgom.sources.faults import ReadError
 from tests.deploy.drops import upload
