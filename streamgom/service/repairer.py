@@ -15,7 +15,8 @@ from streamgom.changes.erased import load_erasures
 from streamgom.changes.history import History
 from streamgom.changes.repairing import RepairOutcome, repair
 from streamgom.config.base import micros
-from streamgom.errors import UnavailableError
+from streamgom.config.sink import SinkSettings
+from streamgom.errors import ConfigError, UnavailableError
 from streamgom.kafka.groups import Commit
 from streamgom.merge.reducer.progress import ReducerProgress
 from streamgom.model.advice import rebuild_command
@@ -29,6 +30,7 @@ from streamgom.service.repair_counts import RepairerProgress
 from streamgom.service.worker import Context, Stopped, Worker
 from streamgom.sink.corrector import Corrector
 from streamgom.sink.description import Description
+from streamgom.sink.destinations import is_store
 from streamgom.sink.lease import LockedError
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,8 @@ class RepairWorker(Worker):
         correctors: OpenCorrectors | None = None,
     ) -> None:
         super().__init__(context, pipeline, client)
+        if correctors is None:
+            _require_a_store(self._config.sink)
         self._open_correctors = correctors or self._configured_correctors
         self._every = self._config.repair.every.total_seconds()
         self._repair_at = 0.0
@@ -157,3 +161,11 @@ class RepairWorker(Worker):
                 "history does, or the job keeps state after its time-out. To take them in, run "
                 f"{rebuild_command(self._config, None, settled)}",
             )
+
+
+def _require_a_store(sink: SinkSettings) -> None:
+    if not any(map(is_store, sink.to or sink.choose)):
+        raise ConfigError(
+            "[repair] compares with the stored results, and a topic cannot be read back; add a "
+            "folder or another store to sink.to, or leave [repair] out"
+        )

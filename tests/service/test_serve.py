@@ -10,8 +10,12 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 
-from streamgom.errors import StateError
+from streamgom.config import parse_config
+from streamgom.errors import ConfigError, StateError
+from streamgom.jobs import build_job
 from streamgom.kafka.topics import start_offsets
+from streamgom.service.repairer import RepairWorker
+from streamgom.service.worker import Context
 from tests.servers.commands import run_streamgom, streamgom_process, write_config
 from tests.servers.process import free_port, http_get
 from tests.service.deployment import event, parquet_rows, stored_rows
@@ -191,6 +195,16 @@ def test_status_of_a_pipeline_that_never_ran_says_how_to_start_it(deployment):
 def test_serve_refuses_a_config_with_no_destination(tmp_path):
     config = write_config(tmp_path / "web.toml", name="web")
     assert "sink.to" in run_streamgom("serve", config, exit_code=2).stderr
+
+
+def test_a_repairer_refuses_a_config_whose_only_destination_is_a_topic():
+    def repairer(*to):
+        config = parse_config({"sink": {"to": to}, "repair": {"within": "1d"}})
+        return RepairWorker(Context(config, build_job(config), None, None), None, None)
+
+    repairer("kafka://localhost/results", "results")
+    with pytest.raises(ConfigError, match=r"store to sink\.to, or leave \[repair\] out"):
+        repairer("kafka://localhost/results")
 
 
 def test_sigterm_before_the_roles_have_started_is_no_failure(tmp_path):
