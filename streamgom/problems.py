@@ -65,7 +65,7 @@ class Problem:
 
 
 def first_few(problems: Iterable[Problem]) -> list[Problem]:
-    """The gravest first, with no repeats. A fault of all partitions is told of a few."""
+    """The gravest first, with no repeats and only a few of each kind."""
     distinct = list(dict.fromkeys(problems))
     by_kind = ([each for each in distinct if each.kind == kind] for kind in Kind)
     return [problem for same in by_kind for problem in same[:_MOST_OF_A_KIND]]
@@ -90,7 +90,7 @@ class Problems:
     def report(
         self, kind: Kind, message: str, about: object = None, seconds: float = EVENT_SECONDS
     ) -> None:
-        """It stands for `seconds`, or until it is resolved. Repeats cost little, and renew it."""
+        """It lasts for `seconds`, or until it is resolved. Repeats cost little, and renew it."""
         with self._lock:
             now, earlier = self._clock(), self._entries.get((kind, about))
             logged_at = earlier.logged_at if earlier and now < earlier.until else -math.inf
@@ -106,7 +106,7 @@ class Problems:
             self._entries.pop((kind, about), None)
 
     def replace(self, about: object, problems: Sequence[Problem], seconds: float) -> None:
-        """These are now all that `about` has found."""
+        """Report these, and resolve any others that the last call with this `about` reported."""
         keys = set()
         for number, problem in enumerate(problems):
             rank = sum(each.kind == problem.kind for each in problems[:number])

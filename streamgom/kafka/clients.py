@@ -78,7 +78,7 @@ async def _diagnose(settings: KafkaSettings) -> StreamgomError:
 async def _sign_in(host: str, port: int, settings: KafkaSettings) -> None:
     connection = await create_conn(host, port, **security_options(settings))
     try:
-        # A broker refuses a token with a challenge, which aiokafka takes for a welcome.
+        # A broker refuses a token by sending a challenge, which aiokafka mistakes for success.
         if settings.sasl in _SECRETS and not (await connection.send(MetadataRequest([]))).brokers:
             raise errors.AuthenticationFailedError
     finally:

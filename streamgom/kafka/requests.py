@@ -59,7 +59,7 @@ class _MetadataResponseV10(Response):  # type: ignore[misc]
 
     @classmethod
     def decode(cls, data: BytesIO) -> Any:
-        """Workers ask often, and decoding is slow. So equal answers are one object."""
+        """Workers ask often and decoding is slow, so equal answers are decoded once."""
         return _metadata_from(data.read())
 
 

@@ -1,7 +1,7 @@
 """Bearer tokens for SASL OAUTHBEARER: from an OAuth server, or signed for Amazon MSK.
 
-A token is asked for at each new connection. A broker closes one whose token has expired, if it
-minds, and the client then connects again.
+A token is asked for at each new connection. A broker may close one whose token has expired, and
+the client then connects again.
 """
 
 import asyncio

@@ -58,6 +58,10 @@ CUSTOM_REDUCER_EVENTS = _SESSION_EVENTS / _CUSTOM_JOB_COST
 SINK_RESULTS = {kind: rows / MARGIN for kind, rows in _SINK_ROWS.items()}
 
 
+def reducer_events(job: str) -> float:
+    return REDUCER_EVENTS.get(job, CUSTOM_REDUCER_EVENTS)
+
+
 def sink_results(kind: str) -> float:
     """A kind that is not listed is taken for Parquet."""
     return SINK_RESULTS.get(kind, SINK_RESULTS["parquet"])

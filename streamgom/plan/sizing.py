@@ -116,7 +116,7 @@ def _setting(config: Config, key: str, proposed: int, reason: str) -> Setting:
 
 def _reducer_seconds(config: Config, traffic: Traffic) -> float:
     """For one event, with its share of writing results."""
-    merging = 1 / rates.REDUCER_EVENTS.get(config.job.kind, rates.CUSTOM_REDUCER_EVENTS)
+    merging = 1 / rates.reducer_events(config.job.kind)
     destinations = config.sink.to or config.sink.choose
     writing = [1 / rates.sink_results(parse_address(each).kind) for each in destinations]
     return merging + traffic.results * (max(writing) if config.sink.choose else sum(writing))
@@ -169,7 +169,7 @@ def _warnings(config: Config, traffic: Traffic, roles: list[Role]) -> list[str]:
         for role in roles
         if role.cores > role.max_replicas
     ]
-    one_core = rates.REDUCER_EVENTS.get(config.job.kind, rates.CUSTOM_REDUCER_EVENTS)
+    one_core = rates.reducer_events(config.job.kind)
     warnings += [
         f"the key {key} brings {figure(share * traffic.peak_events)} events a second, more than "
         "the one reducer that gets them all can take: filter it out, or use a finer key"

@@ -29,26 +29,28 @@ def digest(records: Records, row: int, length: int | None = None) -> int:
 
 
 @dataclass(frozen=True)
-class Fingerprint:
-    """Recognises a record at its place."""
+class Landmark:
+    """A record at its position, by which a file is recognised."""
 
     position: int
     length: int
     digest: int
 
     @classmethod
-    def of(cls, records: Records, row: int) -> "Fingerprint":
+    def of(cls, records: Records, row: int) -> "Landmark":
         length = int(records.ends[row] - records.starts[row])
         return cls(int(records.positions[row]), length, digest(records, row))
 
 
 @dataclass(frozen=True)
 class Known:
+    """A file's entry in the catalog."""
+
     #: What it was last called, for messages.
     name: str
     #: Digests of the first records that were read.
     head: tuple[int, ...]
-    last: Fingerprint
+    last: Landmark
     #: Whether that one had no line end and was rejected.
     last_rejected: bool
     #: The position and the number of lines up to which it has been read.
@@ -57,7 +59,7 @@ class Known:
     #: As it was when it had been read to its end.
     signature: Signature | None
 
-    def begins_like(self, head: Sequence[Fingerprint]) -> bool:
+    def begins_like(self, head: Sequence[Landmark]) -> bool:
         """The last record that was read may have been unfinished, so it is left out."""
         pairs = zip(self.head, head, strict=False)
         return self.head[0] == head[0].digest and all(
@@ -67,13 +69,13 @@ class Known:
         )
 
 
-_STORED_FINGERPRINT = Fields(Fingerprint, position="position", length="length", digest="digest")
+_STORED_LANDMARK = Fields(Landmark, position="position", length="length", digest="digest")
 STORED_FILES = Numbered(
     Fields(
         Known,
         name="name",
         head=("head", Items()),
-        last=("last", _STORED_FINGERPRINT),
+        last=("last", _STORED_LANDMARK),
         last_rejected="last_rejected",
         stop="stop",
         lines="lines",
@@ -82,12 +84,12 @@ STORED_FILES = Numbered(
 )
 
 
-def head_of(source: Source) -> list[Fingerprint]:
-    head: list[Fingerprint] = []
+def head_of(source: Source) -> list[Landmark]:
+    head: list[Landmark] = []
     for block in source.file.blocks(_PEEK_BYTES, 0, source.growing):
         records = block.records()
         wanted = min(len(records), HEAD_RECORDS - len(head))
-        head += [Fingerprint.of(records, row) for row in range(wanted)]
+        head += [Landmark.of(records, row) for row in range(wanted)]
         if len(head) == HEAD_RECORDS:
             break
     return head
@@ -98,7 +100,7 @@ class Unread:
     """The part of a file that is new, from `start` on. It may be empty."""
 
     source: Source
-    head: list[Fingerprint]
+    head: list[Landmark]
     #: Its number in the catalog, and its entry there unless it is a new file.
     number: int
     known: Known | None
@@ -107,7 +109,7 @@ class Unread:
     lines: int
     #: Set by `blocks`: where it stopped, its last record, and an unfinished one after that.
     _stop: int = 0
-    _last: tuple[Fingerprint, bool] | None = None
+    _last: tuple[Landmark, bool] | None = None
     waiting: Block | None = None
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
@@ -116,7 +118,7 @@ class Unread:
             yield block
         self._stop = block.stop if block else self.start
         if block and len(records := block.records()):
-            last = Fingerprint.of(records, -1)
+            last = Landmark.of(records, -1)
             unfinished = last.position + last.length == block.stop
             rejected = unfinished and last.position in as_numpy(block.decode().rejects["position"])
             self._last = last, rejected
@@ -172,7 +174,7 @@ class Catalog:
         return bool(head and self._candidates(head))
 
     def _read(self, sources: Sequence[Source], read: Reader, on_error: OnError) -> list[Unread]:
-        alike: dict[int, list[tuple[Source, list[Fingerprint]]]] = defaultdict(list)
+        alike: dict[int, list[tuple[Source, list[Landmark]]]] = defaultdict(list)
         for source in sources:
             try:
                 if head := head_of(source):
@@ -195,10 +197,10 @@ class Catalog:
                 taken.append(unread)
         return taken
 
-    def _candidates(self, head: list[Fingerprint]) -> list[int]:
+    def _candidates(self, head: list[Landmark]) -> list[int]:
         return [n for n in self._by_first[head[0].digest] if self.entries[n].begins_like(head)]
 
-    def _look_up(self, source: Source, head: list[Fingerprint]) -> Unread | None:
+    def _look_up(self, source: Source, head: list[Landmark]) -> Unread | None:
         """`None` for a file that is all known, such as an earlier and shorter copy."""
         shorter, changed = False, None
         for number in self._candidates(head):
@@ -234,7 +236,7 @@ def _first_from(source: Source, position: int) -> tuple[Block | None, Records | 
 
 def _continuation(known: Known, block: Block, records: Records) -> int | None:
     """Where to go on, if the block starts with the last record that was read."""
-    last, found = known.last, Fingerprint.of(records, 0)
+    last, found = known.last, Landmark.of(records, 0)
     if found.position != last.position or digest(records, 0, last.length) != last.digest:
         return None
     if found.length == last.length:

@@ -1,4 +1,4 @@
-"""What holds a pipeline back and what is wrong with it, as far as one look at Kafka can tell."""
+"""What holds a pipeline back and what is wrong with it, judged from one snapshot of Kafka."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Holdback:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Both groups' commits at one moment."""
+    """The groups' commits at one moment."""
 
     config: Config
     #: Processes in the group of each role.

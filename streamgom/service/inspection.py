@@ -44,7 +44,7 @@ async def fetch_status(admin: Admin, config: Config) -> Status:
     repairers = None
     if config.repair.within:
         repairers = await _group(admin, config, topics.repairer_group, topics.shuffle)
-    if pipeline.rebuilding is not None:  # their commits may be of the pipeline before
+    if pipeline.rebuilding is not None:  # the commits may be those of the pipeline it replaces
         consumers, reducers = (Group(each.members, {}, each.ends) for each in (consumers, reducers))
     workers = {"consumer": consumers.members, "reducer": reducers.members}
     try:
@@ -94,7 +94,8 @@ async def _topic_problems(admin: Admin, config: Config, pipeline: Pipeline) -> l
         return [Problem(Kind.TOPIC_LOST if lost else Kind.STOPPED, str(error))]
     topics, problems = Topics.of(config), []
     with_state = [topics.pipeline, topics.shuffle, topics.checkpoints]
-    for name in with_state + [topics.ledger] * bool(config.ingest.files):
+    with_state += [topics.ledger] if config.ingest.files else []
+    for name in with_state:
         # A role that does not use the topic may not be allowed to see it.
         with suppress(ConfigError):
             if topic := await describe_topic(admin, config.kafka, name):

@@ -40,7 +40,7 @@ class Monitor:
         self._config, self._roles = config, tuple(roles)
         self._process = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._trends = Trends(config)
-        #: The whole pipeline's problems. Apart from `PROBLEMS`, or they would be posted again.
+        #: The whole pipeline's problems. In `PROBLEMS` they would be posted as this process's own.
         self._found = Problems()
         self._kinds_found: set[Kind] = set()
         self._posted: list[Problem] | None = None
@@ -57,7 +57,7 @@ class Monitor:
         await asyncio.gather(*duties)
 
     async def leave(self, role: str | None = None, error: BaseException | None = None) -> None:
-        """Take its problems back, and say why a role stopped, if it was not told to."""
+        """At the process's end: withdraw its problems, or post the error that stopped a role."""
         roles: tuple[str, ...]
         if role and error:
             message = f"a {role} stopped: {error if isinstance(error, StreamgomError) else _BUG}"
@@ -80,7 +80,7 @@ class Monitor:
         else:
             PROBLEMS.replace("trend", self._trends.add(time.monotonic(), status), _FOUND_SECONDS)
             found = status.problems
-        # What is gone by the next look, as when one role starts before another, is no news.
+        # Only what two looks in a row find counts: one role may just be starting after another.
         own = {problem.kind for problem in PROBLEMS.standing()}
         lasting = [problem for problem in found if problem.kind in self._kinds_found - own]
         self._found.replace("status", lasting, _FOUND_SECONDS)

@@ -60,7 +60,7 @@ class RepairWorker(Worker):
         self._repair_at = 0.0
         #: `None` unless it is the member that works.
         self._progress: RepairerProgress | None = None
-        #: How the reducers stood at the last repair.
+        #: What the reducers had committed at the last repair. While it stays, none is needed.
         self._seen: object = None
 
     async def _adopt(self, assignment: Assignment) -> None:
@@ -106,7 +106,7 @@ class RepairWorker(Worker):
             repaired = max(before.repaired, taken_in - done.waiting - too_old)
             self._progress = progress = replace(before, repaired=repaired, too_old=too_old)
             self._seen = state
-            self._tell(done, progress, min(each.settled for each in reducers))
+            self._publish_counts(done, progress, min(each.settled for each in reducers))
         # With the reducers' offsets, so that its group's lag shows what it has not dealt with.
         news = {n: Commit(each.offset, progress.to_metadata()) for n, each in commits.items()}
         await self._commit_as(assignment, news)
@@ -141,7 +141,9 @@ class RepairWorker(Worker):
         events = Description.of_events(job, config.input) if job.event_schema else None
         return open_correctors(config, Description.of(job, config.input), events)
 
-    def _tell(self, done: RepairOutcome, progress: RepairerProgress, settled: int) -> None:
+    def _publish_counts(
+        self, done: RepairOutcome, progress: RepairerProgress, settled: int
+    ) -> None:
         changes = {"added": done.added, "changed": done.changed, "removed": done.removed}
         for change, count in changes.items():
             metrics.CORRECTED.labels(change).inc(count)

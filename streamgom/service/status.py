@@ -1,4 +1,4 @@
-"""How a pipeline stands, put together from its two groups' commits."""
+"""A pipeline's status, put together from its groups' commits."""
 
 import math
 from collections import Counter
@@ -142,7 +142,7 @@ def summarize(
 
 
 def _problems(derived: list[Problem], found: Sequence[Problem]) -> list[Problem]:
-    """A worker's word is left out where it only repeats what Kafka shows."""
+    """What a worker reports is left out where the commits show the same kind of problem."""
     kinds = {problem.kind for problem in derived}
     rest = [problem for problem in found if problem.kind not in kinds]
     if any(problem.kind == Kind.TOPIC_LOST for problem in rest):

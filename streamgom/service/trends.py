@@ -1,4 +1,4 @@
-"""What is wrong with a pipeline, as far as it takes two looks to tell."""
+"""Problems that show only when a pipeline's status is compared with an earlier one."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class Trends:
         then, before = self._looks[0]
         if now - then < SPAN_SECONDS:
             return []
-        # A stall with a known cause needs no second name.
+        # A stall is not reported beside the problem that causes it.
         causes = {each.kind for each in status.problems if each.kind.severity == "critical"}
         stalls = () if causes - {Kind.STALLED} else _stalls(before, status)
         return [*stalls, *self._set_aside(before, status)]

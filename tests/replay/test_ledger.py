@@ -11,7 +11,7 @@ from streamgom.errors import StateError
 from streamgom.kafka.topics import start_offsets
 from streamgom.kafka.writer import Message
 from streamgom.model.stamps import Kind, mark_of, stamp
-from streamgom.replay.catalog import Fingerprint, Known
+from streamgom.replay.catalog import Known, Landmark
 from streamgom.replay.dispatch import open_dispatch
 from streamgom.replay.epochs import Epoch, Task
 from streamgom.replay.ledger import Ledger, TaskResult, decode
@@ -30,9 +30,7 @@ def epoch(number):
 
 
 def files(numbers):
-    return {
-        n: Known("x" * 1000, (n,), Fingerprint(0, 1, n), False, 2, 0, (2, 0.5)) for n in numbers
-    }
+    return {n: Known("x" * 1000, (n,), Landmark(0, 1, n), False, 2, 0, (2, 0.5)) for n in numbers}
 
 
 async def test_of_two_epochs_after_the_same_one_the_first_wins(config):
@@ -54,10 +52,9 @@ async def test_a_trimmed_ledger_of_several_chunks_reads_as_the_whole_one(config)
         partition = TopicPartition(writer.topics.ledger, 0)
         assert (await start_offsets(writer.admin, config.kafka, [partition]))[partition] == 2
         async with open_dispatch(config) as new:
+            whole = Ledger(files(range(1502)), epoch(3), [0], [0], {})
             for reader in (writer, behind, new):
-                assert await reader.ledger.read() == Ledger(
-                    files(range(1502)), epoch(3), [0], [0], {}
-                )
+                assert await reader.ledger.read() == whole
 
 
 async def test_a_topic_that_something_else_wrote_is_refused(config):

@@ -16,7 +16,7 @@ from streamgom.cost.service import open_planned_stores
 from streamgom.queries.correcting import open_correctors
 from streamgom.queries.querying import query
 from streamgom.sink.cassandra.connection import Connection
-from streamgom.sink.cassandra.writer import Writer
+from streamgom.sink.cassandra.writer import RowWriter
 from streamgom.sink.files.volume import Disk
 from streamgom.sink.output import open_output
 from streamgom.sink.selection import Selection
@@ -129,9 +129,9 @@ def test_no_cql_query_returns_an_erased_key(new_table, cql, keyspace, unique, mo
         output.reject(rejects(f"{KEY} - - [".encode(), b"no key here"))
     with connected(new_table, WITH_LISTS, **LOOKUPS) as stale:
         # A writer is killed with a row's copies and items stored, and the row itself not.
-        inserts = Writer._inserts
+        inserts = RowWriter._inserts
         with monkeypatch.context() as patch:
-            patch.setattr(Writer, "_inserts", lambda *arguments: inserts(*arguments)[1:])
+            patch.setattr(RowWriter, "_inserts", lambda *arguments: inserts(*arguments)[1:])
             stale.put("b", table([flow(KEY, 2 * DAY, pages=20)], WITH_LISTS))
         with correcting(new_table) as store:
             erased = store.erase([KEY, "", "k" * 70_000])

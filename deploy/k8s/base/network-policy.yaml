@@ -12,6 +12,7 @@ spec:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: monitoring}
       ports: [{port: 9464}]
+  # Add the ports of a schema registry or an Iceberg catalog, unless they are among these.
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53}] # DNS
     - ports: [{port: 9092, endPort: 9098}] # Kafka

@@ -19,10 +19,10 @@ from streamgom.sink.cassandra import erasing
 from streamgom.sink.cassandra.connection import Connection
 from streamgom.sink.cassandra.metadata import KeyspaceMetadata
 from streamgom.sink.cassandra.migrations import Migrator, keyspace_exists
-from streamgom.sink.cassandra.reader import Reader
-from streamgom.sink.cassandra.tables import Lookups, Table, Tables, schema_table, table_name
+from streamgom.sink.cassandra.reader import RowReader
+from streamgom.sink.cassandra.tables import LookupTables, Table, Tables, schema_table, table_name
 from streamgom.sink.cassandra.timestamps import Timestamps, counts_events, record_lower_ttl
-from streamgom.sink.cassandra.writer import Writer
+from streamgom.sink.cassandra.writer import RowWriter
 from streamgom.sink.corrections import Mentions, gone, identities
 from streamgom.sink.description import DESTINATION, changes, refuse_differences
 from streamgom.sink.selection import Found, Selection
@@ -49,7 +49,7 @@ class Keyspace(UpsertStore):
         )
         self._table = address.table or (job and table_name(job))
         #: The description and the look-ups, as they were last seen.
-        self._recorded: tuple[Description, Lookups] | None = None
+        self._recorded: tuple[Description, LookupTables] | None = None
         self._timestamps: Timestamps | None = None
 
     @property
@@ -87,7 +87,7 @@ class Keyspace(UpsertStore):
 
     def read(self, description: Description, selection: Selection) -> Iterator[Found]:
         if recorded := self._recorded or self._look_up():
-            reader = Reader(self.connection, self.tables, recorded[1])
+            reader = RowReader(self.connection, self.tables, recorded[1])
             yield from reader.read(description, selection)
 
     def upsert(self, rows: pa.Table, *, final: bool, floor: int) -> None:
@@ -98,7 +98,7 @@ class Keyspace(UpsertStore):
         old = self._old_rows(touched)
         timestamps = Timestamps.load(self.metadata)
         for rows in filter(len, (touched, old, plain.one_batch(added))):
-            timestamps = timestamps.meeting(self.metadata, rows, time)
+            timestamps = timestamps.noting_days_ahead(self.metadata, rows, time)
         self._timestamps = timestamps
         self._writer().correct(plain.one_batch(gone(removed, added)), old, added, time)
 
@@ -131,17 +131,17 @@ class Keyspace(UpsertStore):
     def _find_tables(self) -> Tables | None:
         return Tables(self._name, str(self._table)) if self._table or self._look_up() else None
 
-    def _held(self) -> tuple[Description, Lookups]:
+    def _held(self) -> tuple[Description, LookupTables]:
         recorded = self._recorded or self._look_up()
         assert recorded, "a store is prepared before it is written"
         return recorded
 
-    def _writer(self) -> Writer:
+    def _writer(self) -> RowWriter:
         timestamps = self._timestamps = self._timestamps or Timestamps.load(self.metadata)
-        return Writer(self.connection, self.tables, *self._held(), self.settings, timestamps)
+        return RowWriter(self.connection, self.tables, *self._held(), self.settings, timestamps)
 
     def _old_rows(self, results: pa.RecordBatch) -> pa.RecordBatch:
-        """Where their hosts or their ends are needed to delete them. Otherwise, none."""
+        """The stored rows of these results, if deleting them takes their hosts or their ends."""
         description, lookups = self._held()
         hosts = description.columns_for("host") if "host" in lookups.kinds else []
         columns = ("id", "key", "start", "end", *hosts)
@@ -152,7 +152,7 @@ class Keyspace(UpsertStore):
         rows = concat(found)
         return rows.filter(pc.is_in(rows["id"], results["id"]))
 
-    def _look_up(self) -> tuple[Description, Lookups] | None:
+    def _look_up(self) -> tuple[Description, LookupTables] | None:
         existing, schema = self._migrator.existing(), schema_table(self._name)
         if schema.name not in existing:
             return None
@@ -169,14 +169,14 @@ class Keyspace(UpsertStore):
         self._recorded = self._read_record(records[self._table])
         return self._recorded
 
-    def _create(self, description: Description, resetting: bool) -> Lookups:
+    def _create(self, description: Description, resetting: bool) -> LookupTables:
         """Make the tables, unless they hold other results that the caller is not `resetting`."""
         self._table = self.address.table or table_name(description.job)
         self.metadata.look_again()
         recorded, tables = self._look_up(), self.tables
         # After a DROP TABLE, a service keeps the look-ups that it had found.
         known = recorded or self._recorded
-        lookups = Lookups.of(self.settings, known[1] if known else None)
+        lookups = LookupTables.of(self.settings, known[1] if known else None)
         wanted = tables.for_results(description, lookups)
         if recorded and not resetting:
             self._refuse_others(recorded, description, lookups)
@@ -197,13 +197,16 @@ class Keyspace(UpsertStore):
             )
             PROBLEMS.report(Kind.STORAGE_REMADE, message, str(table))
 
-    def _read_record(self, text: str) -> tuple[Description, Lookups]:
+    def _read_record(self, text: str) -> tuple[Description, LookupTables]:
         place = f"{self.address}: the description of {self._table}"
         record = DESTINATION.unpack(text.encode(), place)
-        return Description.from_record(record), Lookups.from_record(record)
+        return Description.from_record(record), LookupTables.from_record(record)
 
     def _refuse_others(
-        self, recorded: tuple[Description, Lookups], description: Description, lookups: Lookups
+        self,
+        recorded: tuple[Description, LookupTables],
+        description: Description,
+        lookups: LookupTables,
     ) -> None:
         refuse_differences(
             self.address,
@@ -212,5 +215,5 @@ class Keyspace(UpsertStore):
         )
 
 
-def _record(description: Description, lookups: Lookups) -> str:
+def _record(description: Description, lookups: LookupTables) -> str:
     return DESTINATION.pack({**description.to_record(), **lookups.to_record()}).decode()

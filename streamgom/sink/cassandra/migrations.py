@@ -103,11 +103,10 @@ class Migrator:
         self._connection.run(f"DELETE FROM {tables.schema} WHERE name = ?", tables.name)
         if tables.metadata.name in self.existing():
             delete = f"DELETE FROM {tables.metadata} WHERE owner = ? AND name = ?"
-            for record in self._connection.run(
-                f"SELECT DISTINCT owner, name FROM {tables.metadata}"
-            ):
-                if record[0] == tables.name:
-                    self._connection.run(delete, *record)
+            records = self._connection.run(f"SELECT DISTINCT owner, name FROM {tables.metadata}")
+            for owner, name in records:
+                if owner == tables.name:
+                    self._connection.run(delete, owner, name)
 
     def _create(self, table: Table) -> None:
         """Nodes that are asked at the same moment would each make up an id, and then disagree.

@@ -16,7 +16,7 @@ from streamgom.model.events import BEFORE_ALL, EARLIEST, LATEST, NEVER
 from streamgom.sink import payload
 from streamgom.sink.base import Description
 from streamgom.sink.cassandra.connection import Connection, Row
-from streamgom.sink.cassandra.tables import LONGEST_KEY, Lookups, Tables
+from streamgom.sink.cassandra.tables import LONGEST_KEY, LookupTables, Tables
 from streamgom.sink.cassandra.writer import CHILDREN, WITH_CHILDREN
 from streamgom.sink.selection import Found, Selection, parse_time
 
@@ -26,8 +26,8 @@ _RANGES_IN_FLIGHT = 4
 _PARTITIONS_IN_FLIGHT = 32
 
 
-class Reader:
-    def __init__(self, connection: Connection, tables: Tables, lookups: Lookups) -> None:
+class RowReader:
+    def __init__(self, connection: Connection, tables: Tables, lookups: LookupTables) -> None:
         self._connection, self._tables, self._lookups = connection, tables, lookups
 
     def read(self, description: Description, selection: Selection) -> Iterator[Found]:
@@ -40,7 +40,7 @@ class Reader:
             for row in rows
             if row[0] and (row[1] or not selection.final_only)
         )
-        while some := _some(texts, min(selection.limit or NEVER, _ROWS_AT_ONCE)):
+        while some := _next_texts(texts, min(selection.limit or NEVER, _ROWS_AT_ONCE)):
             found = payload.decode(strings(some), schema)
             # A clustering column keeps only milliseconds.
             floor = int(as_numpy(found["start"])[0]) // 1000 * 1000 if by_start else BEFORE_ALL
@@ -116,7 +116,7 @@ class Reader:
         return self._connection.prepare(cql).bind(values)
 
 
-def _some(texts: Iterator[str], most: int) -> list[str]:
+def _next_texts(texts: Iterator[str], most: int) -> list[str]:
     some, size = [], 0
     for text in texts:
         some.append(text)

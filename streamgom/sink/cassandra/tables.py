@@ -77,15 +77,17 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Lookups:
-    """The look-up tables. They are recorded with the results, since each must hold every row."""
+class LookupTables:
+    """Their settings are recorded with the results, since each must hold every row."""
 
     kinds: tuple[str, ...]
     bucket: timedelta
     shards: int
 
     @classmethod
-    def of(cls, settings: CassandraSettings, recorded: "Lookups | None" = None) -> "Lookups":
+    def of(
+        cls, settings: CassandraSettings, recorded: "LookupTables | None" = None
+    ) -> "LookupTables":
         """What the user has not set stays as it was recorded."""
         wanted = cls(tuple(sorted({*settings.lookups})), settings.bucket, settings.shards)
         given, kept = settings.model_fields_set, recorded or wanted
@@ -104,7 +106,7 @@ class Lookups:
         return {"lookups": list(self.kinds), "bucket": bucket, "shards": self.shards}
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Lookups":
+    def from_record(cls, record: Mapping[str, Any]) -> "LookupTables":
         return cls(tuple(record["lookups"]), parse_duration(record["bucket"]), record["shards"])
 
 
@@ -150,7 +152,7 @@ class Tables:
             ("part",),
         )
 
-    def for_results(self, description: Description, lookups: Lookups) -> list[Table]:
+    def for_results(self, description: Description, lookups: LookupTables) -> list[Table]:
         """The tables that these results are written to."""
         payload.refuse_clash(description.schema)
         if "host" in lookups.kinds and not description.columns_for("host"):
@@ -204,7 +206,7 @@ def script(description: Description, sink: SinkSettings) -> str:
         statements += [create_keyspace(tables.keyspace, settings), tables.schema.create(settings)]
         for number, statement in enumerate(tables.migrations(settings), 1):
             statements += [f"-- Migration {number}\n{statement}", tables.record_migration(number)]
-        others = (*tables.for_results(description, Lookups.of(settings))[1:], tables.rejected)
+        others = (*tables.for_results(description, LookupTables.of(settings))[1:], tables.rejected)
         statements += [table.create(settings) for table in (*others, tables.metadata)]
     if not statements:
         raise ConfigError(

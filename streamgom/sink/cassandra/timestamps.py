@@ -54,8 +54,13 @@ class Timestamps:
         days = [day for day, since in self.days_ahead.items() if since <= time]
         return time + np.isin(starts // DAY, days) * _PAST_ALL_EVENTS
 
-    def meeting(self, metadata: Metadata, rows: pa.RecordBatch, time: int) -> "Timestamps":
-        """Record the days of those that are ahead. Without `end`, a row is taken to be short."""
+    def noting_days_ahead(
+        self, metadata: Metadata, rows: pa.RecordBatch, time: int
+    ) -> "Timestamps":
+        """Record the days of the rows whose timestamps would beat a correction at `time`.
+
+        A row without an `end` is taken to be short.
+        """
         starts = as_numpy(rows["start"])
         stamps = self.of_results(rows, True, 0) if "end" in rows.schema.names else starts + _SECOND
         days = dict.fromkeys(np.unique(starts[stamps >= time] // DAY).tolist(), time)

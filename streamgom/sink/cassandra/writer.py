@@ -16,7 +16,7 @@ from streamgom.sink import cutting, payload, plain
 from streamgom.sink.base import Description
 from streamgom.sink.cassandra.batches import MAX_ROWS, FramedBatch, Requests, batches, fixed
 from streamgom.sink.cassandra.connection import Connection
-from streamgom.sink.cassandra.tables import LONGEST_KEY, Lookups, Table, Tables
+from streamgom.sink.cassandra.tables import LONGEST_KEY, LookupTables, Table, Tables
 from streamgom.sink.cassandra.timestamps import Timestamps
 
 #: In a payload, the lengths of the lists that are in child rows.
@@ -28,13 +28,13 @@ _ROWS_AT_ONCE = 16_384
 _LONGEST_HOST = LONGEST_KEY - 32
 
 
-class Writer:
+class RowWriter:
     def __init__(
         self,
         connection: Connection,
         tables: Tables,
         description: Description,
-        lookups: Lookups,
+        lookups: LookupTables,
         settings: CassandraSettings,
         timestamps: Timestamps,
     ) -> None:
