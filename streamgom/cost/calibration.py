@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.config.sink import SinkSettings
-from streamgom.cost.layouts import DAY, Model
+from streamgom.cost.layouts import DAY_SECONDS, Model
 from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import BUILT_IN, Prices, fit
-from streamgom.cost.sampling import Shape
+from streamgom.cost.sampling import RowProfile
 from streamgom.cost.work import Dataset, Read, Work
 from streamgom.model.job import RESULT_COLUMNS, TIMESTAMP
 from streamgom.sink.base import Description, Store
@@ -103,7 +103,7 @@ def _run(probe: Probe, store: Store, settings: SinkSettings) -> tuple[Timings, T
     rows = _made_up(probe)
     description = Description("probe", rows.schema, {}, {})
     layout = Layout(probe.group_rows).under(settings)
-    shape = Shape.of(rows[:1024], settings.model_copy(update={"compression": layout.codec}))
+    shape = RowProfile.of(rows[:1024], settings.model_copy(update={"compression": layout.codec}))
     models: dict[str, Model] = {
         "parquet": replace(shape.encodings[0].model, group_rows=probe.group_rows),
         "avro": shape.avro,
@@ -115,12 +115,12 @@ def _run(probe: Probe, store: Store, settings: SinkSettings) -> tuple[Timings, T
     taken = median_low(_seconds(partial(sink.put, f"probe-{n}", put)) for n, put in enumerate(puts))
     writes = [(model.write(Dataset(probe.put_rows, shape.widths, key_rows=KEY_ROWS)), taken)]
 
-    data = Dataset(len(rows), shape.widths, probe.puts, KEY_ROWS, probe.puts * DAY)
+    data = Dataset(len(rows), shape.widths, probe.puts, KEY_ROWS, probe.puts * DAY_SECONDS)
     key, columns = puts[0]["key"].sort()[probe.put_rows // 2].as_py(), ("start", "number_0")
     selections = {
         Read("scan"): Selection(),
         Read("lookup"): Selection(key=key),
-        Read("lookup", seconds=DAY): Selection(key=key, since=0, until=DAY * 10**6),
+        Read("lookup", seconds=DAY_SECONDS): Selection(key=key, since=0, until=DAY_SECONDS * 10**6),
     }
     if store.address.kind != "avro":
         selections[Read("projection", columns=columns)] = Selection(columns=columns)
@@ -139,7 +139,7 @@ def _made_up(probe: Probe) -> pa.Table:
         ]
         return pc.binary_join_element_wise(*parts, "/")
 
-    starts = pa.array(np.arange(count) * (DAY * 10**6 // probe.put_rows), TIMESTAMP)
+    starts = pa.array(np.arange(count) * (DAY_SECONDS * 10**6 // probe.put_rows), TIMESTAMP)
     distinct = count // KEY_ROWS
     keys = words(1, distinct).take(np.arange(count) % distinct)
     rows = pa.table([words(3, count), keys, starts, starts], schema=pa.schema(RESULT_COLUMNS))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from streamgom.config import Config
 from streamgom.cost.file_layout import Demand, best_layout
-from streamgom.cost.layouts import DAY, Model
+from streamgom.cost.layouts import DAY_SECONDS, Model
 from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import BUILT_IN, Prices
 from streamgom.cost.statistics import Statistics
@@ -118,7 +118,7 @@ def _once_merged(demand: Demand, config: Config) -> Demand:
 
     def merged(data: Dataset) -> Dataset:
         full = data.rows * max(1 / config.sink.file_rows, data.width() / config.sink.file_size)
-        return replace(data, files=min(data.files, max(full, data.seconds / DAY, 1)))
+        return replace(data, files=min(data.files, max(full, data.seconds / DAY_SECONDS, 1)))
 
     if merged(written).files == written.files:
         return demand

@@ -13,7 +13,7 @@ from streamgom.cost.work import Dataset, Read, Work, width_of
 
 #: A sequential read or write seeks once for this many bytes.
 CHUNK = 128e6
-DAY = 86_400
+DAY_SECONDS = 86_400
 
 
 class Model(Protocol):
@@ -172,7 +172,7 @@ def _files_covered(data: Dataset, read: Read) -> Dataset:
     """A read opens the files of the dates that it covers."""
     if read.seconds is None:
         return data
-    share = min(1, math.ceil(read.seconds / DAY) * DAY / data.seconds)
+    share = min(1, math.ceil(read.seconds / DAY_SECONDS) * DAY_SECONDS / data.seconds)
     return replace(
         data,
         rows=data.rows * share,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from streamgom.config.workload import ReadKind, WorkloadSettings
-from streamgom.cost.layouts import DAY
+from streamgom.cost.layouts import DAY_SECONDS
 from streamgom.cost.work import Read
 from streamgom.model.events import BEFORE_ALL, NEVER
 from streamgom.sink.selection import Selection
@@ -41,7 +41,7 @@ def read_of(selection: Selection, now: float) -> Read:
     elif selection.host is not None or selection.port is not None:
         kind, fraction = "selection", HOST_FRACTION
     elif seconds or selection.limit:
-        kind, seconds = "range", seconds or DAY
+        kind, seconds = "range", seconds or DAY_SECONDS
     by_host = kind == "selection" and selection.host is not None
     return Read(kind, 1, seconds, selection.columns or (), fraction, by_host=by_host, recorded=True)
 

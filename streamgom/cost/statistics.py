@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.config import Config
-from streamgom.cost.layouts import DAY
-from streamgom.cost.sampling import Shape
+from streamgom.cost.layouts import DAY_SECONDS
+from streamgom.cost.sampling import RowProfile
 from streamgom.cost.work import Dataset
 
 #: A burst shorter than this share of a period is not taken for the rate of the whole period.
@@ -25,7 +25,7 @@ class Statistics:
     last: int
     #: About how many keys there are to draw from, or `None` if none was seen twice.
     keys: float | None
-    shape: Shape
+    shape: RowProfile
     #: Written by the service, whose every reducer cuts files by age.
     streamed: bool
 
@@ -47,7 +47,7 @@ class Statistics:
         files = max(rows / sink.file_rows, rows * sum(widths.values()) / sink.file_size)
         if self.streamed:
             files = max(files, config.service.reducers * seconds / sink.file_age.total_seconds())
-        files = min(max(files, seconds / DAY, 1), rows)
+        files = min(max(files, seconds / DAY_SECONDS, 1), rows)
         return Dataset(rows, widths, files, max(1, rows / (self.keys or math.inf)), seconds)
 
 

@@ -3,17 +3,17 @@ from dataclasses import replace
 import pytest
 
 from streamgom.config.sink import CassandraSettings, SinkSettings
-from streamgom.cost.layouts import DAY, Horizontal, Hybrid, Vertical
+from streamgom.cost.layouts import DAY_SECONDS, Horizontal, Hybrid, Vertical
 from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import fit
-from streamgom.cost.sampling import Shape
+from streamgom.cost.sampling import RowProfile
 from streamgom.cost.work import Dataset, Read, Work
 from streamgom.sink.files import avro, parquet
 from streamgom.sink.layout import Layout
 from tests.cost.examples import visits
 
 WIDTHS = {"id": 30, "key": 10, "a": 10, "b": 50}
-DATA = Dataset(1e6, WIDTHS, seconds=10 * DAY)
+DATA = Dataset(1e6, WIDTHS, seconds=10 * DAY_SECONDS)
 GROUPED = Hybrid(WIDTHS, group_rows=1000)
 
 
@@ -52,7 +52,7 @@ def test_a_look_up_opens_every_file_of_its_dates_but_one_partition():
 
 def test_cassandra_scans_for_a_range_unless_it_pays_for_the_time_table():
     plain, timed = (Partitioned(200, 0.3, CassandraSettings(lookups=n)) for n in ((), "time"))
-    day = Read("range", seconds=DAY)
+    day = Read("range", seconds=DAY_SECONDS)
     assert plain.read(DATA, day).coded == plain.read(DATA, Read("scan")).coded == 200e6
     assert timed.read(DATA, day).coded == pytest.approx(20e6)
     assert timed.write(DATA).stored == 2 * plain.write(DATA).stored
@@ -60,7 +60,7 @@ def test_cassandra_scans_for_a_range_unless_it_pays_for_the_time_table():
 
 def test_a_sample_predicts_the_size_of_larger_files():
     rows = visits(30_000)
-    shape = Shape.of(rows, SinkSettings())
+    shape = RowProfile.of(rows, SinkSettings())
     data = Dataset(len(rows), shape.widths)
     assert shape.avro.size(data) == pytest.approx(len(avro.encode(rows, Layout())), rel=0.15)
     for encoding in shape.encodings:
@@ -70,7 +70,7 @@ def test_a_sample_predicts_the_size_of_larger_files():
 
 
 def test_a_single_row_is_enough_for_a_shape():
-    shape = Shape.of(visits()[:1], SinkSettings())
+    shape = RowProfile.of(visits()[:1], SinkSettings())
     assert shape.json_bytes > shape.avro.row_bytes > 0
 
 

@@ -22,7 +22,7 @@ from streamgom.sink.files import journal
 from streamgom.sink.files.merging import LAST_MERGE, Compactor, merged_on
 from streamgom.sink.files.volume import PRIVATE, Disk, Subfolder, Volume
 from streamgom.sink.layout import Layout, Tuner, layout_for
-from streamgom.sink.publishing.contract import Commit, FileStore, ResultFile, Transaction
+from streamgom.sink.publishing.contract import FileCommit, FileStore, ResultFile, Transaction
 from streamgom.sink.selection import Selection, parse_time
 from streamgom.sources.buckets import is_in_bucket
 
@@ -225,7 +225,7 @@ class _Transaction(Transaction):
         self._folder.volume.write(f"{journal.STAGED}/{name}", data)
         return name
 
-    def commit(self, commit: Commit) -> None:
+    def commit(self, commit: FileCommit) -> None:
         folder, schema = self._folder, self._description.schema
         targets: dict[str, str | None] = {}
         if self._by_a_run:

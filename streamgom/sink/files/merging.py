@@ -15,7 +15,7 @@ from streamgom.sink.files.volume import Volume
 from streamgom.sink.layout import Tuner
 from streamgom.sink.metadata import Metadata, RecordFormat
 from streamgom.sink.publishing.compacting import alike, groups, merged_name
-from streamgom.sink.publishing.contract import Commit, FileStore, ResultFile
+from streamgom.sink.publishing.contract import FileCommit, FileStore, ResultFile
 from streamgom.sink.publishing.corrector import read_whole
 from streamgom.sink.runs import Run
 
@@ -66,7 +66,7 @@ class Compactor:
         first = next(iter(group))
         target = ResultFile(first.day, merged_name(first, secrets.token_hex(8)))
         with closing(self.store.transaction(self.check)) as transaction:
-            commit = Commit(dict.fromkeys(group))
+            commit = FileCommit(dict.fromkeys(group))
             rows = pa.concat_tables(group.values())
             commit.files[target] = transaction.stage_rows(rows, self.layout)
             for record, names in ((LAST_MERGE, {target.name}), (f"merged-{target.day}", gone)):

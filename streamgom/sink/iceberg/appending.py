@@ -13,7 +13,7 @@ from streamgom.errors import UnavailableError
 from streamgom.sink.iceberg import data_files, ledger, upkeep
 from streamgom.sink.iceberg.sweeping import sweeps_of
 from streamgom.sink.iceberg.table import Change, IcebergTable
-from streamgom.sink.iceberg.version import Version
+from streamgom.sink.iceberg.version import TableVersion
 from streamgom.sink.layout import Tuner
 from streamgom.sink.publishing.contract import ResultFile
 
@@ -64,7 +64,7 @@ class Appender:
             return False
         planned: list[Change] = []
 
-        def plan(version: Version) -> Change | None:
+        def plan(version: TableVersion) -> Change | None:
             repeats = ledger.repeats(version, [each.file for each in batch])
             whole = (each for each in batch if each.sweeps == sweeps_of(version))
             if not (new := {each.file: each.entry for each in whole if each.file not in repeats}):

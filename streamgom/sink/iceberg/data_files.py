@@ -18,9 +18,9 @@ from streamgom.model.times import DAY, show_time
 from streamgom.sink import plain
 from streamgom.sink.files import parquet
 from streamgom.sink.iceberg.columns import FIXED_IDS, Columns
-from streamgom.sink.iceberg.place import Place
+from streamgom.sink.iceberg.place import TableHome
 from streamgom.sink.iceberg.table import PARTITION
-from streamgom.sink.iceberg.version import Version
+from streamgom.sink.iceberg.version import TableVersion
 from streamgom.sink.layout import Tuner, layout_for
 from streamgom.sink.publishing.contract import ResultFile
 from streamgom.sink.selection import Selection, text
@@ -36,11 +36,11 @@ class Encoded:
     first_start: int
     last_start: int
 
-    def path(self, file: ResultFile, place: Place, token: str) -> str:
+    def path(self, file: ResultFile, place: TableHome, token: str) -> str:
         """No two writes share one, since old snapshots keep their files."""
         return f"{folder_of(file.day)}/{file.name}.{self.size}.{place.token}-{token}.parquet"
 
-    def entry(self, place: Place, path: str) -> DataFile:
+    def entry(self, place: TableHome, path: str) -> DataFile:
         """It has no bounds of `key`, which would outlive the key's erasure."""
         start = FIXED_IDS["start"]
         return DataFile.from_args(
@@ -72,7 +72,7 @@ def encode(
 
 
 def decode(
-    version: Version, file: ResultFile, names: list[str], selection: Selection
+    version: TableVersion, file: ResultFile, names: list[str], selection: Selection
 ) -> Iterator[pa.RecordBatch]:
     """Raises `FileNotFoundError` if the file has expired."""
     columns = version.columns
@@ -95,7 +95,7 @@ def decode(
 
 
 def _scan(
-    version: Version, columns: Columns, file: ResultFile, names: list[str]
+    version: TableVersion, columns: Columns, file: ResultFile, names: list[str]
 ) -> Iterator[pa.RecordBatch]:
     """By field ids and without deleted rows, for a file that another engine has had a part in.
 

@@ -13,14 +13,14 @@ from functools import lru_cache
 import orjson
 
 from streamgom.sink.files.volume import PRIVATE, Volume
-from streamgom.sink.iceberg.version import Version
+from streamgom.sink.iceberg.version import TableVersion
 from streamgom.sink.publishing.contract import ResultFile
 
 PUTS = "streamgom.puts"
 _FOLDER = f"{PRIVATE}/puts"
 
 
-def recent(version: Version) -> set[ResultFile]:
+def recent(version: TableVersion) -> set[ResultFile]:
     return {ResultFile(day, name) for day, name in orjson.loads(version.properties.get(PUTS, "[]"))}
 
 
@@ -28,13 +28,13 @@ def as_property(files: Iterable[ResultFile]) -> dict[str, str]:
     return {PUTS: orjson.dumps([(file.day, file.name) for file in sorted(files)]).decode()}
 
 
-def repeats(version: Version, files: Collection[ResultFile]) -> set[ResultFile]:
+def repeats(version: TableVersion, files: Collection[ResultFile]) -> set[ResultFile]:
     """Those that were put before. For an outdated version, it may miss some."""
     older = {day: _older(version.place.side, day)[1] for day in {file.day for file in files}}
     return {file for file in files if file.name in older[file.day]} | (recent(version) & {*files})
 
 
-def has_puts_on(version: Version, day: int) -> bool:
+def has_puts_on(version: TableVersion, day: int) -> bool:
     in_property = any(file.day == day for file in recent(version))
     return in_property or bool(version.place.side.list(f"{_FOLDER}/{day}"))
 

@@ -13,14 +13,14 @@ import pyarrow as pa
 
 from streamgom.sink.files.volume import PRIVATE, Volume
 from streamgom.sink.iceberg import ledger
-from streamgom.sink.iceberg.version import Version
+from streamgom.sink.iceberg.version import TableVersion
 from streamgom.sink.publishing.contract import ResultFile
 
 RUN_DAYS = f"{PRIVATE}/run-days.json"
 _IDS = f"{PRIVATE}/ids"
 
 
-def with_owners(version: Version, files: list[ResultFile]) -> list[ResultFile]:
+def with_owners(version: TableVersion, files: list[ResultFile]) -> list[ResultFile]:
     others = {file.day for file in files if file.details.size is None}
     days = others & run_days(version.place.side) if others else others
     owners = {day: "both" if ledger.has_puts_on(version, day) else "run" for day in days}
@@ -52,7 +52,7 @@ def provisional(side: Volume) -> list[ResultFile]:
     return [ResultFile(int(day), name) for day, _, name in names]
 
 
-def lost(version: Version) -> list[ResultFile]:
+def lost(version: TableVersion) -> list[ResultFile]:
     """The provisional files that the table no longer has under their names."""
     kept = provisional(version.place.side)
     return sorted({*kept} - {*version.files_on({file.day for file in kept})})

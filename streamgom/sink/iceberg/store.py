@@ -21,16 +21,16 @@ from streamgom.sink.files.volume import Subfolder
 from streamgom.sink.iceberg import data_files, owners, upkeep
 from streamgom.sink.iceberg.appending import Appender
 from streamgom.sink.iceberg.manifests import ALL_DAYS
-from streamgom.sink.iceberg.place import Place
+from streamgom.sink.iceberg.place import TableHome
 from streamgom.sink.iceberg.sweeping import sweep
 from streamgom.sink.iceberg.table import Change, IcebergTable
 from streamgom.sink.iceberg.transaction import IcebergTransaction, describing, settle
-from streamgom.sink.iceberg.version import OTHER, Version
+from streamgom.sink.iceberg.version import OTHER, TableVersion
 from streamgom.sink.layout import Tuner
 from streamgom.sink.metadata import Metadata
 from streamgom.sink.publishing.contract import (
     AFTER_A_CONFLICT,
-    Commit,
+    FileCommit,
     FileStore,
     ResultFile,
     Transaction,
@@ -54,7 +54,7 @@ class IcebergStore(FileStore):
         return version.description if version else None
 
     def prepare(self, description: Description) -> None:
-        def plan(version: Version) -> Change | None:
+        def plan(version: TableVersion) -> Change | None:
             change = Change(Operation.APPEND, properties=upkeep.claim(version))
             return None if version.description else describing(version, description, change)
 
@@ -142,7 +142,7 @@ class IcebergStore(FileStore):
         version = self._table.current()
         if not (lost := owners.lost(version)) or not version.description:
             return
-        commit = Commit()
+        commit = FileCommit()
         with closing(self.transaction(check)) as transaction:
             for day in sorted({file.day for file in lost}):
                 ids = {f: owners.ids_in(version.place.side, [f]) for f in lost if f.day == day}
@@ -189,5 +189,5 @@ class _Records(Metadata):
         if place := self._table.find_place():
             self._in(place).delete(name)
 
-    def _in(self, place: Place) -> Metadata:
+    def _in(self, place: TableHome) -> Metadata:
         return Subfolder(place.side, self._folder, self.place)

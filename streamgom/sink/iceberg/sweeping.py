@@ -20,7 +20,7 @@ from streamgom.sink.iceberg import ledger
 from streamgom.sink.iceberg import table as tables
 from streamgom.sink.iceberg.manifests import ALL_DAYS
 from streamgom.sink.iceberg.table import PARTITION, Change, IcebergTable
-from streamgom.sink.iceberg.version import Version
+from streamgom.sink.iceberg.version import TableVersion
 from streamgom.sink.selection import parse_time
 
 _SWEEPS = "streamgom.sweeps"
@@ -28,7 +28,7 @@ _SWEEPS = "streamgom.sweeps"
 WAITING_JOURNAL = f"{STAGED}/journal-"
 
 
-def sweeps_of(version: Version) -> tuple[str, int]:
+def sweeps_of(version: TableVersion) -> tuple[str, int]:
     return version.place.token, int(version.properties.get(_SWEEPS, 0))
 
 
@@ -44,7 +44,7 @@ def sweep(table: IcebergTable, days: Collection[range], *, erasing: bool = False
     superfluous = ledger.copy_to_records(place.side, names)
     old, dead = _too_old(before.metadata), set[str]()
 
-    def plan(version: Version) -> Change | None:
+    def plan(version: TableVersion) -> Change | None:
         if version.place.token != place.token:
             return None
         heads = {
@@ -95,7 +95,7 @@ def _too_old(metadata: TableMetadata) -> set[int]:
     return {each.snapshot_id for each in newest} - kept - {s.parent_snapshot_id for s in young}
 
 
-def _data_paths(version: Version, days: Collection[range]) -> Iterator[str]:
+def _data_paths(version: TableVersion, days: Collection[range]) -> Iterator[str]:
     volume = version.place.volume
     if ALL_DAYS in days:
         yield from volume.list("data", recursive=True)
@@ -106,7 +106,9 @@ def _data_paths(version: Version, days: Collection[range]) -> Iterator[str]:
             yield from volume.list(folder) if any(day in some for some in days) else ()
 
 
-def _files_of(version: Version, snapshots: Iterable[Snapshot], days: Collection[range]) -> set[str]:
+def _files_of(
+    version: TableVersion, snapshots: Iterable[Snapshot], days: Collection[range]
+) -> set[str]:
     """Their manifests and lists of manifests, and their files of the days."""
     manifests, found, near = version.place.manifests, set(), set()
     for snapshot in snapshots:
@@ -123,7 +125,7 @@ def _files_of(version: Version, snapshots: Iterable[Snapshot], days: Collection[
     return found
 
 
-def _delete_if_ours(version: Version, path: str) -> bool:
+def _delete_if_ours(version: TableVersion, path: str) -> bool:
     place, metadata = version.place, version.metadata
     ours = f".{place.token}-" in _name(path)
     if (number := _version_number(path)) is not None:
@@ -138,7 +140,7 @@ def _delete_if_ours(version: Version, path: str) -> bool:
     return ours
 
 
-def _out_of_reach(version: Version, left: list[str]) -> list[str]:
+def _out_of_reach(version: TableVersion, left: list[str]) -> list[str]:
     places = []
     if refs := sorted(version.metadata.refs.keys() - {MAIN_BRANCH}):
         places.append(f"the tags and branches of {version.name} ({', '.join(refs)})")

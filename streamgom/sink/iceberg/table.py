@@ -27,8 +27,8 @@ from streamgom.retries import Backoff
 from streamgom.sink.address import Address
 from streamgom.sink.iceberg.catalog import CatalogEntry
 from streamgom.sink.iceberg.columns import FIXED_IDS
-from streamgom.sink.iceberg.place import Place, token_of
-from streamgom.sink.iceberg.version import ICEBERG_TABLE, VERSION, Version
+from streamgom.sink.iceberg.place import TableHome, token_of
+from streamgom.sink.iceberg.version import ICEBERG_TABLE, VERSION, TableVersion
 from streamgom.sink.publishing.contract import ConflictError, ResultFile
 
 PARTITION = "start_utc_day"
@@ -65,7 +65,7 @@ class Change:
 
 
 #: What to change in this version, if anything. It is asked again whenever the table moves on.
-Plan = Callable[[Version], Change | None]
+Plan = Callable[[TableVersion], Change | None]
 
 
 class IcebergTable:
@@ -74,11 +74,11 @@ class IcebergTable:
     def __init__(self, address: Address, settings: SinkSettings) -> None:
         self.name, self.entry = str(address), CatalogEntry(address, settings)
         #: That of the version that was last seen.
-        self.place: Place | None = None
-        self._latest: Version | None = None
+        self.place: TableHome | None = None
+        self._latest: TableVersion | None = None
         self._committing = threading.Lock()
 
-    def load(self) -> Version | None:
+    def load(self) -> TableVersion | None:
         table = self.entry.load()
         if table is None:
             self._latest = self.place = None
@@ -87,27 +87,27 @@ class IcebergTable:
             self.place.renew(table)
         return self._seen(table)
 
-    def current(self) -> Version:
+    def current(self) -> TableVersion:
         if (version := self.load()) is None:
             raise UnavailableError(f"{self.name} was dropped meanwhile")
         return version
 
-    def latest(self) -> Version:
+    def latest(self) -> TableVersion:
         """It may be out of date, which a commit finds out."""
         return self._latest or self.current()
 
-    def find_place(self) -> Place | None:
+    def find_place(self) -> TableHome | None:
         if self.place is None:
             self.load()
         return self.place
 
-    def make_place(self) -> Place:
+    def make_place(self) -> TableHome:
         """Creates a table with the columns that all jobs share, if there is none."""
         if self.find_place() is None:
             self.entry.create(**_definition())
         return self.place or self.current().place
 
-    def change(self, plan: Plan, *, fresh: bool = True) -> tuple[Version, bool]:
+    def change(self, plan: Plan, *, fresh: bool = True) -> tuple[TableVersion, bool]:
         """A version that has the change or needed none, and which of the two.
 
         Unless `fresh`, it first tries the latest version that was seen.
@@ -115,7 +115,7 @@ class IcebergTable:
         snapshot_id = secrets.randbits(62) + 1
         loads = iter([self.current if fresh else self.latest])
 
-        def attempt() -> tuple[Version, bool]:
+        def attempt() -> tuple[TableVersion, bool]:
             with self._committing:
                 version = next(loads, self.current)()
                 # The answer to an earlier attempt may have been lost.
@@ -130,7 +130,9 @@ class IcebergTable:
 
         return _AFTER_A_RACE.call(attempt)
 
-    def missing(self, version: Version, path: object, file: ResultFile | None = None) -> Exception:
+    def missing(
+        self, version: TableVersion, path: object, file: ResultFile | None = None
+    ) -> Exception:
         """The error for a manifest of this version, or for a file, that is not there."""
         now = self.current()
         moved_on = now.table.metadata_location != version.table.metadata_location
@@ -138,7 +140,7 @@ class IcebergTable:
             return _RacedError(f"{self.name}: {path} expired while it was being read; read again")
         return StateError(f"{self.name}: {path} is missing; restore it, or roll the table back")
 
-    def _commit(self, version: Version, change: Change, snapshot_id: int) -> Version:
+    def _commit(self, version: TableVersion, change: Change, snapshot_id: int) -> TableVersion:
         metadata, main = version.metadata, version.metadata.refs.get(MAIN_BRANCH)
         requirements: list[Any] = [
             update.AssertTableUUID(uuid=metadata.table_uuid),
@@ -184,11 +186,11 @@ class IcebergTable:
         except ConflictError as error:
             raise _RacedError(str(error)) from None
 
-    def _seen(self, table: Table) -> Version:
+    def _seen(self, table: Table) -> TableVersion:
         place = self.place
         if not place or (place.location, place.token) != (table.metadata.location, token_of(table)):
-            place = Place(table, self.entry.load)
-        version = Version(table, place, self.name)
+            place = TableHome(table, self.entry.load)
+        version = TableVersion(table, place, self.name)
         self.place, self._latest = place, version
         return version
 

@@ -22,15 +22,15 @@ from streamgom.sink.iceberg.columns import Columns
 from streamgom.sink.iceberg.manifests import ALL_DAYS
 from streamgom.sink.iceberg.sweeping import WAITING_JOURNAL
 from streamgom.sink.iceberg.table import Change, IcebergTable
-from streamgom.sink.iceberg.version import DESCRIPTION, Version, pack_description
+from streamgom.sink.iceberg.version import DESCRIPTION, TableVersion, pack_description
 from streamgom.sink.layout import Tuner
-from streamgom.sink.publishing.contract import Commit, ConflictError, ResultFile, Transaction
+from streamgom.sink.publishing.contract import ConflictError, FileCommit, ResultFile, Transaction
 from streamgom.sink.selection import Selection
 
 _COMMIT = "streamgom.commit"
 
 
-def columns_for(version: Version, description: Description) -> Columns:
+def columns_for(version: TableVersion, description: Description) -> Columns:
     """Other columns get new ids, as earlier snapshots still use the old ones."""
     held = version.description
     if held and version.columns and held.schema.equals(description.schema, check_metadata=True):
@@ -38,7 +38,7 @@ def columns_for(version: Version, description: Description) -> Columns:
     return Columns(description.schema, version.metadata.last_column_id + 1)
 
 
-def describing(version: Version, description: Description, change: Change) -> Change:
+def describing(version: TableVersion, description: Description, change: Change) -> Change:
     """The change, and with it what makes the table one of such results."""
     columns = columns_for(version, description)
     change.properties = {**change.properties, DESCRIPTION: pack_description(description, columns)}
@@ -46,7 +46,7 @@ def describing(version: Version, description: Description, change: Change) -> Ch
     return change
 
 
-def settle(table: IcebergTable, version: Version) -> None:
+def settle(table: IcebergTable, version: TableVersion) -> None:
     """For the holder of the lock: finish the last transaction if it committed, or else drop it."""
     side = version.place.side
     for path in side.list(journal.STAGED):
@@ -57,12 +57,12 @@ def settle(table: IcebergTable, version: Version) -> None:
     journal.settle(side)
 
 
-def _unless_committed(waiting_journal: str, version: Version) -> Change | None:
+def _unless_committed(waiting_journal: str, version: TableVersion) -> Change | None:
     """Its request may still be on its way to the catalog, and fails after any new snapshot."""
     return None if _has(version, waiting_journal) else Change(Operation.REPLACE)
 
 
-def _has(version: Version, waiting_journal: str) -> bool:
+def _has(version: TableVersion, waiting_journal: str) -> bool:
     return WAITING_JOURNAL + version.properties.get(_COMMIT, "") == waiting_journal
 
 
@@ -97,7 +97,7 @@ class IcebergTransaction(Transaction):
         self._place.side.write(f"{journal.STAGED}/{name}", data)
         return name
 
-    def commit(self, commit: Commit) -> None:
+    def commit(self, commit: FileCommit) -> None:
         records = {f"{METADATA}/{name}": staged for name, staged in commit.metadata.items()}
         records |= {f"{journal.REJECTED}/{name}": at for name, at in commit.rejected.items()}
         records |= self._stage_owners(commit.files)
@@ -110,7 +110,7 @@ class IcebergTransaction(Transaction):
         operation = Operation.OVERWRITE if removed else Operation.APPEND
         planned: list[Change] = []
 
-        def plan(version: Version) -> Change | None:
+        def plan(version: TableVersion) -> Change | None:
             if _has(version, waiting):
                 return None
             self._check()
@@ -136,7 +136,7 @@ class IcebergTransaction(Transaction):
         place.volume.move(f"{place.side_path}/{journal.STAGED}/{staged}", path)
         return encoded.entry(place, path)
 
-    def _refuse_conflicts(self, version: Version, removed: list[ResultFile]) -> None:
+    def _refuse_conflicts(self, version: TableVersion, removed: list[ResultFile]) -> None:
         run, held = self._run, version.description
         # A service that starts on an empty table describes it with no lock.
         described = held != self._began.description and (run is None or held != run)

@@ -21,7 +21,7 @@ from streamgom.sink.iceberg import table as tables
 from streamgom.sink.iceberg.manifests import days_of
 from streamgom.sink.iceberg.sweeping import sweep, sweeps_of
 from streamgom.sink.iceberg.table import Change, IcebergTable
-from streamgom.sink.iceberg.version import OTHER, Version
+from streamgom.sink.iceberg.version import OTHER, TableVersion
 from streamgom.sink.layout import Tuner
 from streamgom.sink.publishing.compacting import alike, groups, merged_name
 from streamgom.sink.publishing.contract import ResultFile
@@ -35,7 +35,7 @@ EVERY_SECONDS, EVERY_SNAPSHOTS = 1800, 48
 _CLAIM = "streamgom.upkeep"
 
 
-def claim(version: Version) -> dict[str, str]:
+def claim(version: TableVersion) -> dict[str, str]:
     """The property that claims it, if it is due. A table's first commit only starts the count."""
     number, now = version.table.last_sequence_number, tables.now_ms()
     if last := version.properties.get(_CLAIM):
@@ -45,7 +45,7 @@ def claim(version: Version) -> dict[str, str]:
     return {_CLAIM: f"{number} {now}"}
 
 
-def is_claimed(change: Change, after: Version) -> bool:
+def is_claimed(change: Change, after: TableVersion) -> bool:
     return _CLAIM in change.properties and after.table.last_sequence_number > 1
 
 
@@ -78,7 +78,7 @@ class Upkeep:
         sweep(self.table, days)
 
     def _groups(
-        self, version: Version, days: Collection[range], busy: Collection[int]
+        self, version: TableVersion, days: Collection[range], busy: Collection[int]
     ) -> Iterator[list[ResultFile]]:
         # What another engine has compacted is left to it.
         files = (f for f in version.files(days) if OTHER not in f.name)
@@ -92,7 +92,7 @@ class Upkeep:
                 if len(group) > 1:
                     yield group
 
-    def _merge(self, listed: Version, group: list[ResultFile]) -> None:
+    def _merge(self, listed: TableVersion, group: list[ResultFile]) -> None:
         assert listed.description and listed.columns
         names, place = listed.description.schema.names, listed.place
         try:
@@ -109,7 +109,7 @@ class Upkeep:
             place.volume.write(path, data)
             added.append(encoded.entry(place, path))
 
-        def plan(version: Version) -> Change | None:
+        def plan(version: TableVersion) -> Change | None:
             if sweeps_of(version) != sweeps or any(version.changed(group)):
                 return None
             return Change(Operation.REPLACE, added, [file.details.entry for file in group])
@@ -125,7 +125,7 @@ def _outweighs_the_rest(group: list[ResultFile]) -> bool:
     return bool(group[0].details.size > 2 * sum(file.details.size for file in group[1:]))
 
 
-def _changed_days(version: Version) -> set[range]:
+def _changed_days(version: TableVersion) -> set[range]:
     """Those on which the snapshots that are kept do not all agree."""
     lists = [set(version.place.manifests.of(each)) for each in version.metadata.snapshots]
     changed = set.union(*lists) - set.intersection(*lists) if lists else set()

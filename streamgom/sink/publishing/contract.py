@@ -57,7 +57,7 @@ class ResultFile:
 
 
 @dataclass
-class Commit:
+class FileCommit:
     """Changes that take effect together. A value is what `Transaction` gave; `None` deletes.
 
     Where they cannot appear at one instant, `metadata` does first.
@@ -81,7 +81,7 @@ class Transaction(ABC):
     def stage_bytes(self, data: bytes) -> str: ...
 
     @abstractmethod
-    def commit(self, commit: Commit) -> None:
+    def commit(self, commit: FileCommit) -> None:
         """If it is cut short, the store has all of it or none once its lock is next taken."""
 
     @abstractmethod

@@ -20,7 +20,7 @@ from streamgom.sink.corrector import Erased
 from streamgom.sink.pipelines import has_pipelines
 from streamgom.sink.publishing.contract import (
     AFTER_A_CONFLICT,
-    Commit,
+    FileCommit,
     FileStore,
     ResultFile,
     Transaction,
@@ -37,7 +37,7 @@ class FileCorrector(StoreCorrector):
         if not len(removed) and not len(added):
             return
 
-        def stage(transaction: Transaction, commit: Commit) -> None:
+        def stage(transaction: Transaction, commit: FileCommit) -> None:
             self._stage_removal(transaction, commit, identities(removed, added))
             for number, (day, rows) in enumerate(self._cut(added)):
                 name = f"{self._owner_on(day)}-fix-{began}-{number}"
@@ -59,7 +59,7 @@ class FileCorrector(StoreCorrector):
             return Erased(results, sum(count for _, _, count in self._rejected_without(wanted)))
         rejected: dict[str, int] = {}
 
-        def stage(transaction: Transaction, commit: Commit) -> None:
+        def stage(transaction: Transaction, commit: FileCommit) -> None:
             self._stage_removal(transaction, commit, results)
             for name, kept, count in self._rejected_without(wanted):
                 commit.rejected[name] = transaction.stage_bytes(kept) if kept else None
@@ -70,12 +70,12 @@ class FileCorrector(StoreCorrector):
             unreached = tuple(self._store.erase_leftovers())
         return Erased(results, sum(rejected.values()), unreached)
 
-    def _commit(self, stage: Callable[[Transaction, Commit], None]) -> None:
+    def _commit(self, stage: Callable[[Transaction, FileCommit], None]) -> None:
         """It begins again if a compaction that takes no lock replaces one of its files."""
 
         def attempt() -> None:
             with closing(self._store.transaction(self._check)) as transaction:
-                stage(transaction, commit := Commit(gradual=True))
+                stage(transaction, commit := FileCommit(gradual=True))
                 transaction.commit(commit)
 
         AFTER_A_CONFLICT.call(attempt)
@@ -83,7 +83,9 @@ class FileCorrector(StoreCorrector):
     def _finish(self, began: int) -> None:
         """Taking the lock has finished its commit, if it got so far."""
 
-    def _stage_removal(self, transaction: Transaction, commit: Commit, results: pa.Table) -> None:
+    def _stage_removal(
+        self, transaction: Transaction, commit: FileCommit, results: pa.Table
+    ) -> None:
         for file, rest in files_without(self._store, self.description, results):
             # No reducer ever writes the file of an earlier correction.
             needed = len(rest) or "-fix-" not in file.name

@@ -17,7 +17,7 @@ from streamgom.sink.corrections import identities
 from streamgom.sink.description import refuse_differences
 from streamgom.sink.layout import Tuner
 from streamgom.sink.plain import one_batch
-from streamgom.sink.publishing.contract import Commit, FileStore, ResultFile
+from streamgom.sink.publishing.contract import FileCommit, FileStore, ResultFile
 from streamgom.sink.publishing.corrector import files_without
 from streamgom.sink.publishing.rolling import Roller
 from streamgom.sink.runs import LAST_RUN, STATE_PREFIX, Mode, Run, Staging
@@ -42,7 +42,7 @@ class FileStaging(Staging):
         self._writing: deque[tuple[Future[str], int]] = deque()
         self._replaced: list[pa.Table] = []
         self._added: list[pa.Table] = []
-        self._commit = Commit()
+        self._commit = FileCommit()
         with ExitStack() as stack:
             transaction = store.transaction(stack.enter_context(store.lock()), description)
             self._transaction = stack.enter_context(closing(transaction))
