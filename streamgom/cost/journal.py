@@ -87,9 +87,9 @@ class Journal:
 
     def forget_runs(self, holdings: bool) -> None:
         """Delete the statistics of earlier runs on files, and with `holdings` their periods."""
-        for name in self._metadata.names(_WRITTEN) + (
-            self._metadata.names(_HELD) if holdings else []
-        ):
+        names = self._metadata.names(_WRITTEN)
+        names += self._metadata.names(_HELD) if holdings else []
+        for name in names:
             if name.endswith(_RUN):
                 self._metadata.delete(name)
 

@@ -1,1 +1,1 @@
-"""Reading results back: paging, printing and export."""
+"""Work on stored results: reading, printing, exporting, compacting, and opening to correct."""

@@ -27,6 +27,13 @@ def busy(place: object) -> LockedError:
     )
 
 
+def taken_over(place: object) -> StateError:
+    return StateError(
+        f"{place}: another run took over while this one was held up; nothing was published, so "
+        "run it again"
+    )
+
+
 class Lease:
     def __init__(self, metadata: Metadata) -> None:
         self._metadata = metadata
@@ -45,10 +52,7 @@ class Lease:
     def check(self) -> None:
         """Refuse to go on if this run was paused for so long that another took over."""
         if self._lost or self._metadata.load(self._name) is None:
-            raise StateError(
-                f"{self._metadata.place}: another run took over while this one was held up; "
-                "nothing was published, so run it again"
-            )
+            raise taken_over(self._metadata.place)
 
     def close(self) -> None:
         self._released.set()

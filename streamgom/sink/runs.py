@@ -67,7 +67,7 @@ class Staging(ABC):
     def finish(  # noqa: B027
         self, run: Run, state: bytes | None, open_rows: pa.RecordBatch | None
     ) -> None:
-        """Do all that can fail or be refused short of publishing."""
+        """Do everything that can fail or be refused, but do not publish yet."""
 
     @abstractmethod
     def publish(self) -> None:

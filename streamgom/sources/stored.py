@@ -1,4 +1,4 @@
-"""Where bytes come from: files, folders, globs, standard input and buckets."""
+"""Lists the files that paths, folders, globs, `-` and buckets' addresses stand for."""
 
 import glob
 import io

@@ -9,7 +9,6 @@ import threading
 import time
 from contextlib import suppress
 
-from streamgom.errors import StateError
 from streamgom.sink import lease
 from streamgom.sources.objects import Object, Objects
 
@@ -28,10 +27,7 @@ class BucketLock:
     def check(self) -> None:
         """Refuse to go on if this run was paused for so long that another took over."""
         if not self._own():
-            raise StateError(
-                f"{self._place}: another run took over while this one was held up; "
-                "nothing was published, so run it again"
-            )
+            raise lease.taken_over(self._place)
 
     def close(self) -> None:
         self._released.set()

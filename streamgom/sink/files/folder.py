@@ -52,7 +52,9 @@ class Folder(FileStore):
         else:
             self.volume = Disk(address.name)
         self.metadata = Subfolder(self.volume, METADATA, address.name)
-        self.rejected = Subfolder(self.volume, journal.REJECTED, f"{address.name}/_rejected")
+        self.rejected = Subfolder(
+            self.volume, journal.REJECTED, f"{address.name}/{journal.REJECTED}"
+        )
 
     def describe(self) -> Description | None:
         manifest = self._manifest()

@@ -27,10 +27,17 @@ DEADLINE_SECONDS = 60.0
 LOCAL, LOCAL_FILE = "local", "catalog.db"
 #: Of several first writers, all but one find a part of a new catalog there already.
 _AS_OTHERS_BEGIN = Backoff(0.05, 0.5, retries=3, jitter=0.1)
+#: Old versions are deleted, so a slow reader may have been told of one that is gone.
+_AFTER_AN_EXPIRY = Backoff(0, 0, retries=2, on=FileNotFoundError)
 _REFUSALS = (
-    *(exceptions.UnauthorizedError, exceptions.ForbiddenError, exceptions.OAuthError),
-    *(exceptions.BadRequestError, exceptions.NoSuchPropertyException),
-    *(exceptions.NotInstalledError, ImportError, ValueError),
+    exceptions.UnauthorizedError,
+    exceptions.ForbiddenError,
+    exceptions.OAuthError,
+    exceptions.BadRequestError,
+    exceptions.NoSuchPropertyException,
+    exceptions.NotInstalledError,
+    ImportError,
+    ValueError,
 )
 
 
@@ -55,19 +62,17 @@ class CatalogEntry:
         """It creates nothing."""
         if self._warehouse and not (self._warehouse / LOCAL_FILE).exists():
             return None
-        missing = None
-        # Old versions are deleted, so a slow reader may have been told of one that is gone.
-        for _ in range(3):
-            try:
-                return self._call(lambda catalog: catalog.load_table(self._identifier))
-            except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
-                return None
-            except FileNotFoundError as error:
-                missing = error
-        raise StateError(
-            f"{self._address}: the catalog names {missing}, which is not there. A table cannot be "
-            "moved or copied as files; put it back, or drop it from the catalog"
-        )
+        try:
+            return _AFTER_AN_EXPIRY.call(
+                lambda: self._call(lambda catalog: catalog.load_table(self._identifier))
+            )
+        except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
+            return None
+        except FileNotFoundError as missing:
+            raise StateError(
+                f"{self._address}: the catalog names {missing}, which is not there. A table cannot "
+                "be moved or copied as files; put it back, or drop it from the catalog"
+            ) from None
 
     def create(self, **definition: Any) -> None:
         """Unless it is there."""

@@ -12,12 +12,15 @@ from functools import lru_cache
 
 import orjson
 
+from streamgom.retries import Backoff
 from streamgom.sink.files.volume import PRIVATE, Volume
 from streamgom.sink.iceberg.version import TableVersion
 from streamgom.sink.publishing.contract import ResultFile
 
 PUTS = "streamgom.puts"
 _FOLDER = f"{PRIVATE}/puts"
+#: A record that has just been deleted has its names in a newer one.
+_AFTER_A_DELETION = Backoff(0, 0, on=FileNotFoundError)
 
 
 def recent(version: TableVersion) -> set[ResultFile]:
@@ -57,12 +60,11 @@ def copy_to_records(side: Volume, files: Iterable[ResultFile]) -> list[str]:
 
 
 def _older(side: Volume, day: int) -> tuple[list[str], frozenset[str]]:
-    while True:
+    def attempt() -> tuple[list[str], frozenset[str]]:
         paths = side.list(f"{_FOLDER}/{day}")
-        try:
-            return paths, frozenset().union(*(_read(side, path) for path in paths))
-        except FileNotFoundError:
-            continue  # a newer record has its names
+        return paths, frozenset().union(*(_read(side, path) for path in paths))
+
+    return _AFTER_A_DELETION.call(attempt)
 
 
 @lru_cache(16)

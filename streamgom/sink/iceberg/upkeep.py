@@ -136,11 +136,8 @@ class Background:
     """Does the service's upkeep on a thread of its own, so that no put waits for it."""
 
     def __init__(self, table: IcebergTable, settings: SinkSettings) -> None:
-        self._stop, self._due, self._starting = (
-            threading.Event(),
-            threading.Event(),
-            threading.Lock(),
-        )
+        self._stop, self._due = threading.Event(), threading.Event()
+        self._starting = threading.Lock()
         self._upkeep = Upkeep(table, settings, stop=self._stop)
         self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
         self._last_put: float | None = None

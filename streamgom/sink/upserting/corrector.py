@@ -7,7 +7,6 @@ import pyarrow as pa
 from streamgom.model.events import NEVER
 from streamgom.model.stored import Format
 from streamgom.sink import plain
-from streamgom.sink.base import Check, Description
 from streamgom.sink.corrections import Mentions, StoreCorrector, identities
 from streamgom.sink.corrector import NO_RESULTS, Erased
 from streamgom.sink.upserting.contract import UpsertStore
@@ -18,9 +17,6 @@ JOURNAL = "correction-journal"
 
 class UpsertCorrector(StoreCorrector):
     _store: UpsertStore
-
-    def __init__(self, store: UpsertStore, description: Description, check: Check) -> None:
-        super().__init__(store, description, check)
 
     def replace(self, removed: pa.Table, added: pa.Table) -> None:
         if len(removed) or len(added):
@@ -34,10 +30,8 @@ class UpsertCorrector(StoreCorrector):
         dry_run: bool = False,
         at: int = NEVER,
     ) -> Erased:
-        results, wanted = (
-            self._results_of(keys, at),
-            Mentions(keys if mentions is None else mentions),
-        )
+        results = self._results_of(keys, at)
+        wanted = Mentions(keys if mentions is None else mentions)
         if dry_run:
             return Erased(results, self._store.erase_rejected(wanted, dry_run))
         with self._correction() as began:
