@@ -7,6 +7,7 @@ from typing import Any
 
 from streamgom.config.base import read_secret
 from streamgom.config.kafka import PASSWORD_VARIABLE, USERNAME_VARIABLE, KafkaSettings
+from streamgom.config.tls import tls_context
 from streamgom.errors import ConfigError
 from streamgom.kafka.tokens import Tokens, ask_server, sign_for_msk
 
@@ -27,16 +28,13 @@ def security_options(settings: KafkaSettings) -> dict[str, Any]:
 
 
 def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
-    place = f"kafka.tls_ca: {settings.tls_ca}"
-    try:
-        context = ssl.create_default_context(cafile=settings.tls_ca)
-        if settings.tls_cert:
-            place = f"kafka.tls_cert and tls_key: {settings.tls_cert}"
-            # With no password given, OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
-    except OSError as error:
-        raise ConfigError(f"{place}: {error.strerror}; give an unencrypted PEM file") from None
-    return context
+    return tls_context(
+        settings.tls_ca,
+        settings.tls_cert,
+        settings.tls_key,
+        ca_setting="kafka.tls_ca",
+        cert_setting="kafka.tls_cert and tls_key",
+    )
 
 
 @cache

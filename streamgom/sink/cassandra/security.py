@@ -9,6 +9,7 @@ from cassandra.auth import PlainTextAuthProvider
 
 from streamgom.config.base import read_secret
 from streamgom.config.sink import CassandraSettings
+from streamgom.config.tls import tls_context
 from streamgom.errors import ConfigError
 
 USERNAME = "STREAMGOM_CASSANDRA_USERNAME"
@@ -48,18 +49,13 @@ def _tls(settings: CassandraSettings) -> ssl.SSLContext | None:
     trusted = settings.ca_file or os.environ.get(CA_FILE) or None
     if not (settings.tls or switch in ("true", "1") or trusted or settings.cert_file):
         return None
-    path = trusted
-    try:
-        context = ssl.create_default_context(cafile=trusted)
-        if path := settings.cert_file:
-            # An empty passphrase, or OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(path, settings.key_file, password="")
-    except OSError as error:
-        raise ConfigError(
-            f"{path}: cannot be used for TLS with Cassandra: {error.strerror}; "
-            "give certificates, and any private key unencrypted, in PEM"
-        ) from None
-    return context
+    return tls_context(
+        trusted,
+        settings.cert_file,
+        settings.key_file,
+        ca_setting="sink.cassandra.ca_file" if settings.ca_file else CA_FILE,
+        cert_setting="sink.cassandra.cert_file and key_file",
+    )
 
 
 def _is_ip_address(host: str) -> bool:
