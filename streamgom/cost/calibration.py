@@ -14,7 +14,7 @@ from streamgom.config.sink import SinkSettings
 from streamgom.cost.layouts import DAY_SECONDS, Model
 from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import BUILT_IN, Prices, fit
-from streamgom.cost.sampling import RowProfile
+from streamgom.cost.sampling import RowShape
 from streamgom.cost.work import Dataset, Read, Work
 from streamgom.model.job import RESULT_COLUMNS, TIMESTAMP
 from streamgom.sink.base import Description, Store
@@ -103,7 +103,7 @@ def _run(probe: Probe, store: Store, settings: SinkSettings) -> tuple[Timings, T
     rows = _made_up(probe)
     description = Description("probe", rows.schema, {}, {})
     layout = Layout(probe.group_rows).under(settings)
-    shape = RowProfile.of(rows[:1024], settings.model_copy(update={"compression": layout.codec}))
+    shape = RowShape.of(rows[:1024], settings.model_copy(update={"compression": layout.codec}))
     models: dict[str, Model] = {
         "parquet": replace(shape.encodings[0].model, group_rows=probe.group_rows),
         "avro": shape.avro,

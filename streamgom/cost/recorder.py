@@ -8,7 +8,7 @@ import pyarrow as pa
 from streamgom.config import Config
 from streamgom.config.base import micros
 from streamgom.cost.journal import Holding
-from streamgom.cost.sampling import SAMPLE_BYTES, SAMPLE_ROWS, RowProfile, sample_of
+from streamgom.cost.sampling import SAMPLE_BYTES, SAMPLE_ROWS, RowShape, sample_of
 from streamgom.cost.statistics import Statistics, keys_behind
 from streamgom.model.arrays import as_numpy
 
@@ -45,7 +45,7 @@ class Recorder:
             self._rows, self._ends, self._sample = 0, [], None
         if sample is None:
             return None
-        shape = RowProfile.of(sample, self._config.sink)
+        shape = RowShape.of(sample, self._config.sink)
         return Statistics(rows, ends[0], ends[1], keys_behind(sample), shape, self._streamed)
 
 

@@ -2,7 +2,7 @@
 
 from streamgom.cost.layouts import Horizontal, Hybrid
 from streamgom.cost.prices import Prices
-from streamgom.cost.sampling import Encoding, RowProfile
+from streamgom.cost.sampling import Encoding, RowShape
 from streamgom.cost.statistics import Statistics
 from streamgom.cost.work import Read, Work
 from streamgom.model.stored import Fields, Items
@@ -47,8 +47,8 @@ _HORIZONTAL = Fields(
     Horizontal, row_bytes="row_bytes", ratio="ratio", header="header", markers="markers"
 )
 _ENCODING = Fields(Encoding, codec="codec", dictionary="dictionary", model=("model", _HYBRID))
-_ROW_PROFILE = Fields(
-    RowProfile,
+_SHAPE = Fields(
+    RowShape,
     widths="widths",
     encodings=("encodings", Items(_ENCODING, list)),
     avro=("avro", _HORIZONTAL),
@@ -61,6 +61,6 @@ STORED_STATISTICS = Fields(
     first="first",
     last="last",
     keys="keys",
-    shape=("shape", _ROW_PROFILE),
+    shape=("shape", _SHAPE),
     streamed="streamed",
 )

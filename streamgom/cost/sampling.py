@@ -32,7 +32,7 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class RowProfile:
+class RowShape:
     """What is known of the rows, whatever their number."""
 
     widths: dict[str, float]
@@ -42,7 +42,7 @@ class RowProfile:
     json_ratio: float
 
     @classmethod
-    def of(cls, rows: pa.Table, settings: SinkSettings) -> "RowProfile":
+    def of(cls, rows: pa.Table, settings: SinkSettings) -> "RowShape":
         from streamgom.sink.files import avro
 
         rows = sample_of(rows)

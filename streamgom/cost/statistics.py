@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from streamgom.config import Config
 from streamgom.cost.layouts import DAY_SECONDS
-from streamgom.cost.sampling import RowProfile
+from streamgom.cost.sampling import RowShape
 from streamgom.cost.work import Dataset
 
 #: A burst shorter than this share of a period is not taken for the rate of the whole period.
@@ -25,7 +25,7 @@ class Statistics:
     last: int
     #: About how many keys there are to draw from, or `None` if none was seen twice.
     keys: float | None
-    shape: RowProfile
+    shape: RowShape
     #: Written by the service, whose every reducer cuts files by age.
     streamed: bool
 

@@ -12,7 +12,7 @@ from streamgom.config.base import micros
 from streamgom.consumers.group import group
 from streamgom.consumers.hot_keys import busiest_keys
 from streamgom.consumers.order import order
-from streamgom.cost.sampling import RowProfile
+from streamgom.cost.sampling import RowShape
 from streamgom.cost.statistics import Statistics
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
@@ -113,7 +113,7 @@ def read_sample(config: Config, job: Job, sources: Sequence[str]) -> Sample:
     )
     statistics = None
     if len(outcome.rows):
-        shape = RowProfile.of(pa.table(outcome.rows), config.sink)
+        shape = RowShape.of(pa.table(outcome.rows), config.sink)
         streamed = "kafka" in config.model_fields_set
         # However short the sample, its rate stands for a whole period, as it does in the sizing.
         period = micros(config.workload.period)

@@ -4,7 +4,7 @@ import functools
 
 from streamgom.config import parse_config
 from streamgom.config.sink import SinkSettings
-from streamgom.cost.sampling import RowProfile
+from streamgom.cost.sampling import RowShape
 from streamgom.cost.statistics import Statistics
 from tests.sink.results import result, table
 
@@ -28,7 +28,7 @@ def visits(count=6000, first=0):
 
 @functools.cache
 def statistics(rows_a_day=1e6, streamed=True):
-    shape = RowProfile.of(visits(), SinkSettings())
+    shape = RowShape.of(visits(), SinkSettings())
     return Statistics(rows_a_day, 0, 86_400 * 10**6, None, shape, streamed)
 
 

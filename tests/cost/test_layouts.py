@@ -6,7 +6,7 @@ from streamgom.config.sink import CassandraSettings, SinkSettings
 from streamgom.cost.layouts import DAY_SECONDS, Horizontal, Hybrid, Vertical
 from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import fit
-from streamgom.cost.sampling import RowProfile
+from streamgom.cost.sampling import RowShape
 from streamgom.cost.work import Dataset, Read, Work
 from streamgom.sink.files import avro, parquet
 from streamgom.sink.layout import Layout
@@ -60,7 +60,7 @@ def test_cassandra_scans_for_a_range_unless_it_pays_for_the_time_table():
 
 def test_a_sample_predicts_the_size_of_larger_files():
     rows = visits(30_000)
-    shape = RowProfile.of(rows, SinkSettings())
+    shape = RowShape.of(rows, SinkSettings())
     data = Dataset(len(rows), shape.widths)
     assert shape.avro.size(data) == pytest.approx(len(avro.encode(rows, Layout())), rel=0.15)
     for encoding in shape.encodings:
@@ -70,7 +70,7 @@ def test_a_sample_predicts_the_size_of_larger_files():
 
 
 def test_a_single_row_is_enough_for_a_shape():
-    shape = RowProfile.of(visits()[:1], SinkSettings())
+    shape = RowShape.of(visits()[:1], SinkSettings())
     assert shape.json_bytes > shape.avro.row_bytes > 0
 
 

@@ -18,7 +18,7 @@ from streamgom.model.times import DAY, show_time
 from streamgom.sink import plain
 from streamgom.sink.files import parquet
 from streamgom.sink.iceberg.columns import FIXED_IDS, Columns
-from streamgom.sink.iceberg.place import TableHome
+from streamgom.sink.iceberg.place import TablePlace
 from streamgom.sink.iceberg.table import PARTITION
 from streamgom.sink.iceberg.version import TableVersion
 from streamgom.sink.layout import Tuner, layout_for
@@ -36,11 +36,11 @@ class Encoded:
     first_start: int
     last_start: int
 
-    def path(self, file: ResultFile, place: TableHome, token: str) -> str:
+    def path(self, file: ResultFile, place: TablePlace, token: str) -> str:
         """No two writes share one, since old snapshots keep their files."""
         return f"{folder_of(file.day)}/{file.name}.{self.size}.{place.token}-{token}.parquet"
 
-    def entry(self, place: TableHome, path: str) -> DataFile:
+    def entry(self, place: TablePlace, path: str) -> DataFile:
         """It has no bounds of `key`, which would outlive the key's erasure."""
         start = FIXED_IDS["start"]
         return DataFile.from_args(

@@ -21,7 +21,7 @@ def token_of(table: Table) -> str:
     return table.metadata.table_uuid.hex[-8:]
 
 
-class TableHome:
+class TablePlace:
     def __init__(self, table: Table, load: Callable[[], Table | None]) -> None:
         self.location, self.token, self._load = table.metadata.location, token_of(table), load
         self._renewed, self.io = time.monotonic(), VolumeIO(table.io.properties)

@@ -21,7 +21,7 @@ from streamgom.sink.files.volume import Subfolder
 from streamgom.sink.iceberg import data_files, owners, upkeep
 from streamgom.sink.iceberg.appending import Appender
 from streamgom.sink.iceberg.manifests import ALL_DAYS
-from streamgom.sink.iceberg.place import TableHome
+from streamgom.sink.iceberg.place import TablePlace
 from streamgom.sink.iceberg.sweeping import sweep
 from streamgom.sink.iceberg.table import Change, IcebergTable
 from streamgom.sink.iceberg.transaction import IcebergTransaction, describing, settle
@@ -189,5 +189,5 @@ class _Records(Metadata):
         if place := self._table.find_place():
             self._in(place).delete(name)
 
-    def _in(self, place: TableHome) -> Metadata:
+    def _in(self, place: TablePlace) -> Metadata:
         return Subfolder(place.side, self._folder, self.place)

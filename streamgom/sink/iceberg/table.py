@@ -27,7 +27,7 @@ from streamgom.retries import Backoff
 from streamgom.sink.address import Address
 from streamgom.sink.iceberg.catalog import CatalogEntry
 from streamgom.sink.iceberg.columns import FIXED_IDS
-from streamgom.sink.iceberg.place import TableHome, token_of
+from streamgom.sink.iceberg.place import TablePlace, token_of
 from streamgom.sink.iceberg.version import ICEBERG_TABLE, VERSION, TableVersion
 from streamgom.sink.publishing.contract import ConflictError, ResultFile
 
@@ -74,7 +74,7 @@ class IcebergTable:
     def __init__(self, address: Address, settings: SinkSettings) -> None:
         self.name, self.entry = str(address), CatalogEntry(address, settings)
         #: That of the version that was last seen.
-        self.place: TableHome | None = None
+        self.place: TablePlace | None = None
         self._latest: TableVersion | None = None
         self._committing = threading.Lock()
 
@@ -96,12 +96,12 @@ class IcebergTable:
         """It may be out of date, which a commit finds out."""
         return self._latest or self.current()
 
-    def find_place(self) -> TableHome | None:
+    def find_place(self) -> TablePlace | None:
         if self.place is None:
             self.load()
         return self.place
 
-    def make_place(self) -> TableHome:
+    def make_place(self) -> TablePlace:
         """Creates a table with the columns that all jobs share, if there is none."""
         if self.find_place() is None:
             self.entry.create(**_definition())
@@ -189,7 +189,7 @@ class IcebergTable:
     def _seen(self, table: Table) -> TableVersion:
         place = self.place
         if not place or (place.location, place.token) != (table.metadata.location, token_of(table)):
-            place = TableHome(table, self.entry.load)
+            place = TablePlace(table, self.entry.load)
         version = TableVersion(table, place, self.name)
         self.place, self._latest = place, version
         return version

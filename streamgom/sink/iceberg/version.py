@@ -19,7 +19,7 @@ from streamgom.model.stored import Format
 from streamgom.sink.description import Description
 from streamgom.sink.iceberg.columns import FIXED_IDS, Columns
 from streamgom.sink.iceberg.manifests import day_of
-from streamgom.sink.iceberg.place import TableHome
+from streamgom.sink.iceberg.place import TablePlace
 from streamgom.sink.publishing.contract import ResultFile
 
 #: Covers the properties, the names of the files, and the records under `_streamgom/`.
@@ -41,7 +41,7 @@ class Details:
 
 
 class TableVersion:
-    def __init__(self, table: Table, place: TableHome, name: str) -> None:
+    def __init__(self, table: Table, place: TablePlace, name: str) -> None:
         self.table, self.place, self.name = table, place, name
         self.metadata, self.properties = table.metadata, table.metadata.properties
         self._own_name = re.compile(rf"(?s).*/([^/]+)\.([0-9]+)\.{place.token}-\w+\.parquet")
