@@ -200,7 +200,8 @@ def test_a_failed_task_is_reported_and_offered_again_and_an_old_file_is_refused(
     away.rename(drop / "under another name")
     until(deployment, lambda: logged(replayer, "task done"), "the next offer")
     write(drop / "old.log", line(5))
-    [refusal] = until(deployment, lambda: logged(controller, "file refused"), "the refusal")
+    until(deployment, lambda: logged(controller, "old.log: passed over"), "the problem")
+    [refusal] = (each for each in logged(controller, "file refused") if "problem" not in each)
     assert "streamgom run" in refusal["error"]
     assert seconds_taken(deployment) == list(range(9000, 9020))
 
