@@ -116,7 +116,7 @@ class Problems:
             self.resolve(*key)
         self._found[about] = keys
 
-    def standing(self) -> list[Problem]:
+    def current(self) -> list[Problem]:
         with self._lock:
             now = self._clock()
             self._entries = {key: e for key, e in self._entries.items() if now < e.until}

@@ -81,13 +81,13 @@ class Monitor:
             PROBLEMS.replace("trend", self._trends.add(time.monotonic(), status), _FOUND_SECONDS)
             found = status.problems
         # Only what two looks in a row find counts: one role may just be starting after another.
-        own = {problem.kind for problem in PROBLEMS.standing()}
+        own = {problem.kind for problem in PROBLEMS.current()}
         lasting = [problem for problem in found if problem.kind in self._kinds_found - own]
         self._found.replace("status", lasting, _FOUND_SECONDS)
         self._kinds_found = {problem.kind for problem in found}
 
     async def _post_changes(self, admin: Admin) -> None:
-        problems = PROBLEMS.standing()
+        problems = PROBLEMS.current()
         same = self._posted is not None and _kinds(problems) == _kinds(self._posted)
         if not same or (problems and time.monotonic() >= self._repeat_at):
             await self._post(admin, self._roles, problems)
@@ -125,7 +125,7 @@ class Monitor:
             await asyncio.sleep(LOOK_SECONDS)
 
     def _has(self, kind: Kind) -> bool:
-        return kind in _kinds(PROBLEMS.standing() + self._found.standing())
+        return kind in _kinds(PROBLEMS.current() + self._found.current())
 
 
 def _kinds(problems: Sequence[Problem]) -> set[Kind]:

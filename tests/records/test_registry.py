@@ -80,7 +80,7 @@ def test_decoding_asks_no_one_and_each_id_is_fetched_once(registry):
     for _ in range(2):
         assert len(supply.supplying(decoder.decode, records, 0).events) == 2
     assert registry.asked == ["/schemas/ids/1", "/schemas/ids/2"]
-    assert any("no schema 2" in problem.message for problem in PROBLEMS.standing())
+    assert any("no schema 2" in problem.message for problem in PROBLEMS.current())
 
     registry.register("events-value", SIMPLE | {"doc": "a second version"})
     now[0] += UNKNOWN_SECONDS

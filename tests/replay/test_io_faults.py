@@ -20,8 +20,8 @@ from tests.replay.test_catalog import Looker
 from tests.servers.relay import relaying
 
 
-def standing(kind):
-    return " ".join(each.message for each in PROBLEMS.standing() if each.kind == kind)
+def reported(kind):
+    return " ".join(each.message for each in PROBLEMS.current() if each.kind == kind)
 
 
 def test_an_object_that_fails_for_an_hour_is_waited_for_and_a_bad_one_passed_over(
@@ -38,7 +38,7 @@ def test_an_object_that_fails_for_an_hour_is_waited_for_and_a_bad_one_passed_ove
             for seconds in (0, 0.5, 60, 3600):
                 await leader.take_turn(now + seconds)
             assert (await dispatch.ledger.read()).epoch is None
-            assert f"{bucket}/early.gz" in standing(Kind.UNAVAILABLE)
+            assert f"{bucket}/early.gz" in reported(Kind.UNAVAILABLE)
             relay.denies = lambda request: False
             for seconds in (3700, 3701):
                 await leader.take_turn(now + seconds)
@@ -49,8 +49,8 @@ def test_an_object_that_fails_for_an_hour_is_waited_for_and_a_bad_one_passed_ove
         relay.denies = lambda request: request.endswith("/early.gz")
         asyncio.run(lead(relay))
         send(deployment)
-    assert f"{bucket}/bad: passed over" in standing(Kind.FILES_REFUSED)
-    assert f"{bucket}/typo: no files found" in standing(Kind.FILES_REFUSED)
+    assert f"{bucket}/bad: passed over" in reported(Kind.FILES_REFUSED)
+    assert f"{bucket}/typo: no files found" in reported(Kind.FILES_REFUSED)
     assert seconds_taken(deployment) == [*range(20), *range(9000, 9020)]
 
 

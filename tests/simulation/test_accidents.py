@@ -22,7 +22,7 @@ VISITORS = count()
 def problems(monkeypatch):
     """The messages of a kind that have been reported in this test."""
     monkeypatch.setattr(PROBLEMS, "_entries", {})
-    return lambda kind: [each.message for each in PROBLEMS.standing() if each.kind == kind]
+    return lambda kind: [each.message for each in PROBLEMS.current() if each.kind == kind]
 
 
 def visit(world, partitions, ahead=0, events=1):

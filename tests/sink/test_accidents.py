@@ -39,7 +39,7 @@ def serving(destination, claim=WEB, **settings):
 
 
 def remade(place):
-    problems = [each for each in PROBLEMS.standing() if each.kind == Kind.STORAGE_REMADE]
+    problems = [each for each in PROBLEMS.current() if each.kind == Kind.STORAGE_REMADE]
     return [problem.message for problem in problems if str(place) in problem.message]
 
 
