@@ -123,7 +123,7 @@ def _ids_in(field: pa.Field) -> tuple[bytes | None, ...]:
     return (field.metadata or {}).get(b"PARQUET:field_id"), *chain.from_iterable(inner)
 
 
-def _deleted_positions(place: Place, file: ResultFile) -> list[int]:
+def _deleted_positions(place: TablePlace, file: ResultFile) -> list[int]:
     positions = []
     for deletes in file.details.deletes:
         with place.io.new_input(deletes.file_path).open() as opened:
