@@ -40,7 +40,7 @@ def decoder(settings, fields):
         try:
             return inner.decode(records, 0)
         except SchemasNeeded as needed:
-            needed.catalog.entries |= {id: _schemas().get(id, "unknown") for id in needed.ids}
+            needed.known.entries |= {id: _schemas().get(id, "unknown") for id in needed.ids}
             return inner.decode(records, 0)
 
     return decode

@@ -26,7 +26,7 @@ def decoder_for(layout: bytes | None, settings: InputSettings, fields: Sequence[
         return PacketDecoder(PacketSelection.of(settings, fields))
     if layout is None and (settings.registry or settings.schema_file):
         from streamgom.formats.records.decoder import RecordDecoder
-        from streamgom.formats.records.supply import schema_in_file
+        from streamgom.formats.records.schema_file import schema_in_file
 
         return RecordDecoder(Wanted(settings, fields), schema_in_file(settings))
     known = Layout.of(settings) if layout is None else Layout.from_bytes(layout)

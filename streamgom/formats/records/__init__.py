@@ -2,5 +2,5 @@
 
 `avro` and `protobuf` turn a schema into a `shapes.Shape`. `program` picks the wanted fields from
 that for the kernel `_read`, whose columns are then decoded as a table's are. Schemas come from
-`registry` or a file, through `supply`, which alone does I/O for a topic.
+a `schema_file`, or from the `registry` through `supply`, so that decoding does no I/O.
 """

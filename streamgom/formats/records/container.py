@@ -106,7 +106,8 @@ class ContainerFile(ColumnarFile):
                 content = _read_bytes(stream, _read_length(stream, limits.LONGEST_BLOCK))
                 if _read_bytes(stream, _SYNC_BYTES) != sync:
                     raise ValueError("a block does not end with the file's marker")
-                yield from [(count, content)] * (count > 0)
+                if count:
+                    yield count, content
                 first += count
         except EOFError:
             if warn:

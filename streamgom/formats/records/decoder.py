@@ -13,7 +13,7 @@ from streamgom.formats.finishing import NO_REJECTS
 from streamgom.formats.layout import Layout
 from streamgom.formats.records._read import Frame, Storage
 from streamgom.formats.records.program import field_names, storages_for
-from streamgom.formats.records.reading import Reader, Selection
+from streamgom.formats.records.reading import Projection, RecordReader
 from streamgom.formats.records.schemas import Schema
 from streamgom.formats.records.shapes import Shape
 from streamgom.formats.text.batches import texts_of
@@ -35,7 +35,7 @@ class RecordDecoder:
 
     def __init__(self, wanted: Wanted, schema: Schema | None) -> None:
         """With a `schema` the records are bare, and without one they are framed."""
-        self._wanted, self._reader = wanted, Reader(partial(select, wanted), schema)
+        self._wanted, self._reader = wanted, RecordReader(partial(select, wanted), schema)
         self._layout = replace(Layout.of(wanted.settings), columns=(), delimiter=None)
         self._columns = lru_cache(256)(self._column_decoder)
         self._json = cache(lambda: TextDecoder(replace(self._layout, format="json"), wanted))
@@ -45,10 +45,10 @@ class RecordDecoder:
     def decode(self, records: Records, source: int) -> Decoded:
         records = self._keys.added_to(records) if self._keys else records
         reading, parts = self._reader.read(records), []
-        for rows, selection, columns in reading.columns:
+        for rows, projection, columns in reading.columns:
             some = records if len(rows) == len(records) else records.take(rows)
-            part = self._columns(selection).decode(columns, some.positions, source, some)
-            parts.append(_hinted(part, selection.hint))
+            part = self._columns(projection).decode(columns, some.positions, source, some)
+            parts.append(_hinted(part, projection.hint))
         if reading.json:
             framed = records.take(np.sort(np.concatenate(reading.json)))
             texts = replace(framed, starts=framed.starts + Frame.FRAME_BYTES)
@@ -61,18 +61,18 @@ class RecordDecoder:
             counts=sum((part.counts for part in parts), FieldCounts()),
         )
 
-    def _column_decoder(self, selection: Selection) -> ColumnDecoder:
-        layout = replace(self._layout, format="csv", columns=tuple(dict(selection.storages)))
-        return ColumnDecoder(layout, self._wanted, selection.known, clean=True)
+    def _column_decoder(self, projection: Projection) -> ColumnDecoder:
+        layout = replace(self._layout, format="csv", columns=tuple(dict(projection.storages)))
+        return ColumnDecoder(layout, self._wanted, projection.known, clean=True)
 
 
-def select(wanted: Wanted, shape: Shape) -> Selection:
+def select(wanted: Wanted, shape: Shape) -> Projection:
     """A field that the schema lacks is null, as in JSON, since a later schema may have it."""
     names = field_names(shape, wanted)
     lacking = wanted.lacking(list(wanted.find_columns(names)))
     hint = f"; in its schema, {wanted.missing_error(lacking[0], names, 'field')}" if lacking else ""
     storages = storages_for(shape, wanted, [*names, *dict.fromkeys(lacking)])
-    return Selection(tuple(storages.items()), hint, tuple(names))
+    return Projection(tuple(storages.items()), hint, tuple(names))
 
 
 class _KeyFields:
@@ -80,8 +80,8 @@ class _KeyFields:
 
     def __init__(self, sources: Sequence[str]) -> None:
         self._sources = {source.removeprefix(f"{RECORD_KEY}."): source for source in sources}
-        selection = Selection(tuple((name, Storage.AS_BYTES) for name in self._sources))
-        self._reader = Reader(lambda _: selection)
+        projection = Projection(tuple((name, Storage.AS_BYTES) for name in self._sources))
+        self._reader = RecordReader(lambda _: projection)
 
     def added_to(self, records: Records) -> Records:
         if records.metadata is None or not len(records):

@@ -12,7 +12,7 @@ from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.formats.records import _read, limits
 from streamgom.formats.records._read import Fault, Frame, Program, Storage
 from streamgom.formats.records.program import compile_program
-from streamgom.formats.records.schemas import Catalog, Schema, SchemaError
+from streamgom.formats.records.schemas import KnownSchemas, Schema, SchemaError
 from streamgom.formats.records.shapes import Shape
 from streamgom.model.events import Int64s
 from streamgom.model.records import Records
@@ -31,8 +31,8 @@ _UNFRAMED = "the record does not begin with a zero byte and a schema's id, as a 
 
 
 @dataclass(frozen=True)
-class Selection:
-    """The columns to read. Schemas with equal selections are read in one pass."""
+class Projection:
+    """The columns to read. Schemas with equal projections are read in one pass."""
 
     storages: tuple[tuple[str, Storage], ...]
     #: What to add to the reason when a record lacks a value that it needs.
@@ -43,7 +43,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class _Plan:
-    selection: Selection
+    projection: Projection
     program: Program
     #: What the records are supposed to be, in words.
     title: str
@@ -53,16 +53,16 @@ class _Plan:
 class Reading:
     """Records are given by their numbers, in order. Empty ones are nowhere."""
 
-    columns: list[tuple[Int64s, Selection, pa.RecordBatch]] = field(default_factory=list)
+    columns: list[tuple[Int64s, Projection, pa.RecordBatch]] = field(default_factory=list)
     json: list[Int64s] = field(default_factory=list)
     rejected: list[tuple[Int64s, str]] = field(default_factory=list)
 
 
-class Reader:
+class RecordReader:
     """Of framed records, or of bare ones if there is a `schema`. Thread-safe."""
 
-    def __init__(self, select: Callable[[Shape], Selection], schema: Schema | None = None) -> None:
-        self._select, self._schema, self._catalog = select, schema, Catalog()
+    def __init__(self, select: Callable[[Shape], Projection], schema: Schema | None = None) -> None:
+        self._select, self._schema, self._known = select, schema, KnownSchemas()
         self._plan = lru_cache(1024)(self._make_plan)
         #: What all of the last records began with, and its plan. The next ones need no sorting.
         self._usual: tuple[bytes, _Plan] | None = None
@@ -85,7 +85,7 @@ class Reader:
                 reading.rejected.append((rows, plan))
             elif len(rows):
                 choices[rows] = len(plans)
-                alike[plan.selection].append(len(plans))
+                alike[plan.projection].append(len(plans))
                 plans.append(plan)
                 if len(rows) == len(records):
                     usual = records.data[records.starts[0] : starts[0]].to_pybytes(), plan
@@ -103,12 +103,13 @@ class Reader:
             yield np.flatnonzero(starts < records.ends), self._plan(self._schema, indexes, None)
             return
         groups = _groups(_read.schema_ids(records.data, starts, records.ends))
-        schemas = self._catalog.look_up(id for id in groups if id >= 0)
+        schemas = self._known.look_up(id for id in groups if id >= 0)
         starts += Frame.FRAME_BYTES
         for id, rows in groups.items():
             schema = schemas.get(id, _UNFRAMED)
             if isinstance(schema, str):
-                yield from [(rows, schema)] * (id != Frame.EMPTY)
+                if id != Frame.EMPTY:
+                    yield rows, schema
             elif schema.format == "json":
                 reading.json.append(rows)
             elif schema.format == "avro":
@@ -125,14 +126,14 @@ class Reader:
             return f"the record's message indexes name no message of {title}"
         try:
             shape = schema.roots[indexes][1]()
-            selection = self._select(shape)
-            names = [name for name, _ in selection.storages]
+            projection = self._select(shape)
+            names = [name for name, _ in projection.storages]
             program = compile_program(shape, names, schema.format == "protobuf")
         except SchemaError as error:
             return f"{title} cannot be used: {error}"
         except RecursionError:
             return f"{title} cannot be used: its types are nested too deeply"
-        return _Plan(selection, program, f"{schema.format.title()} of {title}")
+        return _Plan(projection, program, f"{schema.format.title()} of {title}")
 
 
 def _read_alike(
@@ -143,9 +144,9 @@ def _read_alike(
     reading: Reading,
     frame: bytes | None = None,
 ) -> bool:
-    """The chosen plans have one selection. False if a record lacks the `frame`."""
-    selection = plans[choices[0] if len(choices) else 0].selection
-    storages, programs = dict(selection.storages), [plan.program for plan in plans]
+    """The chosen plans have one projection. False if a record lacks the `frame`."""
+    projection = plans[choices[0] if len(choices) else 0].projection
+    storages, programs = dict(projection.storages), [plan.program for plan in plans]
     spans = payloads.data, payloads.starts, payloads.ends
     if not (read := _read.read_records(*spans, programs, choices, [*storages.values()], frame)):
         return False
@@ -157,7 +158,7 @@ def _read_alike(
             reason = f"the record is not {plans[code >> 8].title}: {FAULTS[Fault(code & 255)]}"
             reading.rejected.append((rows[failed[some]], reason))
         rows = rows[faults == 0]
-    reading.columns.append((rows, selection, pa.record_batch(columns, list(storages))))
+    reading.columns.append((rows, projection, pa.record_batch(columns, list(storages))))
     return True
 
 

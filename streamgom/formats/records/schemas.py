@@ -20,7 +20,7 @@ class Schema:
 
 
 @dataclass(eq=False)
-class Catalog:
+class KnownSchemas:
     #: By id: a schema, or the reason for rejecting its records.
     entries: dict[int, Schema | str] = field(default_factory=dict)
 
@@ -32,8 +32,8 @@ class Catalog:
 
 
 class SchemasNeeded(Exception):
-    """Nothing was decoded. Put these into the catalog and decode again, as `SchemaSupply` does."""
+    """Nothing was decoded. Put these into `known` and decode again, as `SchemaSupply` does."""
 
-    def __init__(self, catalog: Catalog, ids: list[int]) -> None:
+    def __init__(self, known: KnownSchemas, ids: list[int]) -> None:
         super().__init__(f"the schemas {ids[:10]} have not been fetched")
-        self.catalog, self.ids = catalog, ids
+        self.known, self.ids = known, ids

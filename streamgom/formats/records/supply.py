@@ -1,19 +1,15 @@
-"""Gets decoders their schemas, from the registry or from a file."""
+"""Gets decoders the schemas that they ask for, from the registry."""
 
-import codecs
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from streamgom.config.input import InputSettings
-from streamgom.errors import ConfigError, UnavailableError
-from streamgom.formats.records.schemas import Catalog, Schema, SchemaError, SchemasNeeded
+from streamgom.errors import UnavailableError
+from streamgom.formats.records.schemas import KnownSchemas, Schema, SchemaError, SchemasNeeded
 from streamgom.problems import PROBLEMS, Kind
 from streamgom.retries import Backoff
 
@@ -25,7 +21,6 @@ Ts = TypeVarTuple("Ts")
 UNKNOWN_SECONDS = 60
 #: A call asks for no longer, so that its caller can show that it is alive, or stop.
 _ASKING_SECONDS = 5
-_DESCRIPTOR_SUFFIXES = (".desc", ".pb", ".binpb", ".protoset")
 _BACKOFF = Backoff(first=0.5, longest=10.0)
 
 
@@ -37,8 +32,8 @@ class SchemaSupply:
     ) -> None:
         self._settings, self._clock = settings, clock
         self._schemas: dict[int, Schema] = {}
-        #: When to forget each reason that a catalog was given in place of a schema.
-        self._doubts: deque[tuple[float, Catalog, int]] = deque()
+        #: When to forget each reason that a decoder was given in place of a schema.
+        self._doubts: deque[tuple[float, KnownSchemas, int]] = deque()
         self._lock = threading.Lock()
 
     def supplying(self, function: Callable[[*Ts], T], *arguments: *Ts) -> T:
@@ -52,7 +47,7 @@ class SchemaSupply:
             try:
                 return function(*arguments)
             except SchemasNeeded as needed:
-                self._supply(needed.catalog, needed.ids)
+                self._supply(needed.known, needed.ids)
 
     def waiting(self, function: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """`supplying`, for a command. It waits for the registry."""
@@ -61,14 +56,14 @@ class SchemaSupply:
     def _forget_doubts(self) -> None:
         with self._lock:
             while self._doubts and self._doubts[0][0] <= self._clock():
-                _, catalog, id = self._doubts.popleft()
-                catalog.entries.pop(id, None)
+                _, known, id = self._doubts.popleft()
+                known.entries.pop(id, None)
 
-    def _supply(self, catalog: Catalog, ids: list[int]) -> None:
+    def _supply(self, known: KnownSchemas, ids: list[int]) -> None:
         with self._lock:
             until = self._clock() + _ASKING_SECONDS
             for done, id in enumerate(ids):
-                if id in catalog.entries:
+                if id in known.entries:
                     continue
                 if self._clock() > until:
                     # Or the first of a long list would be forgotten before the last was known.
@@ -79,9 +74,9 @@ class SchemaSupply:
                         f"{len(ids) - done:,} ids that records name; if that is more than it has, "
                         "some producer does not write its wire format"
                     )
-                catalog.entries[id] = entry = self._schemas.get(id) or self._fetch(id)
+                known.entries[id] = entry = self._schemas.get(id) or self._fetch(id)
                 if isinstance(entry, str):
-                    self._doubts.append((self._clock() + UNKNOWN_SECONDS, catalog, id))
+                    self._doubts.append((self._clock() + UNKNOWN_SECONDS, known, id))
 
     def _fetch(self, id: int) -> Schema | str:
         from streamgom.formats.records.registry import Registry
@@ -106,50 +101,3 @@ class SchemaSupply:
 def patiently(attempt: Callable[[], T]) -> T:
     with PROBLEMS.retrying() as failed:
         return _BACKOFF.call(attempt, lambda error, _: failed(error))
-
-
-def schema_in_file(settings: InputSettings) -> Schema | None:
-    """That of `input.schema`, with one root."""
-    if settings.schema_file is None:
-        return None
-    path = settings.schema_file.expanduser()
-    try:
-        return _one_message(_load(path, path.read_bytes()), settings.message)
-    except OSError as error:
-        raise ConfigError(f"input.schema: {path}: {error.strerror}") from None
-    except SchemaError as error:
-        raise ConfigError(f"input.schema: {path}: {error}") from None
-
-
-@lru_cache(16)
-def _load(path: Path, content: bytes) -> Schema:
-    from streamgom.formats.records import protoc
-    from streamgom.formats.records.avro import avro_schema
-
-    if path.suffix.lower() == ".proto":
-        return protoc.compile_file(path)
-    if path.suffix.lower() in _DESCRIPTOR_SUFFIXES:
-        protoc.require_protobuf()
-        from streamgom.formats.records.protobuf import protobuf_schema
-
-        return protobuf_schema(content)
-    try:
-        return avro_schema(content.removeprefix(codecs.BOM_UTF8))
-    except SchemaError as error:
-        raise SchemaError(f"{error}; a Protobuf schema's name ends in .proto or .desc") from None
-
-
-def _one_message(schema: Schema, name: str | None) -> Schema:
-    roots = messages_of(schema, name)
-    if len(roots) != 1:
-        names = ", ".join(full for full, _ in list(schema.roots.values())[:40]) or "none"
-        wrong = f"it has no one message {name!r}; " if name else ""
-        raise SchemaError(f"{wrong}name the records' own in input.message. It has {names}")
-    return replace(schema, roots={indexes: schema.roots[indexes] for indexes in roots})
-
-
-def messages_of(schema: Schema, name: str | None) -> list[tuple[int, ...]]:
-    """The roots of this name, or else those at the top of the file."""
-    if name and schema.format == "protobuf":
-        return [at for at, (full, _) in schema.roots.items() if f".{full}".endswith(f".{name}")]
-    return [at for at in schema.roots if len(at) <= 1]

@@ -7,9 +7,9 @@ from streamgom.errors import UnavailableError
 from streamgom.expressions.types import Type
 from streamgom.formats.records.program import field_names, path_of
 from streamgom.formats.records.registry import Registry
+from streamgom.formats.records.schema_file import messages_of, schema_in_file
 from streamgom.formats.records.schemas import Schema, SchemaError
 from streamgom.formats.records.shapes import Shape, type_of, values_at
-from streamgom.formats.records.supply import messages_of, schema_in_file
 from streamgom.formats.wanted import Wanted
 
 
