@@ -225,7 +225,7 @@ def moment(micros, zone=b""):
 
 
 def by_kernel(program, count, record, neighbours=()):
-    """Its fault and its texts, which are the same by itself and by the short cut for bundles."""
+    """Its fault and its texts, which are the same by itself and in a bundle."""
     alone = _last_read(program, count, [record], b"")
     assert _last_read(program, count, [*neighbours, record], bytes(64)) == alone
     return alone

@@ -81,7 +81,7 @@ def _compiled():
 
 
 @cache
-def _choice(number):
+def choice(number):
     shape = _compiled()[1]
     paths = random.Random(number).sample([*names_of(shape), *_DEEP], 40)
     return paths, compile_program(shape, paths, True)
@@ -197,7 +197,7 @@ def _spelled(field, value):
 
 def record(data):
     """The first byte chooses the wanted fields. Gives whether both could read the rest."""
-    (paths, program), content = _choice(data[0] % CHOICES), data[1:]
+    (paths, program), content = choice(data[0] % CHOICES), data[1:]
     fault, texts = by_kernel(program, len(paths), content, _neighbours())
     try:
         message = _compiled()[0].FromString(content)

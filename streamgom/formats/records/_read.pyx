@@ -15,7 +15,7 @@ from libc.stdlib cimport strtod
 from libc.string cimport memcmp, memcpy, memmove, memset
 
 from streamgom.model._buffers cimport prefetch
-from streamgom.model._strings cimport INLINE_BYTES, View, text_of
+from streamgom.model._strings cimport INLINE_BYTES, View
 
 import numpy as np
 import pyarrow as pa
@@ -103,6 +103,12 @@ cdef class Program:
                 node.defaults |= child.beneath
 
 
+cdef inline uint32_t four_bytes(Bytes at) noexcept nogil:
+    cdef uint32_t word
+    memcpy(&word, at, 4)
+    return word
+
+
 cdef check_spans(const int64_t[::1] starts, const int64_t[::1] ends, int64_t size):
     cdef int64_t i
     cdef bint inside = starts.shape[0] == ends.shape[0]
@@ -158,7 +164,7 @@ cdef class Reader:
     cdef int64_t padded, frame_size
     cdef bint any_fault
     cdef Cursors payloads
-    # The bundle's records, and of those the ones that the short cut can take.
+    # The bundle's records, and of those the ones that the fast path can take.
     cdef uint64_t records, fitting
 
     def __init__(self, data, int64_t count, list programs, storages, bytes frame):
@@ -175,15 +181,15 @@ cdef class Reader:
         cdef int64_t i, byte, start, end, size = self.frame_size
         cdef Bytes base = self.base, frame = self.frame
         cdef uint64_t fitting = 0
-        cdef uint8_t differing = 0
+        cdef uint32_t differing = 0
         for i in range(min(BUNDLE, count - first)):
             start, end = starts[first + i], ends[first + i]
             if frame and end - start <= size:
                 return False
             # Two moves that overlap compare any frame but one with many message indexes.
             if 4 <= size <= 8:
-                differing |= memcmp(base + start, frame, 4) != 0
-                differing |= memcmp(base + start + size - 4, frame + size - 4, 4) != 0
+                differing |= four_bytes(base + start) ^ four_bytes(frame)
+                differing |= four_bytes(base + start + size - 4) ^ four_bytes(frame + size - 4)
             elif size:
                 differing |= memcmp(base + start, frame, size) != 0
             start += size

@@ -1,32 +1,70 @@
-# The short cut: each field is read in up to 64 records at a time, straight into its column. The
-# records do not wait for each other as one record's fields do, and the branches are the same for all.
-# Sets of records are bit masks. A record with anything unusual strays, and is then read by itself.
+# The fast path: each field is read in a bundle of up to 64 records at a time, straight into its
+# column. The processor can overlap the work on different records, and their branches are alike.
+# Sets of records are bit masks. A record with anything unusual is a stray, and is read by itself.
 
 cdef enum:
     BUNDLE = 64
-    # A record has this many bytes after it, so a value can be read before its length is checked.
-    PADDING = 64
     # How many nodes a bundle may visit. That is taken from each record's allowance.
     MOST_VISITS = 2048
+    # Bytes in a Protobuf tag, or in the number of a union's branch.
+    LONGEST_TAG = 5
 
-cdef extern from "streamgom/formats/scan/_bytes.h" nogil:
+cdef extern from "streamgom/formats/records/_texts.h" nogil:
+    ctypedef struct Bits:
+        pass
     uint64_t load_word(Bytes at)
-    uint64_t first_bytes(Bytes at, int64_t size)
-    bint is_padded_ascii "is_ascii"(Bytes at, int64_t size)
+    void put_view(uint64_t* view, Bytes text, uint64_t size, int buffer, uint64_t offset)
+    void copy_text(uint8_t* to, Bytes text, int64_t size)
+    Bits no_bits()
+    Bits with_bits_of(Bits seen, Bytes text, uint64_t size)
+    bint has_high_bit(Bits seen)
 
 cdef struct Cursors:
     Bytes at[BUNDLE]
     Bytes end[BUNDLE]
 
 
-cdef inline Bytes read_short_varint(Bytes at, Bytes end, uint64_t* number) noexcept nogil:
-    """Without a branch on its length. Past the end if it is cut short, or is over eight bytes."""
-    cdef uint64_t word = load_word(at), stops = ~word & 0x8080808080808080ULL
-    word &= (stops ^ (stops - 1)) & 0x7F7F7F7F7F7F7F7FULL
-    word = word & 0x007F007F007F007FULL | (word & 0x7F007F007F007F00ULL) >> 1
-    word = word & 0x00003FFF00003FFFULL | (word & 0x3FFF00003FFF0000ULL) >> 2
-    number[0] = word & 0x0FFFFFFF | (word & 0x0FFFFFFF00000000ULL) >> 4
-    return at + (lowest_bit(stops) >> 3) + 1 if stops else end + 1
+cdef inline uint64_t take_varints(Cursors* cursors, uint64_t records, uint64_t* words) noexcept nogil:
+    """Step over a varint in each record, and keep its bytes. Gives the records that were not moved,
+    as theirs is cut short or has over eight bytes."""
+    cdef uint64_t word, stops, others = 0
+    cdef Bytes after
+    cdef int i
+    while records:
+        i, records = lowest_bit(records), records & (records - 1)
+        word = load_word(cursors.at[i])
+        stops = ~word & 0x8080808080808080ULL
+        after = cursors.at[i] + (lowest_bit(stops) >> 3) + 1 if stops else NULL
+        if after and after <= cursors.end[i]:
+            cursors.at[i], words[i] = after, word & (stops ^ (stops - 1))
+        else:
+            others |= 1ULL << i
+    return others
+
+
+cdef inline void decode_varints(Op op, uint64_t* words) noexcept nogil:
+    """In place, and for the whole bundle, so that the compiler can work on several at once."""
+    cdef uint64_t word
+    cdef Py_ssize_t i
+    for i in range(BUNDLE):
+        word = words[i] & 0x007F007F007F007FULL | (words[i] & 0x7F007F007F007F00ULL) >> 1
+        word = word & 0x00003FFF00003FFFULL | (word & 0x3FFF00003FFF0000ULL) >> 2
+        words[i] = word & 0x0FFFFFFF | (word & 0x0FFFFFFF00000000ULL) >> 4
+    if op == ZIGZAG:
+        for i in range(BUNDLE):
+            words[i] = unfolded(words[i])
+    elif op != VARINT:
+        for i in range(BUNDLE):
+            words[i] = narrowed(op, words[i])
+
+
+cdef inline uint64_t unfinished(Cursors* cursors, uint64_t records) noexcept nogil:
+    """Those that have bytes left."""
+    cdef uint64_t left = 0
+    cdef Py_ssize_t i
+    for i in range(BUNDLE - 1, -1, -1):
+        left = 2 * left + (cursors.at[i] != cursors.end[i])
+    return records & left
 
 
 cdef inline uint64_t with_tag(
@@ -75,8 +113,7 @@ cdef class Bundle:
             for i in range(BUNDLE):
                 self.allowances[i] = allowance_for(cursors.end[i] - cursors.at[i]) - MOST_VISITS
             self.avro(root, cursors, records, 0)
-            for i in range(BUNDLE):
-                self.strays |= records & <uint64_t>(cursors.at[i] != cursors.end[i]) << i
+            self.strays |= unfinished(cursors, records)
         for column in range(self.columns.count):
             rest = records & ~self.strays & ~self.filled[column]
             while rest:
@@ -114,19 +151,19 @@ cdef class Bundle:
         return 0
 
     cdef int branches(self, Node* node, Cursors* cursors, uint64_t records, int depth) except -1 nogil:
-        cdef int64_t chosen[BUNDLE]
-        cdef int64_t i, branch
+        cdef int64_t branch, size
         cdef uint64_t alike
-        memset(chosen, 0, sizeof(chosen))
-        self.read_numbers(ZIGZAG, cursors, records, chosen)
+        cdef Bytes at
+        cdef int i
         while records:
-            branch, alike = chosen[lowest_bit(records)], 0
-            for i in range(BUNDLE):
-                alike |= <uint64_t>(chosen[i] == branch) << i
-            if 0 <= branch < node.count:
-                self.avro(node.children[branch], cursors, records & alike, depth)
+            i, self.walk.fault = lowest_bit(records), SOUND
+            at, alike = cursors.at[i], 1ULL << i
+            size = read_number(&self.walk, ZIGZAG, at, cursors.end[i], &branch) - at
+            if self.walk.fault or size > LONGEST_TAG or not 0 <= branch < node.count:
+                self.strays |= alike
             else:
-                self.strays |= records & alike
+                alike = with_tag(cursors, records, at, size, True)
+                self.avro(node.children[branch], cursors, alike, depth)
             records &= ~alike
         return 0
 
@@ -145,13 +182,15 @@ cdef class Bundle:
     cdef int message(self, Node* node, Cursors* cursors, uint64_t records, int depth) except -1 nogil:
         """Writers send the fields in the order of their numbers, as the node has them."""
         cdef int64_t i
-        self.enter(records, depth)
+        records = self.enter(records, depth)
+        if not records:
+            return 0
         if node.columns:
             memset(self.numbers, 0, sizeof(self.numbers))
             memset(self.texts, 0, sizeof(self.texts))
         for i in range(node.count):
             self.field(node, node.children[i], cursors, records & ~self.strays, depth)
-        self.seek(node, NULL, cursors, records & ~self.strays, depth)
+        self.seek(node, NULL, cursors, unfinished(cursors, records & ~self.strays), depth)
         return self.write(node, records)
 
     cdef int field(
@@ -217,7 +256,7 @@ cdef class Bundle:
                 continue
             # The first record's next tag is most often that of the others too.
             size = read_tag(&self.walk, cursors.at[i], cursors.end[i], &tag) - cursors.at[i]
-            if self.walk.fault or size > 5:
+            if self.walk.fault or size > LONGEST_TAG:
                 self.strays |= 1ULL << i
             elif tag >> 3 > number:
                 records &= ~with_tag(cursors, records, cursors.at[i], size, False)
@@ -234,39 +273,35 @@ cdef class Bundle:
         return sent & ~self.strays
 
     cdef void skip(self, uint64_t tag, Cursors* cursors, uint64_t records, int depth) noexcept nogil:
-        cdef int64_t numbers[BUNDLE]
+        cdef uint64_t words[BUNDLE]
         cdef Span texts[BUNDLE]
         cdef int i
         if tag & 7 == AS_SIZED:
             self.read_texts(-1, False, cursors, records, texts)
-        elif tag & 7 == AS_VARINT:
-            self.read_numbers(VARINT, cursors, records, numbers)
-        else:
-            while records:
-                i, records, self.walk.fault = lowest_bit(records), records & (records - 1), SOUND
-                cursors.at[i] = skip_field(&self.walk, tag, cursors.at[i], cursors.end[i], depth)
-                self.strays |= <uint64_t>(self.walk.fault != SOUND) << i
+            return
+        if tag & 7 == AS_VARINT:
+            records = take_varints(cursors, records, words)
+        while records:
+            i, records, self.walk.fault = lowest_bit(records), records & (records - 1), SOUND
+            cursors.at[i] = skip_field(&self.walk, tag, cursors.at[i], cursors.end[i], depth)
+            self.strays |= <uint64_t>(self.walk.fault != SOUND) << i
 
     cdef void read_numbers(self, Op op, Cursors* cursors, uint64_t records, int64_t* numbers) noexcept nogil:
-        cdef uint64_t value
-        cdef Bytes at, end
+        """Of the other records' numbers, only a zero stays as it is."""
         cdef int i
+        if op <= UNSIGNED_32:
+            records = take_varints(cursors, records, <uint64_t*>numbers)
+            decode_varints(op, <uint64_t*>numbers)
         while records:
-            i, records = lowest_bit(records), records & (records - 1)
-            end = cursors.end[i]
-            at = read_short_varint(cursors.at[i], end, &value) if op <= UNSIGNED_32 else end + 1
-            if at <= end:
-                cursors.at[i], numbers[i] = at, narrowed(op, value)
-                continue
-            self.walk.fault = SOUND
-            cursors.at[i] = read_number(&self.walk, op, cursors.at[i], end, numbers + i)
+            i, records, self.walk.fault = lowest_bit(records), records & (records - 1), SOUND
+            cursors.at[i] = read_number(&self.walk, op, cursors.at[i], cursors.end[i], numbers + i)
             self.strays |= <uint64_t>(self.walk.fault != SOUND) << i
 
     cdef inline void read_texts(
         self, int64_t fixed, bint is_folded, Cursors* cursors, uint64_t records, Span* texts
     ) noexcept nogil:
         """Each after its length, if `fixed` is negative."""
-        cdef uint64_t more, size = fixed
+        cdef uint64_t more, longer, size = fixed
         cdef Bytes at, end
         cdef int i
         while records:
@@ -277,7 +312,9 @@ cdef class Bundle:
                 if at[0] & at[1] < 0x80:
                     size, at = at[0] & 0x7F | at[1] << 7 & -more, at + 1 + more
                 else:
-                    at = read_short_varint(at, end, &size)
+                    self.walk.fault = SOUND
+                    at = read_varint(&self.walk, at, end, &longer)
+                    size = ~0ULL if self.walk.fault else longer
                 size = unfolded(size) if is_folded else size
             if at > end or size > <uint64_t>(end - at):
                 self.strays |= 1ULL << i
@@ -301,9 +338,12 @@ cdef class Bundle:
             number, columns = lowest_bit(columns), columns & (columns - 1)
             column, rest = self.columns.columns + number, records
             if column.storage <= AS_TEXT and node.meaning == TEXT and node.op != RECORD:
-                self.filled[number] |= self.write_texts(column, records)
+                self.write_texts(number, records)
                 continue
             self.filled[number] |= records
+            if column.storage == AS_INTEGER and records == ~0ULL:
+                memcpy(column.values + first, self.numbers[0], BUNDLE * sizeof(int64_t))
+                continue
             while rest and column.storage == AS_INTEGER:
                 i, rest = lowest_bit(rest), rest & (rest - 1)
                 column.values[first + i] = self.numbers[0][i]
@@ -318,26 +358,30 @@ cdef class Bundle:
                     self.filled[number] &= ~(1ULL << i)
         return 0
 
-    cdef uint64_t write_texts(self, Column* column, uint64_t records) noexcept nogil:
-        """Gives those that are values."""
-        cdef uint64_t size, place, values = 0
-        cdef uint64_t head, tail
+    cdef int write_texts(self, int number, uint64_t records) except -1 nogil:
+        """Text that has still to be converted is copied now, while it is in the processor's cache."""
+        cdef Column* column = self.columns.columns + number
+        cdef bint is_final = column.storage == AS_TEXT
+        cdef uint64_t size, values = 0, dash = 1 | <uint64_t>c'-' << 32 if is_final else 0
         cdef uint64_t* views = column.values + 2 * self.first
-        cdef uint64_t dash = 1 | <uint64_t>c'-' << 32 if column.storage == AS_TEXT else 0
         cdef Bytes text, base = self.columns.reach.start
-        cdef bint is_plain = True
-        cdef int i
+        cdef Bits seen = no_bits()
+        cdef Py_ssize_t i, offset
         while records:
             i, records = lowest_bit(records), records & (records - 1)
             text = self.texts[i].start
-            size, place = self.texts[i].end - text, <uint64_t>(text - base) << 32
-            head, tail = size | first_bytes(text, size) << 32, first_bytes(text + 4, max(size, 4) - 4)
-            views[2 * i], views[2 * i + 1] = head, place ^ (place ^ tail) & -<uint64_t>(size <= INLINE_BYTES)
-            values |= <uint64_t>((head != 0) & (head != dash)) << i
-            if dash:
-                is_plain &= is_padded_ascii(text, size)
-        column.unusual |= not is_plain
-        return values
+            size = self.texts[i].end - text
+            if is_final:
+                seen = with_bits_of(seen, text, size)
+                put_view(views + 2 * i, text, size, 0, text - base)
+            else:
+                offset = self.columns.reserve(size)
+                copy_text(self.columns.made + offset, text, size)
+                put_view(views + 2 * i, text, size, 1, offset)
+            values |= <uint64_t>((size != 0) & (views[2 * i] != dash)) << i
+        column.unusual |= has_high_bit(seen)
+        self.filled[number] |= values
+        return 0
 
     cdef int write_cells(self, int record) except -1 nogil:
         """What `walk` has found of one record."""

@@ -11,6 +11,10 @@ cpdef enum Storage:
 
 TYPES = {AS_INTEGER: pa.int64(), AS_INSTANT: pa.timestamp("us", "UTC"), AS_LOCAL: pa.timestamp("us")}
 
+cdef enum:
+    # A move of this fixed size needs no call, and takes in any address or UUID.
+    USUAL_TEXT = 48
+
 cdef struct Column:
     Storage storage
     uint64_t* values
@@ -77,24 +81,28 @@ cdef class Columns:
             if self.reach.start <= text.start and text.end <= self.reach.end:
                 place[3] = text.start - self.reach.start
             else:
-                place[2], place[3] = 1, self.copy(text.start, size)
+                place[2], place[3] = 1, self.reserve(size)
+                memcpy(self.made + place[3], text.start, size)
         place[0] = size
         if column.storage == AS_TEXT:
             column.unusual |= not is_ascii(text.start, size)
             column.too_long |= size > LONGEST_RECORD
         return True
 
-    cdef int64_t copy(self, Bytes text, int64_t size) except -1 nogil:
-        if self.used + size > self.capacity:
-            with gil:
-                self.capacity = min(2 * (self.used + size) + 4096, INT32_MAX)
-                if self.used + size > self.capacity:
-                    raise MemoryError("no room for the text of one batch")
-                self.made_buffer.resize(self.capacity)
-                self.made = address_of(self.made_buffer)
-        memcpy(self.made + self.used, text, size)
+    cdef inline int64_t reserve(self, int64_t size) except -1 nogil:
+        """Gives the offset in `made` of room for so many bytes, with padding after them."""
+        if self.used + size + PADDING > self.capacity:
+            self.grow(self.used + size + PADDING)
         self.used += size
         return self.used - size
+
+    cdef int grow(self, int64_t needed) except -1 with gil:
+        if needed > INT32_MAX:
+            raise MemoryError("no room for the text of one batch")
+        self.capacity = min(2 * needed + 4096, INT32_MAX)
+        self.made_buffer.resize(self.capacity)
+        self.made = address_of(self.made_buffer)
+        return 0
 
     cdef void move(self, int64_t row, int64_t to) noexcept nogil:
         """To an earlier row."""
@@ -123,7 +131,6 @@ cdef class Columns:
     cdef tuple copied(self, Column* column, int64_t rows):
         """The offsets and the bytes of the column's text."""
         cdef View* view = <View*>column.values
-        cdef uintptr_t[2] buffers = [<uintptr_t>self.reach.start, <uintptr_t>self.made]
         cdef int64_t row, size = 0
         offsets = pa.allocate_buffer(4 * (rows + 1))
         cdef int32_t* bounds = <int32_t*>address_of(offsets)
@@ -131,19 +138,25 @@ cdef class Columns:
             bounds[row], size = <int32_t>size, size + view[row].size
         if size > INT32_MAX:
             raise MemoryError("no room for the text of one batch")
-        bounds[rows], content = <int32_t>size, pa.allocate_buffer(size + 16)
+        bounds[rows], content = <int32_t>size, pa.allocate_buffer(size + USUAL_TEXT)
         cdef uint8_t* to = address_of(content)
-        cdef Bytes text, limit = self.reach.end
+        # A text lies in its view, in the records, or in `made`. IP addresses fit their views or
+        # not at random, so the place is looked up with no branch.
+        cdef Span places[3]
+        places[0] = Span(<Bytes>view, <Bytes>(view + rows))
+        places[1], places[2] = self.reach, Span(self.made, self.made + self.used)
+        cdef int64_t is_long, place
+        cdef Bytes text
         with nogil:
             for row in range(rows):
-                text = text_of(view + row, buffers)
-                # One move of a fixed size does for most keys. The last view has no bytes after it.
-                if view[row].size <= 16 and row + 1 < rows and (view[row].size <= 12 or (
-                    not view[row].buffer and limit - text >= 16
-                )):
-                    memcpy(to + bounds[row], text, 16)
+                size = view[row].size
+                is_long = -<int64_t>(size > INLINE_BYTES)
+                place = (1 + view[row].buffer) & is_long
+                text = places[place].start + (view[row].offset & is_long | (16 * row + 4) & ~is_long)
+                if size <= USUAL_TEXT and places[place].end - text >= USUAL_TEXT:
+                    memcpy(to + bounds[row], text, USUAL_TEXT)
                 else:
-                    memcpy(to + bounds[row], text, view[row].size)
+                    memcpy(to + bounds[row], text, size)
         return offsets, content
 
 

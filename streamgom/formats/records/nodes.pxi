@@ -60,6 +60,8 @@ cpdef enum Fault:
 
 cdef enum:
     MOST_COLUMNS = 64
+    # A bundle's records have this many bytes after them, so a value is read in moves of fixed size.
+    PADDING = 64
     # Protobuf fields below this number are found by an index, and the others by a search.
     SMALL_NUMBERS = 32
 

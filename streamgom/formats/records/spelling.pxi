@@ -8,6 +8,8 @@ cdef enum:
 
 cdef int64_t EARLIEST = events.EARLIEST
 cdef int64_t LATEST = events.LATEST
+cdef int64_t EARLIEST_SECOND = EARLIEST // 1_000_000, LATEST_SECOND = LATEST // 1_000_000
+cdef int64_t EARLIEST_MILLI = EARLIEST // 1000, LATEST_MILLI = LATEST // 1000
 cdef int64_t DAY = 86_400_000_000LL
 cdef const char* HEX_DIGITS = b"0123456789abcdef"
 
@@ -60,9 +62,9 @@ cdef inline int64_t micros_of(Cell* cell) noexcept nogil:
     cdef int64_t micros = cell.numbers[0], scale = cell.node.scale
     if scale == 9:
         return floor_divide(micros, 1000)
-    if scale == 0 and EARLIEST // 1_000_000 <= micros <= LATEST // 1_000_000:
+    if scale == 0 and EARLIEST_SECOND <= micros <= LATEST_SECOND:
         micros = micros * 1_000_000 + floor_divide(<int32_t>cell.numbers[1], 1000)
-    elif scale == 3 and EARLIEST // 1000 <= micros <= LATEST // 1000:
+    elif scale == 3 and EARLIEST_MILLI <= micros <= LATEST_MILLI:
         micros *= 1000
     elif scale != 6:
         return EARLIEST - 1
