@@ -66,6 +66,10 @@ def delete_runs(broker: Kafka) -> None:
     asyncio.run(_delete(broker, lambda topic: topic.startswith(_RUN_PREFIX)))
 
 
+def delete_topic(broker: Kafka, topic: str) -> None:
+    asyncio.run(_delete(broker, lambda name: name == topic))
+
+
 def backlog(broker: Kafka, events: int, hot_share: float = 0, per_day: int = PER_DAY) -> Backlog:
     return _backlog_of(broker, traffic(".parquet", events, hot_share, per_day), events, apart=False)
 
@@ -81,7 +85,7 @@ def _backlog_of(broker: Kafka, file: Path, events: int, *, apart: bool) -> Backl
     filled = _FOLDER / f"{topic}.filled"
     if not filled.exists():
         say(f"Filling the topic {topic}")
-        asyncio.run(_delete(broker, lambda name: name == topic))
+        delete_topic(broker, topic)
         asyncio.run(_fill(broker, topic, file, events if apart else None))
         filled.touch()
     # Otherwise the first engine would pay for the disk, and for the broker's compiler.

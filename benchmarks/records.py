@@ -18,6 +18,7 @@ from benchmarks.broker import (
     ROUND_EVENTS,
     backlog,
     delete_runs,
+    delete_topic,
     fresh_name,
     producing,
     running_broker,
@@ -35,7 +36,10 @@ EVENTS = 4_000_000
 _FIELDS = {
     "time": {"type": "long", "logicalType": "timestamp-millis"},
     **dict.fromkeys(("client", "method", "path"), "string"),
-    "status": "int", "bytes": "long", "referrer": ["null", "string"], "user_agent": "string",
+    "status": "int",
+    "bytes": "long",
+    "referrer": ["null", "string"],
+    "user_agent": "string",
 }
 AVRO = {"type": "record", "name": "Request"}
 AVRO |= {"fields": [{"name": name, "type": kind} for name, kind in _FIELDS.items()]}
@@ -59,7 +63,10 @@ def run(options: Options) -> None:
         for name, schema, encode in (("avro", AVRO, as_avro), ("protobuf", PROTOBUF, as_protobuf)):
             topic = f"{work.topic}-{name}"
             frame = b"\0" + registry.register(f"{topic}-value", schema, name.upper()).to_bytes(4)
-            asyncio.run(_fill(broker, topic, work.file, partial(encode, frame)))
+            if not (filled := broker.folder / f"{topic}.filled").exists():
+                delete_topic(broker, topic)  # an earlier attempt may have filled a part of it
+                asyncio.run(_fill(broker, topic, work.file, partial(encode, frame)))
+                filled.touch()
             asyncio.run(fetch_only.main(broker.brokers, topic))
             inputs[name] = topic, {"registry": registry.url}
         engines = [
@@ -91,9 +98,7 @@ def _serve(brokers: str, topic: str, settings: dict[str, str], folder: Path) -> 
 
 
 async def _fill(broker: Kafka, topic: str, file: Path, encode: Encode) -> None:
-    """As `backlog` fills a topic with JSON. It is written once, and kept."""
-    if (filled := broker.folder / f"{topic}.filled").exists():
-        return
+    """As `backlog` fills a topic with JSON."""
     say(f"Filling the topic {topic}")
     async with producing(broker, topic) as producer:
         for events in _with_last_event(file):
@@ -105,7 +110,6 @@ async def _fill(broker: Kafka, topic: str, file: Path, encode: Encode) -> None:
             for first in range(0, len(batches), PARTITIONS):
                 await send_round(producer, topic, batches[first : first + PARTITIONS])
         await send_end(producer, topic)
-    filled.touch()
 
 
 def _with_last_event(file: Path) -> Iterator[pa.RecordBatch]:
