@@ -18,10 +18,10 @@ from streamgom.consumers.hot_keys import busiest_by_partition
 from streamgom.consumers.judging import FUTURE, LATE, ON_TIME, REPAIRABLE, UNJUDGED, Judge, Verdicts
 from streamgom.consumers.order import cut, order
 from streamgom.consumers.progress import Fingerprint, Progress
-from streamgom.consumers.replayed import Stamped, with_column
+from streamgom.consumers.replayed import Stamped
 from streamgom.formats.decoders import decoder_for, metadata_names
 from streamgom.formats.text.decoder import TextDecoder
-from streamgom.model.arrays import as_arrow, as_numpy, concat, take_rows
+from streamgom.model.arrays import as_arrow, as_numpy, concat, take_rows, with_column
 from streamgom.model.events import BEFORE_ALL, POSITION, TIME, Int64s, Mask
 from streamgom.model.field_counts import FieldCounts
 from streamgom.model.job import Job
@@ -199,12 +199,12 @@ class Segmenter:
         markers = []
         if decoded:
             times = np.maximum(_numbers(decoded, TIME), before.watermark(self._lateness))
-            markers.append(with_column(decoded, TIME, times))
+            markers.append(with_column(decoded, TIME, as_arrow(times)))
         if len(events) and not before.account.events:
             first = int(_numbers(events, TIME).min())
             if seeds := self._job.seeds(first, first):
                 offsets = np.full(len(seeds), _numbers(events, POSITION)[0])
-                markers.append(with_column(seeds, POSITION, offsets))
+                markers.append(with_column(seeds, POSITION, as_arrow(offsets)))
         return markers
 
     def _send(self, done: Segmented, judged: _Judged, end: bool = False) -> None:

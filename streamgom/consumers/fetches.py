@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.consumers.progress import Progress
-from streamgom.consumers.replayed import with_column
-from streamgom.model.arrays import as_arrow, as_numpy, concat, offsets_of, take_rows
+from streamgom.model.arrays import as_arrow, as_numpy, concat, offsets_of, take_rows, with_column
 from streamgom.model.events import POSITION, SOURCE, Int64s
 from streamgom.model.records import ITEM, Decoded, Records
 
@@ -136,11 +135,11 @@ class Joint:
         if decoded.markers:
             return None
         if len(rows):
-            events = with_column(events, SOURCE, self._partitions[rows])
-            events = with_column(events, POSITION, self._offsets[rows])
+            events = with_column(events, SOURCE, as_arrow(self._partitions[rows]))
+            events = with_column(events, POSITION, as_arrow(self._offsets[rows]))
         rejects = {}
         if len(rejected):
-            placed = with_column(decoded.rejects, POSITION, self._offsets[rejected])
+            placed = with_column(decoded.rejects, POSITION, as_arrow(self._offsets[rejected]))
             for owner in np.unique(owners).tolist():
                 rejects[owner] = take_rows(placed, as_arrow(np.flatnonzero(owners == owner)))
         return Shares(events, bounds.tolist(), rejects, filtered.tolist())

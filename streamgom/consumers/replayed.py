@@ -7,16 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.consumers.progress import Progress
-from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take_rows
+from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take_rows, with_column
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
 from streamgom.model.field_counts import FieldCounts
 from streamgom.model.records import REJECTS, Decoded, Records
 from streamgom.model.stamps import Kind, Stamps
 from streamgom.shuffle.bodies import OFFSET
-
-
-def with_column(events: pa.RecordBatch, name: str, values: Int64s) -> pa.RecordBatch:
-    return events.set_column(events.schema.get_field_index(name), name, as_arrow(values))
 
 
 @dataclass(frozen=True)
@@ -90,7 +86,7 @@ class Stamped:
         replayed = self.stamps.kinds[rows] == Kind.DATA
         for name, stamped in ((SOURCE, self.stamps.sources), (POSITION, self.stamps.positions)):
             values = np.where(replayed, stamped[rows], as_numpy(events.column(name)))
-            events = with_column(events, name, values)
+            events = with_column(events, name, as_arrow(values))
         return events.append_column(OFFSET, offsets)
 
     def _only(self, chosen: Mask) -> Records:

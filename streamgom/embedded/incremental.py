@@ -126,10 +126,7 @@ class _Run(ExitStack):
         unfinished = [
             f"{u.source.stored.name}: the last line is unfinished, and waits" for u in waiting
         ]
-        return replace(
-            summary,
-            warnings=(*summary.warnings, *unfinished),
-        )
+        return replace(summary, warnings=(*summary.warnings, *unfinished))
 
     def _earliest(self) -> int:
         """The earliest time that this run can take."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamgom.consumers.clock import Clock
 from streamgom.errors import StateError
-from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.arrays import as_arrow, as_numpy, with_column
 from streamgom.model.events import BEFORE_ALL, TIME, Int64s
 from streamgom.model.records import Block, Decoded, Records
 from streamgom.model.times import show_time
@@ -60,11 +60,10 @@ class NewPart:
         if markers := decoded.markers:
             # One whose time is unknown stands before all events, and so before the watermark too.
             raised = as_arrow(np.maximum(as_numpy(markers[TIME]), self._limits.watermark))
-            markers = markers.set_column(markers.schema.get_field_index(TIME), TIME, raised)
-        rejects = decoded.rejects
-        lines = as_arrow(as_numpy(rejects["line"]) + self._unread.lines)
-        column = rejects.schema.get_field_index("line")
-        return replace(decoded, rejects=rejects.set_column(column, "line", lines), markers=markers)
+            markers = with_column(markers, TIME, raised)
+        lines = as_arrow(as_numpy(decoded.rejects["line"]) + self._unread.lines)
+        rejects = with_column(decoded.rejects, "line", lines)
+        return replace(decoded, rejects=rejects, markers=markers)
 
     def _see(self, times: Int64s) -> Seen:
         first, limits = int(times.min()), self._limits

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from streamgom.config import Config
 from streamgom.config.input import InputSettings
-from streamgom.formats.columnar import MAGICS, frames
+from streamgom.formats.columnar import columnar_format, frames
 from streamgom.formats.exports import export_with, names_in_text
 from streamgom.formats.names import find_column
 from streamgom.formats.wanted import Wanted
@@ -130,7 +130,7 @@ def _schema(sources: list[Any], number: int, wanted: Wanted | None = None) -> pa
     if isinstance(source, Stored):
         with source.open() as stream:
             head = stream.read(8)
-        if not (form := next((name for name in MAGICS if head.startswith(MAGICS[name])), "")):
+        if not (form := columnar_format(head)):
             return None
     from streamgom.formats.columnar.file import flat_schema, held_in_memory, stored_schema
 

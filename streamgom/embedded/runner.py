@@ -18,7 +18,7 @@ from streamgom.embedded.summary import Summary as Summary
 from streamgom.embedded.summary import moved_to_filtered
 from streamgom.errors import InputError
 from streamgom.formats.files import open_files
-from streamgom.formats.text.small_files import Bundle
+from streamgom.formats.text.small_files import SmallFiles
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
 from streamgom.model.events import DEDUPE
@@ -103,8 +103,8 @@ def run_job(
 ) -> Summary:
     watcher.opened(files)
     with closing(Passes(job, output, config, watcher, before_fold)) as passes:
-        passes.read([bundle := Bundle(files)])
-        passes.read(bundle.left_out())
+        passes.read([small := SmallFiles(files)])
+        passes.read(small.left_out())
         passes.refuse_unreadable()
         mergers = passes.merge(lambda wanted: [Merger(job) for _ in range(wanted)])
     passes.finish(mergers)

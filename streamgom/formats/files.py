@@ -7,7 +7,7 @@ from typing import Any
 
 from streamgom.config.input import InputSettings
 from streamgom.errors import InputError
-from streamgom.formats.columnar import MAGICS
+from streamgom.formats.columnar import MAGICS, columnar_format
 from streamgom.formats.columnar.frames import table_reader
 from streamgom.formats.decoders import decoder_for
 from streamgom.formats.ledgers.fields import rules_of
@@ -34,7 +34,7 @@ def open_files(
 ) -> list[InputFile]:
     """Paths, globs, folders, `-`, `s3://`, listed files and Arrow tables, sorted by rank.
 
-    `skim` is for a caller that reads small files as a `Bundle`.
+    `skim` is for a caller that reads small files together, as `SmallFiles`.
     """
     if rules_of(fields):
         from streamgom.formats.ledgers.file import open_ledgers
@@ -65,15 +65,14 @@ def _open(stored: Stored, wanted: Wanted) -> InputFile:
     with stored.open() as stream:
         head = stream.read(_HEAD_BYTES)
     form = wanted.settings.format
-    for name, magics in MAGICS.items():
-        if head.startswith(magics) and name == "avro":
-            from streamgom.formats.records.container import ContainerFile
+    if (found := columnar_format(head)) == "avro":
+        from streamgom.formats.records.container import ContainerFile
 
-            return ContainerFile(stored, wanted)
-        if head.startswith(magics):
-            from streamgom.formats.columnar.file import open_columnar
+        return ContainerFile(stored, wanted)
+    if found:
+        from streamgom.formats.columnar.file import open_columnar
 
-            return open_columnar(stored, name, wanted)
+        return open_columnar(stored, found, wanted)
     if form in MAGICS and head:
         raise InputError(f"{stored.name}: this is not {form}; leave --format out")
     if form == "protobuf":

@@ -21,8 +21,10 @@ from streamgom.model.arrays import (
     as_numpy,
     null_batch,
     plain,
+    pooled_int64s,
     strings,
     take_rows,
+    texts_of,
     valid_mask,
 )
 from streamgom.model.events import KEY, ORDER, POSITION, SOURCE, TIME, Int64s, Mask
@@ -136,17 +138,8 @@ class Finisher:
         codes, which = np.unique(outcomes.astype(np.int64) << 8 | details, return_inverse=True)
         outputs = [*self._wanted.outputs, *(each.output for each in self._wanted.derived)]
         reasons = strings([self._reason(code >> 8, code & 255, outputs) for code in codes.tolist()])
-        sizes = records.ends - records.starts
-        sizes[sizes > limits.LONGEST_RECORD] = limits.KEPT_OF_LONG_RECORD
-        # Every other value of this array is a record, so no index is needed for each byte.
-        pairs = np.column_stack([records.starts, records.starts + sizes])
-        bounds = pa.py_buffer(np.append(pairs, records.data.size))
-        pieces = pa.Array.from_buffers(
-            pa.large_binary(), 2 * len(sizes), [None, bounds, records.data]
-        )
         columns = [as_arrow(records.positions), as_arrow(lines), reasons.take(as_arrow(which))]
-        columns.append(pieces.take(as_arrow(2 * np.arange(len(sizes)))).cast(pa.binary()))
-        return pa.record_batch(columns, schema=REJECTS)
+        return pa.record_batch([*columns, kept_of_rejected(records)], schema=REJECTS)
 
     def _reason(self, outcome: int, column: int, outputs: Sequence[OutputColumn]) -> str:
         if outcome == _FRAMED:
@@ -189,9 +182,11 @@ def _noting_frames(records: Records, outcomes: Outcomes) -> Outcomes:
     return outcomes
 
 
-def pooled_int64s(count: int) -> Int64s:
-    """Arrow's pool reuses its pages, where NumPy would fault new ones in for every block."""
-    return np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
+def kept_of_rejected(records: Records) -> pa.Array:
+    """What a reject keeps of each: all of it, or the start of one that is too long."""
+    sizes = records.ends - records.starts
+    sizes[sizes > limits.LONGEST_RECORD] = limits.KEPT_OF_LONG_RECORD
+    return texts_of(records.data, records.starts, records.starts + sizes).cast(pa.binary())
 
 
 def _metadata_at(records: Records | None, positions: Int64s) -> pa.RecordBatch | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamgom.model._runs import merge_runs
-from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.arrays import as_arrow, as_numpy, with_column
 from streamgom.model.events import OWN_TIME, TIME
 from streamgom.model.lists import Lists
 
@@ -16,8 +16,7 @@ def booked_at(late: Lists, watermark: int) -> Lists:
         return late
     rows = late.events()
     own = rows.column(TIME)
-    times = as_arrow(np.maximum(as_numpy(own), watermark))
-    rows = rows.set_column(rows.schema.get_field_index(TIME), TIME, times)
+    rows = with_column(rows, TIME, as_arrow(np.maximum(as_numpy(own), watermark)))
     booked = replace(late, indices=np.arange(len(rows)), rows=rows.append_column(OWN_TIME, own))
     merge_runs(booked.rows, booked.offsets, booked.indices)
     return booked

@@ -87,6 +87,29 @@ def strings(values: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
+def text_offsets(texts: pa.Array) -> npt.NDArray[np.int32]:
+    """Where each value of a `string` or `binary` array starts in its data, and the last ends."""
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
+def texts_of(data: pa.Buffer, starts: Int64s, ends: Int64s) -> pa.Array:
+    """A copy of these spans, as `large_binary`."""
+    # As offsets, the bounds make the even values the spans, and the odd ones the gaps between.
+    bounds = pa.py_buffer(np.append(np.column_stack([starts, ends]), data.size))
+    values = pa.Array.from_buffers(pa.large_binary(), 2 * len(ends), [None, bounds, data])
+    return values.take(as_arrow(2 * np.arange(len(ends))))
+
+
+def pooled_int64s(count: int) -> Int64s:
+    """Arrow's pool reuses its pages, where NumPy would fault new ones in for every block."""
+    return np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
+
+
+def with_column(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:
+    """With other values in the column of this name."""
+    return batch.set_column(batch.schema.get_field_index(name), name, values)
+
+
 def null_batch(schema: pa.Schema, rows: int = 0) -> pa.RecordBatch:
     return pa.record_batch([pa.nulls(rows, field.type) for field in schema], schema=schema)
 

@@ -45,7 +45,7 @@ class Erasures:
 
     @classmethod
     def union(cls, parts: Iterable["Erasures"]) -> "Erasures":
-        both: dict[bytes, dict[bytes, tuple[int, int]]] = {}
+        both: dict[bytes, _Entries] = {}
         for part in parts:
             for secret, entries in part._entries.items():
                 had = both.setdefault(secret, {})
@@ -60,8 +60,10 @@ class Erasures:
 
     def __sub__(self, known: "Erasures") -> "Erasures":
         """The erasures that `known` lacks, or has with an earlier time."""
+        if self._fingerprint == known._fingerprint:
+            return Erasures()
         new = {}
-        for secret, entries in self._entries.items() if self._print != known._print else ():
+        for secret, entries in self._entries.items():
             had = known._entries.get(secret, {})
             if added := {d: e for d, e in entries.items() if d not in had or had[d] < e}:
                 new[secret] = added
@@ -88,7 +90,7 @@ class Erasures:
         }
 
     @cached_property
-    def _print(self) -> int:
+    def _fingerprint(self) -> int:
         """The same for equal erasures."""
         return sum(hash(pair) for entries in self._entries.values() for pair in entries.items())
 

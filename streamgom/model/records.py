@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from streamgom.model.arrays import as_arrow
+from streamgom.model.arrays import as_arrow, text_offsets
 from streamgom.model.events import Int64s, Mask
 from streamgom.model.field_counts import FieldCounts
 
@@ -35,6 +35,12 @@ class Records:
     positions: Int64s
     #: A row a record: those parts of a Kafka record that are wanted, as metadata.py names them.
     metadata: pa.RecordBatch | None = None
+
+    @classmethod
+    def of(cls, texts: pa.Array, positions: Int64s) -> "Records":
+        """A record for each value of a `string` or `binary` array, with no copy."""
+        bounds = text_offsets(texts).astype(np.int64)
+        return cls(texts.buffers()[2] or pa.py_buffer(b""), bounds[:-1], bounds[1:], positions)
 
     def __len__(self) -> int:
         return len(self.starts)

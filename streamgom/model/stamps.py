@@ -13,7 +13,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamgom.model.arrays import as_numpy, valid_mask
+from streamgom.model.arrays import as_numpy, text_offsets, valid_mask
 from streamgom.model.events import Int64s, Mask
 from streamgom.model.stored import Format
 
@@ -23,7 +23,7 @@ FIXED = np.dtype(
     [
         ("version", "u1"),
         ("kind", "u1"),
-        ("wave", "<i8"),
+        ("epoch", "<i8"),
         ("sequence", "<i8"),
         ("source", "<i8"),
         ("position", "<i8"),
@@ -87,7 +87,7 @@ def mark_of(header: bytes | None) -> Mark:
     if header is None or len(header) < FIXED.itemsize or header[0] != STAMP.version:
         return START_MARK
     [fixed] = np.frombuffer(header, FIXED, 1)
-    return int(fixed["wave"]), int(fixed["sequence"])
+    return int(fixed["epoch"]), int(fixed["sequence"])
 
 
 def data_stamps(
@@ -95,7 +95,7 @@ def data_stamps(
 ) -> npt.NDArray[np.uint8]:
     """The fixed part of consecutive records' stamps, a row of bytes each."""
     fixed = np.empty(len(positions), FIXED)
-    fixed["version"], fixed["kind"], fixed["wave"] = STAMP.version, Kind.DATA, epoch
+    fixed["version"], fixed["kind"], fixed["epoch"] = STAMP.version, Kind.DATA, epoch
     fixed["sequence"] = np.arange(first_sequence, first_sequence + len(positions))
     fixed["source"], fixed["position"] = sources, positions
     return fixed.view(np.uint8).reshape(-1, FIXED.itemsize)
@@ -103,15 +103,14 @@ def data_stamps(
 
 def parse_stamps(headers: pa.Array) -> Stamps:
     """Read a binary array of stamps, which is null where a record has none."""
-    _, offset_buffer, data_buffer = headers.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32, len(headers) + 1, headers.offset * 4)
+    offsets, data = text_offsets(headers), headers.buffers()[2]
     whole = np.diff(offsets) >= FIXED.itemsize
     fixed = np.zeros(len(headers), FIXED)
     if whole.any():
         # Items one byte apart, so that indexing by offset copies each stamp in one move.
-        count = data_buffer.size - FIXED.itemsize + 1
+        count = data.size - FIXED.itemsize + 1
         opaque = np.dtype((np.void, FIXED.itemsize))
-        windows = np.ndarray(count, opaque, data_buffer, strides=(1,))
+        windows = np.ndarray(count, opaque, data, strides=(1,))
         fixed = windows[np.where(whole, offsets[:-1], 0)].view(FIXED)
     versions = np.where(whole, fixed["version"], 0)
     # Text that another producer put under this header's name starts with a printable byte.
@@ -120,10 +119,9 @@ def parse_stamps(headers: pa.Array) -> Stamps:
     readable = (versions == STAMP.version) & (fixed["kind"] <= Kind.END)
     kinds = np.where(readable, fixed["kind"], np.uint8(Kind.UNREADABLE))
     kinds[~valid_mask(headers)] = Kind.PLAIN
-    numbers = [
-        np.ascontiguousarray(fixed[name]) for name in ("wave", "sequence", "source", "position")
-    ]
-    epochs, sequences, sources, positions = numbers
+    epochs, sequences, sources, positions = (
+        np.ascontiguousarray(fixed[name]) for name in ("epoch", "sequence", "source", "position")
+    )
     codes, layouts = _layouts(headers, kinds == Kind.DATA)
     return Stamps(kinds, epochs, sequences, sources, positions, codes, layouts)
 

@@ -50,7 +50,7 @@ def read_input(world):
         records, stamps, layout = _first_copies(log)
         places = {}
         for offset, stamp in stamps.items():
-            epoch, position = int(stamp["wave"]), int(stamp["position"])
+            epoch, position = int(stamp["epoch"]), int(stamp["position"])
             if stamp["kind"] == Kind.END:
                 ended.add(epoch)
             elif stamp["kind"] == Kind.DATA:

@@ -95,5 +95,4 @@ def as_csv(rows: pa.RecordBatch, names: Sequence[str], positions: Int64s) -> Rec
     lines = pc.binary_join_element_wise(
         binary_scalar('"'), inner, binary_scalar('"'), binary_scalar("")
     )
-    offsets = np.frombuffer(lines.buffers()[1], np.int32, len(lines) + 1).astype(np.int64)
-    return Records(lines.buffers()[2], offsets[:-1], offsets[1:], positions)
+    return Records.of(lines, positions)

@@ -42,7 +42,7 @@ def _by_magic(block: bytes, most: int) -> bytes:
 
 
 def _snappy(block: bytes, most: int) -> bytes:
-    from cramjam import snappy  # type: ignore[attr-defined]
+    from cramjam import snappy
 
     packed = block[:-_CHECKSUM_BYTES]
     _check_size(snappy.decompress_raw_len(packed), most)

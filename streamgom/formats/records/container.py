@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -18,7 +18,10 @@ from streamgom.formats.records.reading import FAULTS
 from streamgom.formats.records.schemas import SchemaError
 from streamgom.formats.records.shapes import Shape, names_of, type_of, values_at
 from streamgom.formats.wanted import Wanted
+from streamgom.sources.compression import Decompressed
 from streamgom.sources.stored import Stored
+
+_Stream: TypeAlias = "io.BufferedReader[Decompressed]"
 
 _MAGIC_BYTES, _SYNC_BYTES = 4, 16
 #: A record is held whole, and so takes the room of about this many of a table's rows.
@@ -96,7 +99,7 @@ class ContainerFile(ColumnarFile):
                     yield count, _Load(self._read, first, count, contents, consumed - counted)
                     first, count, size, counted, contents = first + count, 0, 0, consumed, []
 
-    def _stored_blocks(self, stream: io.BufferedReader, warn: bool) -> Iterator[tuple[int, bytes]]:
+    def _stored_blocks(self, stream: _Stream, warn: bool) -> Iterator[tuple[int, bytes]]:
         """Each one's count of records, and its content."""
         first = 0
         try:
@@ -132,7 +135,7 @@ class ContainerFile(ColumnarFile):
         return InputError(f"{name}: it is damaged after record {sound:,} ({cause}); fetch it again")
 
 
-def _read_header(stream: io.BufferedReader, name: str) -> _Header:
+def _read_header(stream: _Stream, name: str) -> _Header:
     try:
         entries, _ = _read_entries(stream)
         [(_, shape)] = avro_schema(entries.get(b"avro.schema", b"")).roots.values()
@@ -145,7 +148,7 @@ def _read_header(stream: io.BufferedReader, name: str) -> _Header:
     return _Header(shape(), codec)
 
 
-def _read_entries(stream: io.BufferedReader) -> tuple[dict[bytes, bytes], bytes]:
+def _read_entries(stream: _Stream) -> tuple[dict[bytes, bytes], bytes]:
     """The header's map, and the marker that ends each block."""
     entries, room = {}, 2 * limits.LONGEST_SCHEMA
     _read_bytes(stream, _MAGIC_BYTES)
@@ -159,7 +162,7 @@ def _read_entries(stream: io.BufferedReader) -> tuple[dict[bytes, bytes], bytes]
     return entries, _read_bytes(stream, _SYNC_BYTES)
 
 
-def _read_long(stream: io.BufferedReader) -> int:
+def _read_long(stream: _Stream) -> int:
     number = 0
     for shift in range(0, 70, 7):
         [byte] = _read_bytes(stream, 1)
@@ -169,13 +172,13 @@ def _read_long(stream: io.BufferedReader) -> int:
     raise ValueError("a number takes more than ten bytes")
 
 
-def _read_length(stream: io.BufferedReader, most: int) -> int:
+def _read_length(stream: _Stream, most: int) -> int:
     if not 0 <= (length := _read_long(stream)) <= most:
         raise ValueError(f"a count or length is not between 0 and {most:,}")
     return length
 
 
-def _read_bytes(stream: io.BufferedReader, size: int) -> bytes:
+def _read_bytes(stream: _Stream, size: int) -> bytes:
     if len(content := stream.read(size)) < size:
         raise EOFError
     return content

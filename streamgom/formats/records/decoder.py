@@ -7,19 +7,25 @@ from functools import cache, lru_cache, partial
 import numpy as np
 import pyarrow as pa
 
-from streamgom.formats import limits
 from streamgom.formats.columnar.decoder import ColumnDecoder
-from streamgom.formats.finishing import NO_REJECTS
+from streamgom.formats.finishing import NO_REJECTS, kept_of_rejected
 from streamgom.formats.layout import Layout
 from streamgom.formats.records._read import Frame, Storage
 from streamgom.formats.records.program import field_names, storages_for
 from streamgom.formats.records.reading import Projection, RecordReader
 from streamgom.formats.records.schemas import Schema
 from streamgom.formats.records.shapes import Shape
-from streamgom.formats.text.batches import texts_of
 from streamgom.formats.text.decoder import TextDecoder
 from streamgom.formats.wanted import Wanted
-from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, strings, take_rows
+from streamgom.model.arrays import (
+    as_arrow,
+    as_numpy,
+    concat,
+    null_batch,
+    strings,
+    take_rows,
+    with_column,
+)
 from streamgom.model.events import KEY, POSITION, SOURCE, TIME, Int64s
 from streamgom.model.field_counts import FieldCounts
 from streamgom.model.metadata import RECORD_KEY, part_of
@@ -35,7 +41,7 @@ class RecordDecoder:
 
     def __init__(self, wanted: Wanted, schema: Schema | None) -> None:
         """With a `schema` the records are bare, and without one they are framed."""
-        self._wanted, self._reader = wanted, RecordReader(partial(select, wanted), schema)
+        self._wanted, self._reader = wanted, RecordReader(partial(_projection, wanted), schema)
         self._layout = replace(Layout.of(wanted.settings), columns=(), delimiter=None)
         self._columns = lru_cache(256)(self._column_decoder)
         self._json = cache(lambda: TextDecoder(replace(self._layout, format="json"), wanted))
@@ -66,7 +72,7 @@ class RecordDecoder:
         return ColumnDecoder(layout, self._wanted, projection.known, clean=True)
 
 
-def select(wanted: Wanted, shape: Shape) -> Projection:
+def _projection(wanted: Wanted, shape: Shape) -> Projection:
     """A field that the schema lacks is null, as in JSON, since a later schema may have it."""
     names = field_names(shape, wanted)
     lacking = wanted.lacking(list(wanted.find_columns(names)))
@@ -86,11 +92,9 @@ class _KeyFields:
     def added_to(self, records: Records) -> Records:
         if records.metadata is None or not len(records):
             return records
-        metadata, keys = records.metadata, records.metadata[RECORD_KEY]
-        _, offsets, data = keys.buffers()
-        bounds = np.frombuffer(offsets, np.int32, len(keys) + 1, 4 * keys.offset).astype(np.int64)
-        framed = Records(data or pa.py_buffer(b""), bounds[:-1], bounds[1:], records.positions)
-        for rows, _, columns in self._reader.read(framed).columns:
+        metadata = records.metadata
+        keys = Records.of(metadata[RECORD_KEY], records.positions)
+        for rows, _, columns in self._reader.read(keys).columns:
             places = np.full(len(records), -1)
             places[rows] = np.arange(len(rows))
             for name, source in self._sources.items():
@@ -104,8 +108,7 @@ def _hinted(decoded: Decoded, hint: str) -> Decoded:
         return decoded
     reasons = decoded.rejects["reason"].dictionary_encode()
     longer = [text + hint * text.endswith("or empty") for text in reasons.dictionary.to_pylist()]
-    place = REJECTS.get_field_index("reason")
-    rejects = decoded.rejects.set_column(place, "reason", strings(longer).take(reasons.indices))
+    rejects = with_column(decoded.rejects, "reason", strings(longer).take(reasons.indices))
     return replace(decoded, rejects=rejects)
 
 
@@ -130,8 +133,5 @@ def _rejects(
     reasons = pa.concat_arrays([*(each["reason"] for each in decoded), own])
     order = np.argsort(rows, kind="stable")
     rejected = records.take(rows[order])
-    sizes = rejected.ends - rejected.starts
-    sizes[sizes > limits.LONGEST_RECORD] = limits.KEPT_OF_LONG_RECORD
-    texts = texts_of(records.data, rejected.starts, rejected.starts + sizes).cast(pa.binary())
     columns = [as_arrow(rejected.positions), as_arrow(rows[order]), reasons.take(as_arrow(order))]
-    return pa.record_batch([*columns, texts], schema=REJECTS)
+    return pa.record_batch([*columns, kept_of_rejected(rejected)], schema=REJECTS)

@@ -66,7 +66,8 @@ def names_of(shape: Shape) -> list[str]:
         yield ".".join(path) if shape.type else ""
         if not (shape.type or shape.op == Op.MAP or shape in around):
             for member in shape.members:
-                for step in [(name,) for name in member.names] or [()]:
+                steps: list[Path] = [(name,) for name in member.names]
+                for step in steps or [()]:
                     yield from walk(member.shape, (*path, *step), around | {shape})
 
     tried = islice(walk(shape, (), frozenset()), _MOST_NAMES_TRIED)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgom.formats.scan._scan import Scanner
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, texts_of
 from streamgom.model.events import POSITION, Int64s
 from streamgom.model.records import ITEM, ITEM_TEXT, Decoded, Records
 
@@ -91,11 +91,3 @@ def as_records(data: pa.Buffer, items: Int64s, positions: Int64s) -> Records:
     joined = pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
     bounds = offsets_of(as_numpy(pc.binary_length(joined)))
     return Records(joined.buffers()[2], bounds[:-1], bounds[1:], positions)
-
-
-def texts_of(data: pa.Buffer, starts: Int64s, ends: Int64s) -> pa.Array:
-    """A copy of these spans."""
-    # As offsets, the bounds make the even values the spans, and the odd ones the gaps between.
-    bounds = pa.py_buffer(np.append(np.column_stack([starts, ends]), data.size))
-    values = pa.Array.from_buffers(pa.large_binary(), 2 * len(ends), [None, bounds, data])
-    return values.take(as_arrow(2 * np.arange(len(ends))))

@@ -14,7 +14,7 @@ from streamgom.errors import InputError
 from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.formats.text.decoder import TextDecoder
 from streamgom.formats.text.framing import Framing, LoadedBlock
-from streamgom.model.arrays import as_arrow, as_numpy
+from streamgom.model.arrays import as_arrow, as_numpy, with_column
 from streamgom.model.records import Decoded, Records
 from streamgom.sources._mapping import Mapping
 
@@ -47,7 +47,7 @@ class TextBlock:
         rejects = decoded.rejects
         if len(rejects) and (loaded.lines != len(loaded.records) or not self.framing.by_line):
             lines = loaded.lines_before(as_numpy(rejects["position"]), self.framing.newline)
-            rejects = rejects.set_column(1, "line", as_arrow(lines))
+            rejects = with_column(rejects, "line", as_arrow(lines))
         loaded.confirm()
         return replace(decoded, rejects=rejects, lines=loaded.lines, confirm=loaded.confirm)
 

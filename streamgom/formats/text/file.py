@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -45,12 +45,12 @@ class TextFile:
             self._layout = settle_spellings(self._layout, wanted, self._first_records)
             self._decoder = text_decoder(self._layout, wanted)
             self.rank, records = self._find_first_event()
-            self.description, notes = describe(self._decoder, wanted, records)
+            self.description, warnings = describe(self._decoder, wanted, records)
         except InputError as error:
             message = str(error).removeprefix(f"{self.name}: ")
             raise InputError(f"{self.name}: {message}") from None
-        for note in notes:
-            stored.warn(note)
+        for warning in warnings:
+            stored.warn(warning)
 
     @property
     def plain_decoder(self) -> TextDecoder | None:
@@ -147,11 +147,18 @@ def first_rank(decoder: TextDecoder, records: Records) -> int | None:
     if not len(events):
         return None
     record = records.data[records.starts[events[0]] : records.ends[events[0]]].to_pybytes()
-    # A derived time is none of the scanner's columns.
+    times = scanned_times(decoder, arrays)
+    return rank_of_line(0 if times is None else int(as_numpy(times)[0]), record)
+
+
+def scanned_times(decoder: TextDecoder, arrays: Sequence[pa.Array | None]) -> pa.Array | None:
+    """A derived time is none of the scanner's columns."""
     kinds = [output.kind for output in decoder.program.outputs]
-    times = arrays[kinds.index(Kind.INSTANT)] if Kind.INSTANT in kinds else None
-    time = 0 if times is None else int(as_numpy(times)[0])
-    return rank_of(time, record.removeprefix(codecs.BOM_UTF8).strip())
+    return arrays[kinds.index(Kind.INSTANT)] if Kind.INSTANT in kinds else None
+
+
+def rank_of_line(time: int, line: bytes) -> int:
+    return rank_of(time, line.removeprefix(codecs.BOM_UTF8).strip())
 
 
 def _loaded(block: LoadedBlock) -> LoadedBlock:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamgom.formats.finishing import pooled_int64s
 from streamgom.formats.limits import LONGEST_RECORD
 from streamgom.formats.scan._scan import Scanner, split
 from streamgom.formats.text.batches import as_records
 from streamgom.formats.text.split_lines import join_lines
+from streamgom.model.arrays import pooled_int64s
 from streamgom.model.events import Int64s
 from streamgom.model.records import Records, nothing_to_confirm
 

@@ -2,7 +2,6 @@
 lines do. Only a file of nothing but plain events is read this way, so no result depends on it.
 """
 
-import codecs
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -10,12 +9,11 @@ from itertools import compress
 import numpy as np
 import pyarrow as pa
 
-from streamgom.formats.ranks import rank_of
-from streamgom.formats.scan._scan import Kind, Outcome, find_parts
+from streamgom.formats.scan._scan import Outcome, find_parts
 from streamgom.formats.text.decoder import TextDecoder
-from streamgom.formats.text.file import TextFile
+from streamgom.formats.text.file import TextFile, rank_of_line, scanned_times
 from streamgom.formats.text.framing import Framing
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, valid_mask
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, valid_mask, with_column
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
 from streamgom.model.records import Block, Decoded, InputFile, Records
 from streamgom.sources.stored import Stored
@@ -92,20 +90,19 @@ def _starts(lines: Sequence[bytes], decoder: TextDecoder) -> dict[int, tuple[int
     text = pa.py_buffer(b"".join(lines))
     arrays, outcomes, patterns, zoned = decoder.scanner.read(text, bounds[:-1], bounds[1:])
     events = np.flatnonzero(outcomes == Outcome.EVENT)
-    kinds = [output.kind for output in decoder.program.outputs]
-    if Kind.INSTANT not in kinds or (times := arrays[kinds.index(Kind.INSTANT)]) is None:
+    if (times := scanned_times(decoder, arrays)) is None:
         return {}
     is_json = np.frombuffer(text, np.uint8)[bounds[events]] == ord("{")
     filled = [valid_mask(array) for array in arrays if array is not None]
     marks = np.column_stack([patterns[events], is_json, zoned, *filled])
     return {
-        number: (rank_of(time, lines[number].removeprefix(codecs.BOM_UTF8).strip()), bytes(mark))
+        number: (rank_of_line(time, lines[number]), bytes(mark))
         for number, time, mark in zip(events.tolist(), as_numpy(times).tolist(), marks, strict=True)
         if time >= _YEAR_1980
     }
 
 
-class Bundle:
+class SmallFiles:
     """The small ones among some files, as one input. Its blocks can only be decoded."""
 
     name = description = "small files"
@@ -185,7 +182,7 @@ class _Block:
         odd = records.positions[are_odd]
         while True:
             is_plain[np.searchsorted(bounds, odd, "right") - 1] = False
-            records = records.take(np.repeat(is_plain, _shares(records.positions, bounds)))
+            records = records.take(np.repeat(is_plain, _counts_by_file(records.positions, bounds)))
             decoded = self._decoder.decode(records, 0, views=True, in_file=True)
             # A derived field can reject what the scanner took.
             if not len(odd := as_numpy(decoded.rejects["position"])):
@@ -194,13 +191,10 @@ class _Block:
     def _placed(self, events: pa.RecordBatch, bounds: Int64s) -> pa.RecordBatch:
         """With the sources and positions that they have in their own files."""
         positions = as_numpy(events[POSITION])
-        counts = _shares(positions, bounds)
-        for name, values in {
-            SOURCE: np.repeat([file.rank for file in self._files], counts),
-            POSITION: positions - np.repeat(bounds[:-1], counts),
-        }.items():
-            events = events.set_column(events.schema.get_field_index(name), name, as_arrow(values))
-        return events
+        counts = _counts_by_file(positions, bounds)
+        sources = np.repeat([file.rank for file in self._files], counts)
+        events = with_column(events, SOURCE, as_arrow(sources))
+        return with_column(events, POSITION, as_arrow(positions - np.repeat(bounds[:-1], counts)))
 
 
 def _has_only_events(records: Records, decoded: Decoded) -> bool:
@@ -208,5 +202,5 @@ def _has_only_events(records: Records, decoded: Decoded) -> bool:
     return not len(decoded.rejects) and len(decoded.events) + decoded.filtered == filled
 
 
-def _shares(positions: Int64s, bounds: Int64s) -> Int64s:
+def _counts_by_file(positions: Int64s, bounds: Int64s) -> Int64s:
     return np.diff(np.searchsorted(positions, bounds))
