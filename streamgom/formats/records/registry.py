@@ -14,6 +14,7 @@ import orjson
 
 from streamgom.config.base import read_secret
 from streamgom.config.schemas import PASSWORD_VARIABLE, USERNAME_VARIABLE, SchemaSettings
+from streamgom.config.tls import tls_context
 from streamgom.errors import ConfigError, UnavailableError
 from streamgom.formats.records import limits
 from streamgom.formats.records.avro import avro_schema
@@ -141,15 +142,13 @@ class Registry:
         return base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
 
     def _trust(self) -> ssl.SSLContext:
-        settings, setting = self._settings, "registry_ca"
-        try:
-            context = ssl.create_default_context(cafile=settings.registry_ca)
-            if settings.registry_cert:
-                setting = "registry_cert"
-                context.load_cert_chain(settings.registry_cert, settings.registry_key, password="")
-        except OSError as error:
-            raise ConfigError(f"input.{setting}: it cannot be read as PEM: {error}") from None
-        return context
+        return tls_context(
+            self._settings.registry_ca,
+            self._settings.registry_cert,
+            self._settings.registry_key,
+            ca_setting="input.registry_ca",
+            cert_setting="input.registry_cert and registry_key",
+        )
 
 
 def _json(body: bytes) -> Any:
