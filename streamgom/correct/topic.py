@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from statistics import median_high
 from threading import Lock
 
@@ -46,9 +46,11 @@ class InputTopic:
         self.on_dead_letters: Callable[[DeadLetters], None] = lambda dead_letters: None
         #: The offsets that its consumers have committed.
         self.read_by_the_service: Mapping[int, int] = {}
-        segmenter = Segmenter(config, job)
-        self.metadata = segmenter.metadata
-        self.decode = partial(SchemaSupply(config.input).waiting, segmenter.decode)
+        self._segmenter, self._schemas = Segmenter(config, job), SchemaSupply(config.input)
+        self.metadata = self._segmenter.metadata
+
+    def decode(self, layout: bytes | None, records: Records, partition: int) -> Decoded:
+        return self._schemas.waiting(self._segmenter.decode, layout, records, partition)
 
     def is_ahead_of(self, time: int) -> bool:
         """Whether most partitions end with such stamps, as test data or a wrong zone gives."""

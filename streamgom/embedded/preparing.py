@@ -126,11 +126,11 @@ def _column_types(wanted: Wanted, sources: list[Any]) -> dict[str, str]:
 
 def _schema(sources: list[Any], number: int, wanted: Wanted | None = None) -> pa.Schema | None:
     """With the fields of structs under dotted names. A pipe is replaced by what it held."""
-    source = sources[number]
+    source, form = sources[number], ""
     if isinstance(source, Stored):
         with source.open() as stream:
-            head = stream.read(8)
-        if not (form := columnar_format(head)):
+            form = columnar_format(stream.read(8)) or ""
+        if not form:
             return None
     from streamgom.formats.columnar.file import flat_schema, held_in_memory, stored_schema
 

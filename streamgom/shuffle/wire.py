@@ -160,7 +160,11 @@ class _Header:
 
 
 class _StoredRange:
-    encode, decode = staticmethod(list), staticmethod(Range._make)
+    def encode(self, value: Range) -> list[Any]:
+        return list(value)
+
+    def decode(self, stored: list[Any]) -> Range:
+        return Range._make(stored)
 
 
 _HEADER = _Header()
