@@ -62,13 +62,14 @@ async def the_checkpoints_are_deleted(storm):
     with storm.undisturbed():
         world.kill_all()
         world.start_both()
-        await world.settle()
+        # A partition that is far ahead stays paused while nothing is shipped.
+        await world.settle(["reducer"])
         await asyncio.sleep(2 * SESSION_SECONDS)
         for log in world.checkpoints:
             log.make_again()
         world.input[0].records += [BROKEN] * storm.dice.randint(0, 1)
         await asyncio.sleep(3)
-        await world.settle()
+        await world.settle(["reducer"])
     vars(world.faults).update(faults)
 
 

@@ -170,9 +170,9 @@ class World:
             await asyncio.sleep(0.25)
         raise AssertionError(f"{what} did not come in {seconds} simulated seconds")
 
-    async def settle(self):
+    async def settle(self, roles=("consumer", "reducer")):
         """Until all input so far is in the reducers' committed checkpoints."""
-        for group in (self.groups["consumer"], self.groups["reducer"]):
+        for group in map(self.groups.get, roles):
             ends = [len(log.records) for log in group.logs]
 
             def caught_up(commits=group.commits, ends=ends):
