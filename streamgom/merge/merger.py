@@ -83,15 +83,16 @@ class Merger:
             return self._results([])
         answers = self._release(watermark)
         self._duplicates.expire(watermark)
-        while due := self._open.pop_due(watermark):
-            answers += [self._close(states, "timeout") for states in due]
-        results = self._results(answers)
+        results = self._results(answers + self._time_out(watermark))
         self._ids.forget(watermark, self._open.holds)
         return results
 
-    def close(self, cause: Cause) -> pa.RecordBatch:
-        """Release every event and finish every result. The watermark stays where it is."""
-        answers = self._release(NEVER)
+    def close(self, cause: Cause, until: int = BEFORE_ALL) -> pa.RecordBatch:
+        """Release every event and finish every result. The watermark stays where it is.
+
+        What is due before `until` times out first, as if the watermark had come that far.
+        """
+        answers = self._release(NEVER) + self._time_out(until)
         answers += [self._close(states, cause) for states in self._open.pop_due(NEVER + 1)]
         results = self._results(answers)
         self._ids.remember([(step, about.hashes) for step, about in answers])
@@ -186,6 +187,12 @@ class Merger:
             ids = self._ids.of_labels(step.labels, lists.keys, lists.hashes)
             self._labelled.append(labelled_events(step.labels, lists.keys, ids))
         return [(step, lists)]
+
+    def _time_out(self, until: int) -> list[_Answer]:
+        answers = []
+        while due := self._open.pop_due(until):
+            answers += [self._close(states, "timeout") for states in due]
+        return answers
 
     def _close(self, due: KeyStates, cause: Cause) -> _Answer:
         step = self.job.close(due.keys, due.state, cause)

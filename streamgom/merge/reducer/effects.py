@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from streamgom.merge.history_entries import HistoryEntry
-from streamgom.model.events import Int64s
+from streamgom.model.events import BEFORE_ALL, Int64s
 from streamgom.model.stored import Fields
 
 
@@ -53,6 +53,8 @@ class Tally:
     booked: int = 0
     #: Events since the last close.
     unclosed: int = 0
+    #: The time of the input's latest on-time event, whichever reducer it went to.
+    latest: int = BEFORE_ALL
     #: Whether the latest segment was sent with repair on.
     repairing: bool = False
 
@@ -66,5 +68,6 @@ STORED_TALLY = Fields(
     taken_in="taken_in",
     booked="booked",
     unclosed="unclosed",
+    latest="latest",
     repairing="repairing",
 )

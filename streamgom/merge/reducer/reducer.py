@@ -262,6 +262,8 @@ class Reducer:
     def _admit(self, segment: wire.Segment) -> None:
         count = self.intake.admit(segment, self.watermarks.watermark)
         self.tally.unclosed += count
+        if segment.latest != NEVER:  # version 1 does not say
+            self.tally.latest = max(self.tally.latest, segment.latest)
         self._unmerged += count
         for outbox in self.outboxes.values():
             outbox.unlooked += count
@@ -281,7 +283,9 @@ class Reducer:
             self.tally.unclosed = 0
             self.intake.unpack_until(NEVER)
             self.intake.mark_open_keys()
-            self._emit(self.merger.close(cause))
+            # A quiet account has empty periods up to the input's end, as in a run on files.
+            until = self.tally.latest + 1 if cause == "end" else BEFORE_ALL
+            self._emit(self.merger.close(cause, until))
         for sink in self.outboxes:
             self._cut(sink, everything=True)
 
