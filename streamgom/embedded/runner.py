@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Literal, Protocol, TypeVar
 
 import pyarrow as pa
@@ -228,23 +229,15 @@ class Passes:
 
     def summary(self, duplicates: int = 0, late: int = 0) -> Summary:
         """The mergers' `duplicates` count as filtered."""
-        tally = self.tally
-        total = tally.account
-        warnings = [warning for report in self.reports for warning in report.warnings()]
+        summary = Summary.of(self.reports, self.results)
         # What a review says of no input at all is left out, since it has been shown none.
         unfounded = self._job.review().warnings() if self.goes_on else []
-        warnings += tally.fields.warnings()
-        warnings += [warning for warning in self._review.warnings() if warning not in unfounded]
-        summary = Summary(
-            total.read,
-            total.events - late,
-            total.filtered,
-            late,
-            total.rejected,
-            self.results,
-            tuple(warnings),
-            next(filter(None, (report.first_reject for report in self.reports)), None),
-            filtered_by=dict(tally.filtered_by),
+        warnings = [warning for warning in self._review.warnings() if warning not in unfounded]
+        summary = replace(
+            summary,
+            events=summary.events - late,
+            late=late,
+            warnings=(*summary.warnings, *warnings),
         )
         return moved_to_filtered(summary, duplicates, "duplicates")
 

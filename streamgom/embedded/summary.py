@@ -1,7 +1,9 @@
 """What a run on files tells its caller."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+from streamgom.embedded.reading import FileReport, Tally
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,19 @@ class Summary:
     rejected_at: tuple[str, ...] = ()
     #: How many of `filtered` were left out for each reason, where that is known.
     filtered_by: Mapping[str, int] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, reports: Sequence[FileReport], results: int) -> "Summary":
+        tally = sum((report.tally for report in reports), Tally())
+        total = tally.account
+        warnings = [warning for report in reports for warning in report.warnings()]
+        return cls(
+            *(total.read, total.events, total.filtered, total.late, total.rejected),
+            results,
+            (*warnings, *tally.fields.warnings()),
+            next(filter(None, (report.first_reject for report in reports)), None),
+            filtered_by=dict(tally.filtered_by),
+        )
 
 
 def moved_to_filtered(summary: Summary, count: int, reason: str) -> Summary:
