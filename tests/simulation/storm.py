@@ -156,7 +156,8 @@ class Storm:
         if self.repairs:
             possible = [each for each in possible if each is not accidents.stamps_at_the_horizon]
             possible += [Storm.erase] * 2
-            possible += [Storm.rebuild_beside, Storm.lose_state] * 2 if has_time_out else []
+            rebuilds = [Storm.rebuild_beside, Storm.lose_state]
+            possible += rebuilds * 2 if has_time_out else [Storm.erase] * 4
         return [each for each in possible if dice.random() < 0.15]
 
     async def _pause(self):
@@ -166,9 +167,14 @@ class Storm:
             await self.world.repaired()
 
     async def erase(self):
-        """The erasure is later than all that has been shipped, and nothing is shipped meanwhile."""
-        world, key = self.world, self.dice.choice(["hot", "user-1"])
-        self.present = max(event["time"] for event in oracle.read_input(world).all_events())
+        """At the key's latest event so far. Nothing is shipped meanwhile.
+
+        Another key's stray stamp would put the erasure after nearly all that is still to come.
+        """
+        world, key = self.world, self.dice.choice(["hot", "hot", "user-1"])
+        events = oracle.read_input(world).all_events()
+        times = (event["time"] for event in events if event["key"] == key)
+        self.present = max([self.present, workloads.START * 1_000_000, *times])
         self.erased[key] = await operators.until_done(
             world, partial(operators.erase, key=key, time=self.present)
         )

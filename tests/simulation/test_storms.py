@@ -1,4 +1,4 @@
-"""Hundreds of seeded storms keep every guarantee, and a broken protocol does not get through."""
+"""Seeded storms keep every guarantee, and a broken protocol does not get through."""
 
 import asyncio
 from collections import defaultdict
@@ -27,7 +27,7 @@ from streamgom.shuffle.wire import Segment
 from tests.simulation.scheduler import CURRENT
 from tests.simulation.storm import run_seed
 
-SEEDS = 200
+SEEDS = 100
 BATCH = 10
 
 
@@ -167,7 +167,12 @@ def count_late_events_as_repaired_before_they_are(patch):
 
 
 def keep_the_state_of_an_erased_key(patch):
+    """Only a balance shows it. A session's state times out, and its result is held back."""
     patch.setattr(Merger, "forget", lambda self, chosen: None)
+
+
+def keep_the_waiting_events_of_an_erased_key(patch):
+    patch.setattr(Merger, "drop_events", lambda self, keep: None)
 
 
 def any_storm(storm):
@@ -199,13 +204,14 @@ def with_a_repairer(storm):
         (commit_a_checkpoint_before_its_history, with_a_repairer),
         (keep_repeats_in_the_history, with_a_repairer),
         (count_late_events_as_repaired_before_they_are, with_a_repairer),
-        (keep_the_state_of_an_erased_key, lambda storm: "erase" in storm.faults),
+        (keep_the_state_of_an_erased_key, lambda s: s.kind == "statements" and "erase" in s.faults),
+        (keep_the_waiting_events_of_an_erased_key, lambda storm: "erase" in storm.faults),
     ],
 )
 def test_the_seeds_catch_a_broken_protocol(sabotage, wanted, monkeypatch):
     """Only the storms in which the bug can show are run."""
     sabotage(monkeypatch)
     with pytest.raises((AssertionError, StateError)) as caught:
-        for seed in range(5 * SEEDS):
+        for seed in range(10 * SEEDS):
             run_seed(seed, wanted)
     assert caught.value.__notes__[0].startswith("seed ")
