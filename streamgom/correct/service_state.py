@@ -19,6 +19,7 @@ from streamgom.service.pipeline import check_topics, read_pipeline
 _LOOK_SECONDS = 0.25
 #: A reducer may not be at the shuffle topic's end at first look, as idle consumers keep writing.
 _MOST_LOOKS = 12
+_LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ async def look_beside(config: Config, job: Job) -> Live:
         pipeline.check_not_rebuilding(config)
         pipeline.check_settings(config, job)
         await check_topics(admin, config, pipeline)
-        reducers = await _reducers(admin, config)
+        reducers = await _checkpointed_reducers(admin, config)
         extents = await _extents(admin, config)
         if len(reducers) < config.service.reducers:
             raise StateError(
@@ -77,7 +78,7 @@ async def look_beside(config: Config, job: Job) -> Live:
         watermark = min(reducer.watermark for reducer in reducers)
         if all(r.closed for r in reducers) and await _is_at_rest(admin, config, extents):
             return Live(extents, NEVER, watermark)
-        return Live(extents, min(_settled(reducer, job) for reducer in reducers), watermark)
+        return Live(extents, min(reducer.stored_until(job) for reducer in reducers), watermark)
 
 
 async def require_stopped(config: Config) -> dict[TopicPartition, Commit]:
@@ -108,7 +109,7 @@ async def debts(config: Config, job: Job) -> Debts:
         times = [] if pipeline.rebuilding is None else [pipeline.rebuilding]
         with suppress(StateError):  # another tool's commits
             reducers = await _reducers(admin, config)
-            times += [_settled(reducer, job) - (job.longest_pause or 0) for reducer in reducers]
+            times += [reducer.stored_until(job) - (job.longest_pause or 0) for reducer in reducers]
     return Debts(max(BEFORE_ALL, min(times)) if times else None, offsets)
 
 
@@ -118,15 +119,6 @@ def never_started(config: Config, since: int | None) -> StateError:
         "time. Leave out --until, so that it goes on from the rebuild: "
         f"{rebuild_command(config, since)}"
     )
-
-
-def _settled(reducer: ReducerProgress, job: Job) -> int:
-    if reducer.closed:
-        # What it has yet to read is at the watermark or later.
-        return max(reducer.settled, reducer.watermark + (job.longest_pause or 0))
-    if reducer.settled == BEFORE_ALL and not reducer.unpublished:
-        return reducer.watermark  # an earlier release's commit does not say
-    return reducer.settled
 
 
 async def _is_at_rest(admin: Admin, config: Config, extents: list[range]) -> bool:
@@ -141,9 +133,7 @@ async def _is_at_rest(admin: Admin, config: Config, extents: list[range]) -> boo
     for _ in range(_MOST_LOOKS):
         reducers = await _reducers(admin, config)
         if all(r.position >= ends[p] for r, p in zip(reducers, shuffle, strict=False)):
-            return all(
-                r.closed and not r.open_keys + r.pending_events + r.unpublished for r in reducers
-            )
+            return all(r.closed and r.holds_nothing for r in reducers)
         await asyncio.sleep(_LOOK_SECONDS)
     return False
 
@@ -153,6 +143,17 @@ async def _extents(admin: Admin, config: Config) -> list[range]:
     starts = await start_offsets(admin, config.kafka, partitions)
     ends = await end_offsets(admin, config.kafka, partitions, stable=True)
     return [range(min(starts[each], ends[each]), ends[each]) for each in partitions]
+
+
+async def _checkpointed_reducers(admin: Admin, config: Config) -> list[ReducerProgress]:
+    """Results that closed a moment ago count as stored only from the next checkpoint on."""
+    seconds = min(config.service.checkpoint.total_seconds(), _LONGEST_WAIT_SECONDS)
+    for _ in range(int(seconds / _LOOK_SECONDS) + _MOST_LOOKS):
+        reducers = await _reducers(admin, config)
+        if all(r.closed for r in reducers) or not all(r.holds_nothing for r in reducers):
+            break
+        await asyncio.sleep(_LOOK_SECONDS)
+    return reducers
 
 
 async def _reducers(admin: Admin, config: Config) -> list[ReducerProgress]:

@@ -3,6 +3,7 @@
 import re
 import shlex
 import time
+from functools import partial
 
 import orjson
 import pyarrow.compute as pc
@@ -31,7 +32,7 @@ from tests.servers.waiting import wait_until
 
 
 def all_stored(deployment):
-    """Wait until every result that has closed is in every sink, and a checkpoint says so."""
+    """Wait until every result that has closed is in every sink."""
     deployment.settle()
     deployment.until(lambda s: not any(r.unpublished for r in s.reducers), "files")
 
@@ -79,6 +80,20 @@ def test_a_month_of_files_loads_under_a_live_pipeline_with_no_seam(deployment, n
     assert ids_in_topic(deployment, results) == dict(
         zip(expected["id"].to_pylist(), expected["events"].to_pylist(), strict=True)
     )
+
+
+def test_a_rebuild_between_two_checkpoints_leaves_what_the_service_is_yet_to_store(deployment):
+    deployment.configure(service={"checkpoint": "10s"})
+    deployment.ship(records(events := visits(0, DAY)))
+    deployment.serve()
+    deployment.settle()
+    rebuild = partial(streamgom.rebuild, deployment.path, since=at(0), until=at(2 * DAY))
+    assert not rebuild().added
+
+    deployment.finish()
+    expected = results_of(events, deployment.folder)
+    assert counts(rebuild()) == (0, 0, 0, len(expected))
+    assert_holds(deployment.out, expected)
 
 
 def test_a_run_that_would_double_rows_is_refused_with_the_command_that_works(deployment):

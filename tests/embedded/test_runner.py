@@ -70,7 +70,7 @@ def test_any_blocks_threads_memory_and_disorder_give_the_reference(seed, tmp_pat
     gap, longest, by_field = rng.choice([3, 60]), rng.choice([None, None, 50]), rng.random() < 0.3
 
     results = streamgom.sessions(
-        paths, gap=gap, max_duration=longest, order="seq" if by_field else None, **JSON
+        paths, gap=f"{gap}s", max_duration=longest, order="seq" if by_field else None, **JSON
     )
 
     events = [e | {"order": bytes([e["seq"] * by_field])} for file in files for e in file]

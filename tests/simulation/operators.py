@@ -51,8 +51,7 @@ async def until_done(world, command):
 
 async def rebuild_beside(world):
     """`rebuild --until`, under a running service."""
-    reducers = _reducers(world)
-    settled = min(each.settled for each in reducers) if reducers else BEFORE_ALL
+    settled = min((each.stored_until(world.job) for each in _reducers(world)), default=BEFORE_ALL)
     await CURRENT.get().step()
     with _locked(world) as (correctors, stores), Recomputed(world.job) as made:
         if events := _all_events(world, stores):

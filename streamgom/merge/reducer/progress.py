@@ -6,6 +6,7 @@ from streamgom.merge.reducer.checkpoint import STORED_PLACE, Place
 from streamgom.merge.reducer.reducer import Reducer
 from streamgom.merge.reducer.watermarks import Activity
 from streamgom.model.events import BEFORE_ALL
+from streamgom.model.job import Job
 from streamgom.model.stored import Fields, Format
 from streamgom.shuffle.commits import read_metadata
 
@@ -37,8 +38,9 @@ class ReducerProgress:
     booked: int = 0
 
     # These are the checkpoint's, so no restart takes them back.
-    #: Every result whose deadline is before this time is in all sinks. If `closed`, all are.
+    #: Every result whose deadline is before this time is in all sinks.
     settled: int = BEFORE_ALL
+    #: Whether all results are, and no event has come since.
     closed: bool = False
     #: The time of the latest erasure that it has applied.
     erased_until: int = BEFORE_ALL
@@ -72,12 +74,25 @@ class ReducerProgress:
             taken_in=tally.taken_in,
         )
 
+    @property
+    def holds_nothing(self) -> bool:
+        return not self.open_keys + self.pending_events + self.unpublished
+
+    def stored_until(self, job: Job) -> int:
+        """A rebuild may replace the results whose deadline is before this time."""
+        if self.closed:
+            # What it has yet to read is at the watermark or later.
+            return max(self.settled, self.watermark + (job.longest_pause or 0))
+        if self.settled == BEFORE_ALL and not self.unpublished:
+            return self.watermark  # an earlier release's commit does not say
+        return self.settled
+
     def updated(self, reducer: Reducer) -> "ReducerProgress":
         """For a reducer that has read on since the checkpoint."""
         return replace(
             self.of(reducer, self.pipeline, self.head),
             settled=self.settled,
-            closed=self.closed,
+            closed=self.closed and reducer.closed and reducer.tally.results == self.results,
             erased_until=self.erased_until,
             taken_in=self.taken_in,
         )
