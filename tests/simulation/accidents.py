@@ -27,7 +27,10 @@ async def stamps_from_the_future(storm):
 async def stamps_at_the_horizon(storm):
     """They are from the future for some workers' clocks, and not for others'."""
     world = storm.world
-    await world.until(lambda: not world.status().lag, "the consumers")
+    for _ in range(80):  # a partition that is far ahead stays paused until the others have more
+        if not world.status().lag:
+            break
+        await asyncio.sleep(0.25)
     for process in world.running("consumer"):
         process.clock_error = 2 * HOUR
     _one_with_events(storm).records += [_stamped(NOW + HOUR + n) for n in range(5)]
