@@ -193,8 +193,11 @@ class Storm:
             world.kill_all()
             world.sinks_come_up()
             loss(world)
+            # Or a partition might be paused just before the records that would show the loss.
+            memory = int(world.config.service.memory)
+            world.configure(service={"memory": 1 << 28})
             await self._until_it_stops()
-            world.configure(service={"reducers": self.dice.randint(1, 3)})
+            world.configure(service={"reducers": self.dice.randint(1, 3), "memory": memory})
             await operators.until_done(world, operators.rebuild_afresh)
 
     async def _lose_input(self):
