@@ -17,12 +17,12 @@ def run_clock(
 ):
     """Gives the clock, the worst delay, and the last jump's row (or -1) and its two ends."""
     cdef int64_t row, time, least, worst = 0, jump_row = -1, before = 0, after = 0
-    cdef int slot = 0, other, ahead = 0
+    cdef int64_t ordered_since = 0, eighth
+    cdef int slot = 0, ahead
     if window.shape[0] != WINDOW or late.shape[0] != times.shape[0]:
         raise ValueError("the window holds 15 stamps, and `late` a flag for each time")
     with nogil:
-        for other in range(WINDOW):
-            ahead += window[other] > clock
+        ahead = count_after(&window[0], clock)
         for row in range(times.shape[0]):
             time = times[row]
             late[row] = time < clock - lateness
@@ -31,15 +31,33 @@ def run_clock(
             ahead += (time > clock) - (window[slot] > clock)
             window[slot] = time
             slot = 0 if slot == WINDOW - 1 else slot + 1
+            if row and time < times[row - 1]:
+                ordered_since = row
+            if ahead < MAJORITY:
+                continue
             # `ahead` grows by one at most, so the eighth largest is the least of those ahead.
-            if ahead == MAJORITY:
-                least = INT64_MAX
-                for other in range(WINDOW):
-                    time = window[other] if window[other] > clock else INT64_MAX
-                    least = time if time < least else least
-                if least - clock > least_jump:
-                    jump_row, before, after = row, clock, least
-                clock, ahead = least, 0
-                for other in range(WINDOW):
-                    ahead += window[other] > clock
+            eighth = row + 1 - MAJORITY
+            if eighth >= ordered_since and clock < times[eighth] < times[eighth + 1]:
+                least, ahead = times[eighth], MAJORITY - 1
+            else:
+                least = least_after(&window[0], clock)
+                ahead = count_after(&window[0], least)
+            if least - clock > least_jump:
+                jump_row, before, after = row, clock, least
+            clock = least
     return clock, worst, jump_row, before, after
+
+
+cdef inline int64_t least_after(const int64_t* window, int64_t clock) noexcept nogil:
+    cdef int64_t least = INT64_MAX
+    cdef int slot
+    for slot in range(WINDOW):
+        least = min(least, window[slot] if window[slot] > clock else INT64_MAX)
+    return least
+
+
+cdef inline int count_after(const int64_t* window, int64_t clock) noexcept nogil:
+    cdef int slot, count = 0
+    for slot in range(WINDOW):
+        count += window[slot] > clock
+    return count

@@ -21,7 +21,7 @@ from streamgom.expressions.terms import (
     is_true,
 )
 from streamgom.expressions.types import NUMBERS, PLACES, Type
-from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
+from streamgom.model.arrays import as_arrow, as_numpy, take, valid_mask
 from streamgom.model.events import Mask
 
 _COMPARISONS = {
@@ -51,13 +51,22 @@ def compare(sign: str, left: Term, right: Term) -> Term:
     function = getattr(pc, _COMPARISONS[sign])
 
     def compute(batch: InputBatch) -> pa.Array:
-        # A view holds its text's length, which settles most rows without a look at the text.
-        is_equality = sign in ("=", "<>") and right.constant is not None
+        is_equality = sign in ("=", "<>") and right.constant is not None and right.constant.is_valid
         if is_equality and isinstance(views := batch.column(left), pa.StringViewArray):
-            return function(views, pa.repeat(right.constant, 1).cast(views.type)[0])
+            return as_arrow(_equal_views(views, right.constant) == (sign == "="), valid_mask(views))
         return function(batch.array(left), batch.operand(right))
 
     return Term.of(f"({left.sql} {sign} {right.sql})", Type.BOOLEAN, compute, left, right)
+
+
+def _equal_views(views: pa.Array, text: pa.Scalar) -> Mask:
+    """A view begins with its text's length and first bytes, which settle most rows."""
+    wanted = text.as_buffer().to_pybytes()
+    head = int.from_bytes(len(wanted).to_bytes(4, "little") + wanted[:4], "little")
+    heads = np.frombuffer(views.buffers()[1], "<u8", 2 * len(views), 16 * views.offset)[::2]
+    rows = np.flatnonzero(same := heads == head)
+    same[rows] = is_true(pc.equal(take(views, as_arrow(rows)), text))
+    return np.asarray(same)
 
 
 def is_null(term: Term) -> Term:

@@ -25,49 +25,70 @@ cdef struct Texts:
 
 
 cdef class Rows:
-    """An `int64` array of row numbers, checked once for all the columns of this length."""
+    """An `int64` array of row numbers, checked once for all the columns of this length.
 
-    cdef object array
+    Its nulls are set apart once too, as most rows are null when few keys have a state.
+    """
+
+    cdef object memory, bitmap
+    # The rows that are not null, and where each goes, or NULL if that is its own place.
     cdef const int64_t* numbers
-    cdef Validity validity
-    cdef int64_t count, length
+    cdef const int64_t* places
+    cdef int64_t count, filled, length
 
     def __init__(self, array, int64_t length):
         cdef int64_t i
         cdef bint inside = True
-        self.array, self.count, self.length = array, len(array), length
+        self.memory, self.count, self.filled, self.length = array, len(array), len(array), length
         self.numbers = <int64_t*>start_of(array.buffers()[1]) + <int64_t>array.offset
-        self.validity = view_validity(array)
+        if array.null_count:
+            self.leave_out_nulls(view_validity(array))
         with nogil:
-            for i in range(self.count):
-                inside &= <uint64_t>self.numbers[i] < <uint64_t>length or not is_valid(self.validity, i)
+            for i in range(self.filled):
+                inside &= <uint64_t>self.numbers[i] < <uint64_t>length
         if not inside:
             raise IndexError(f"a row is not among the {length} of its column")
+
+    cdef leave_out_nulls(self, Validity validity):
+        self.memory, self.bitmap = pa.allocate_buffer(16 * self.count), pa.allocate_buffer(self.count // 8 + 1)
+        cdef int64_t* numbers = <int64_t*>start_of(self.memory)
+        cdef int64_t* places = numbers + self.count
+        cdef uint8_t* bits = <uint8_t*>memset(start_of(self.bitmap), 0, self.count // 8 + 1)
+        cdef int64_t i, filled = 0
+        with nogil:
+            for i in range(self.count):
+                numbers[filled], places[filled] = self.numbers[i], i
+                bits[i >> 3] |= is_valid(validity, i) << (i & 7)
+                filled += is_valid(validity, i)
+        self.numbers, self.places, self.filled = numbers, places, filled
 
     def take_words(self, array):
         """From a column of 8-byte values."""
         cdef Validity validity = view_validity(array)
         cdef const int64_t* values = <int64_t*>start_of(array.buffers()[1]) + <int64_t>array.offset
         cdef const int64_t* rows = self.numbers
-        cdef int64_t i, nulls = 0
-        bitmap, taken = self.all_valid(array), pa.allocate_buffer(8 * self.count)
+        cdef const int64_t* places = self.places
+        cdef int64_t i, at, filled = self.filled, nulls = self.count - filled
+        bitmap, taken = self.new_bitmap(array), pa.allocate_buffer(8 * self.count)
         cdef uint8_t* bits = start_of(bitmap)
         cdef int64_t* to = <int64_t*>start_of(taken)
         with nogil:
-            for i in range(self.count):
-                prefetch(values + rows[min(i + AHEAD, self.count - 1)])
-                if is_valid(self.validity, i) and is_valid(validity, rows[i]):
-                    to[i] = values[rows[i]]
+            memset(to, 0, 8 * self.count if places else 0)
+            for i in range(filled):
+                prefetch(values + rows[min(i + AHEAD, filled - 1)])
+                at = places[i] if places else i
+                if is_valid(validity, rows[i]):
+                    to[at] = values[rows[i]]
                 else:
-                    to[i], nulls = 0, nulls + 1
-                    bits[i >> 3] ^= 1 << (i & 7)
+                    to[at], nulls = 0, nulls + 1
+                    bits[at >> 3] ^= 1 << (at & 7)
         return pa.Array.from_buffers(array.type, self.count, [bitmap if nulls else None, taken], nulls)
 
     def take_text(self, array):
         """From `string` or `binary`, `string_view`, or a dictionary with `int32` indices."""
         cdef Texts texts
         memset(&texts, 0, sizeof(Texts))
-        bitmap = self.all_valid(array)
+        bitmap = self.new_bitmap(array)
         if isinstance(array, pa.DictionaryArray):
             texts.codes = <int32_t*>start_of(array.indices.buffers()[1]) + <int64_t>array.offset
             texts.code_validity, array = view_validity(array.indices), array.dictionary
@@ -80,46 +101,53 @@ cdef class Rows:
         else:
             texts.strings = view_strings(array)
 
-        offsets, found = pa.allocate_buffer(4 * self.count + 4), pa.allocate_buffer(8 * self.count)
+        offsets, found = pa.allocate_buffer(4 * self.count + 4), pa.allocate_buffer(8 * self.filled)
         cdef int32_t* bounds = <int32_t*>start_of(offsets)
         cdef const uint8_t** starts = <const uint8_t**>start_of(found)
         cdef uint8_t* bits = start_of(bitmap)
-        cdef int64_t size, nulls = 0
+        cdef int64_t size, nulls = self.count - self.filled
         with nogil:
-            size = self.locate(&texts, starts, bounds, bits, &nulls)
+            size = self.locate(texts, starts, bounds, bits, &nulls)
         if size > INT32_MAX:
             raise pa.ArrowCapacityError("more than 2 GiB of text in one column")
         data = pa.allocate_buffer(size)
         cdef uint8_t* to = start_of(data)
         with nogil:
-            copy_each(to, starts, bounds, self.count)
+            copy_each(to, starts, bounds, self.filled)
+            if self.places:
+                self.spread(bounds)
         return pa.Array.from_buffers(type, self.count, [bitmap if nulls else None, offsets, data], nulls)
 
-    cdef all_valid(self, array):
+    cdef new_bitmap(self, array):
+        """Set for each row that is not null."""
         if len(array) != self.length:
             raise ValueError(f"expected a column of {self.length} rows")
         bitmap = pa.allocate_buffer(self.count // 8 + 1)
-        memset(start_of(bitmap), 0xFF, self.count // 8 + 1)
+        if self.places:
+            memcpy(start_of(bitmap), start_of(self.bitmap), self.count // 8 + 1)
+        else:
+            memset(start_of(bitmap), 0xFF, self.count // 8 + 1)
         return bitmap
 
     cdef int64_t locate(
-        self, Texts* texts, const uint8_t** starts, int32_t* bounds, uint8_t* bits, int64_t* nulls
+        self, Texts texts, const uint8_t** starts, int32_t* bounds, uint8_t* bits, int64_t* nulls
     ) noexcept nogil:
-        """Find where each value is and where it goes. Returns the size of them all."""
-        cdef int64_t i, row, size = 0
+        """Find where each value is and where its text goes. Returns the size of them all."""
+        cdef const int64_t* rows = self.numbers
+        cdef int64_t i, at, row, size = 0, filled = self.filled
         bounds[0] = 0
-        for i in range(self.count):
-            row = self.numbers[min(i + AHEAD, self.count - 1)]
+        for i in range(filled):
+            row = rows[min(i + AHEAD, filled - 1)]
             if texts.codes:
                 prefetch(texts.codes + row)
             else:
                 prefetch(<void*>(texts.views + row) if texts.views else texts.strings.offsets + row)
-            row = self.numbers[i] if is_valid(self.validity, i) else -1
-            if row >= 0 and texts.codes:
+            row = rows[i]
+            if texts.codes:
                 row = texts.codes[row] if is_valid(texts.code_validity, row) else -1
             if row < 0 or not is_valid(texts.validity, row):
-                starts[i] = <uint8_t*>bounds
-                bits[i >> 3] ^= 1 << (i & 7)
+                starts[i], at = <uint8_t*>bounds, self.places[i] if self.places else i
+                bits[at >> 3] ^= 1 << (at & 7)
                 nulls[0] += 1
             elif texts.views:
                 starts[i] = text_of(texts.views + row, texts.buffers)
@@ -128,6 +156,17 @@ cdef class Rows:
                 starts[i], size = string_at(texts.strings, row), size + length_at(texts.strings, row)
             bounds[i + 1] = size
         return size
+
+    cdef void spread(self, int32_t* bounds) noexcept nogil:
+        """Move the values' bounds to their places. From the end, so that none is lost."""
+        cdef int64_t i, at, stop = self.count
+        cdef int32_t bound
+        for i in range(self.filled, 0, -1):
+            bound = bounds[i]
+            for at in range(self.places[i - 1], stop):
+                bounds[at + 1] = bound
+            stop = self.places[i - 1]
+        memset(bounds, 0, 4 * (stop + 1))
 
 
 cdef void copy_each(uint8_t* to, const uint8_t** starts, int32_t* bounds, int64_t count) noexcept nogil:
