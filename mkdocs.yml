@@ -60,22 +60,22 @@ nav:
       - reference/configuration.md
       - reference/python.md
       - reference/metrics.md
-      - reference/input.md
+      - input.md
       - reference/avro-and-protobuf.md
       - reference/expressions.md
       - reference/sessions.md
       - reference/flows.md
       - reference/statements.md
       - reference/storage.md
-      - reference/guarantees.md
+      - guarantees.md
       - reference/glossary.md
   - Compared:
       - performance.md
       - alternatives.md
   - Internals:
-      - internals/architecture.md
+      - architecture.md
       - internals/protocol.md
       - internals/corrections.md
-      - internals/stored-formats.md
+      - stored-formats.md
       - internals/testing.md
       - internals/benchmarks.md

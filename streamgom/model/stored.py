@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Format:
-    """One row of docs/internals/stored-formats.md."""
+    """One row of docs/stored-formats.md."""
 
     #: The version that this release writes. It reads all earlier ones.
     version: int

@@ -35,7 +35,7 @@ def test_the_generated_pages_are_current():
     ("page", "names"),
     [
         ("internals/benchmarks.md", BENCHMARKS),
-        ("reference/input.md", FORMATS),
+        ("input.md", FORMATS),
         ("reference/python.md", streamgom.__all__),
     ],
     ids=["benchmarks", "formats", "python"],
@@ -47,12 +47,12 @@ def test_a_page_lists_all_of_its_names(page, names):
 def test_the_architecture_has_the_layers_that_are_enforced():
     layers = re.search(r"(?s)\nlayers = \[(.*?)\]", (ROOT / "pyproject.toml").read_text())[1]
     enforced = [re.findall(r"\w+", layer) for layer in layers.strip().splitlines()]
-    shown = re.findall(r"^\| (`.*?`) \|", read("internals/architecture.md"), re.MULTILINE)
+    shown = re.findall(r"^\| (`.*?`) \|", read("architecture.md"), re.MULTILINE)
     assert [re.findall(r"`(\w+)", row) for row in shown] == enforced
 
 
 def test_every_stored_format_is_listed_with_its_version():
-    rows = re.findall(r"streamgom/(\S+\.py)\) \| (\d+) \|", read("internals/stored-formats.md"))
+    rows = re.findall(r"streamgom/(\S+\.py)\) \| (\d+) \|", read("stored-formats.md"))
     declared = []
     for path in (ROOT / "streamgom").rglob("*.py"):
         place = path.relative_to(ROOT / "streamgom")
