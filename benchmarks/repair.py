@@ -183,4 +183,4 @@ if __name__ == "__main__":
     given = load_config(sys.argv[1])
     with open_correctors(given) as correctors:
         stored = History(correctors[0].metadata, build_job(given), given.name)
-        repair(stored, correctors, NEVER, erasures=Erasures())
+        repair(stored, correctors, NEVER, erasures=Erasures(), reducers=given.service.reducers)

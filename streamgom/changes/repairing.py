@@ -5,7 +5,7 @@ it, and its writer has stored all of it. A stretch that was closed ahead of the 
 corrected at once, and keeps its mark, as more events may yet continue it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from streamgom.changes.correcting import correct
 from streamgom.changes.diff import CorrectionScope
-from streamgom.changes.history import History, HistoryFile, in_groups, joined, whole_since
+from streamgom.changes.history import History, in_groups, joined, whole_since
+from streamgom.changes.marked import START, holding, read_around
 from streamgom.changes.recomputed import Recomputed
-from streamgom.changes.stretches import cut_at_pauses
+from streamgom.consumers.order import cut
 from streamgom.merge.history_entries import WAITING, marks_at, marks_of, owners_of, without
 from streamgom.merge.merge import merge
 from streamgom.merge.merger import Merger
-from streamgom.model._keys import find_keys
 from streamgom.model.arrays import as_arrow, as_numpy, plain, take
 from streamgom.model.erasures import Erasures
 from streamgom.model.events import KEY, NEVER, TIME, Int64s, Mask
@@ -28,8 +28,8 @@ from streamgom.model.lists import Lists
 from streamgom.model.records import ITEM
 from streamgom.sink.corrector import Corrector
 
-#: These bound memory: the late events that are read at once, and those that are repaired at once.
-_READ_AT_ONCE, _MARKS_AT_ONCE = 1 << 20, 1 << 15
+#: These bound memory: the late events that are read at once, and those whose keys' events are.
+_READ_AT_ONCE, _MARKS_AT_ONCE = 1 << 20, 1 << 14
 #: So many keys are tried, to learn whether a job keeps state after its time-out.
 _SAMPLE_KEYS = 64
 
@@ -55,11 +55,13 @@ def repair(
     *,
     closed: bool = False,
     erasures: Erasures,
+    reducers: int = 1,
     beat: Callable[[], None] = lambda: None,
 ) -> RepairOutcome:
     """Every result whose deadline is before `settled` is stored, and if `closed` every other too.
 
     Call it under the correctors' lock, and learn both of those before it reads the history.
+    Each of the `reducers` has files of its own there, so their keys are recomputed in turn.
     """
     assert history.job
     total = RepairOutcome()
@@ -69,36 +71,20 @@ def repair(
         late = late and erasures.drop_events(history.job, late)
         marks, mark_files = history.load_all(file for file in group if file.kind == "marks")
         marks += [marks_of(late, waiting=1)] if late else []
-        step, left = _Repair(history, correctors, settled, closed, erasures), list[Lists]()
-        for some in _by_time(list(map(_as_marks, marks))):
-            repaired, kept = step.run(some)
-            total += repaired
-            left += [kept] if kept else []
-            beat()
+        step, left = _Repair(history, correctors, settled, closed, erasures, beat), list[Lists]()
+        if marks:
+            early, waiting = merge(list(map(_as_marks, marks))).split(step.due_before)
+            total += RepairOutcome(waiting=int(waiting.numbers(WAITING).sum()))
+            left.append(waiting)
+            for some in _by_time(early, reducers * _MARKS_AT_ONCE):
+                repaired, kept = step.run(_by_key(some, reducers))
+                total += repaired
+                left += kept
+        left = list(filter(len, left))
         written = history.add(merge(left), "marks") if left else set()
         written |= history.add(late, "repaired") if late else set()
         history.delete(late_files + mark_files, written)
     return total
-
-
-@dataclass(frozen=True)
-class _Stretches:
-    """Those of some keys' events: stretch `i` has the events from `bounds[i]` up to the next."""
-
-    events: Lists
-    bounds: Int64s
-    owners: Int64s
-    starts: Int64s
-    ends: Int64s
-
-    def holding(self, marks: Lists) -> Int64s:
-        """The stretch of each mark, or -1."""
-        keys = find_keys(marks.keys, marks.hashes, self.events.keys, self.events.hashes)
-        times = marks.numbers(TIME)
-        return _holding(self.owners, self.starts, self.ends, keys[owners_of(marks)], times)
-
-    def events_of(self, chosen: Mask) -> Lists:
-        return self.events.filter(np.repeat(chosen, np.diff(self.bounds)))
 
 
 class _Repair:
@@ -109,87 +95,58 @@ class _Repair:
         settled: int,
         closed: bool,
         erasures: Erasures,
+        beat: Callable[[], None],
     ) -> None:
         assert history.job and history.job.longest_pause is not None
         self._history, self._job, self._pause = history, history.job, history.job.longest_pause
         self._correctors, self._erasures, self._files = correctors, erasures, history.files()
-        self._settled, self._stored = settled, NEVER if closed else settled
+        self._settled, self._beat, stored = settled, beat, NEVER if closed else settled
+        #: A stretch that ends before this time is wholly stored, and so can be corrected.
+        self.due_before = stored - self._pause
         # After an idle close, a repair may take in an event just before its reducer stores it too.
         self._scope = CorrectionScope(
-            settled=self._stored, whole_since=whole_since(self._files) + self._pause, doubles=True
+            settled=stored, whole_since=whole_since(self._files) + self._pause, doubles=True
         )
 
-    def run(self, marks: Lists) -> tuple[RepairOutcome, Lists | None]:
-        """Also gives the marks that stay, one for each stretch."""
-        if (stretches := self._read_around(marks)) is None:
-            return RepairOutcome(), None
-        held_by = stretches.holding(marks)
-        found, count = held_by >= 0, len(stretches.owners)
-        marked = np.bincount(held_by[found], minlength=count) > 0
-        late = np.bincount(held_by[found], marks.numbers(WAITING)[found], count).astype(np.int64)
-
-        due = marked & (stretches.ends + self._pause < self._stored)
-        counts, unsettled, short = self._correct(stretches, due)
-        stays = marked & (unsettled | (stretches.ends + self._pause >= self._settled))
+    def run(self, shares: Iterator[Lists]) -> tuple[RepairOutcome, list[Lists]]:
+        """One correction for these marks. Also gives the marks that stay, one for each stretch."""
+        found, repairable = list[Lists](), True
+        with Recomputed(self._job) as made:
+            for marks in shares:
+                for stretches, events in read_around(
+                    marks, self._history, self._files, self._erasures, self.due_before
+                ):
+                    found.append(stretches)
+                    if repairable and len(events := without(events, ITEM)):
+                        repairable = not _outlives_its_time_out(self._job, events)
+                        made.run(events)
+                self._beat()
+            if not found:
+                return RepairOutcome(), []
+            stretches = merge(found)
+            ends, late = stretches.numbers(TIME), stretches.numbers(WAITING)
+            due = ends < self.due_before
+            counts, unsettled, short = RepairOutcome(), np.zeros_like(due), due
+            if repairable and due.any():
+                counts, unsettled, short = self._correct(made, stretches, due)
+        stays = unsettled | (ends + self._pause >= self._settled)
         late[due & ~unsettled & ~short] = 0
         counts += RepairOutcome(waiting=int(late[stays].sum()), too_old=int(late[~stays].sum()))
         # At the stretch's end, so that a key that never pauses is not read from its start again.
-        kept = marks_at(
-            stretches.events, stretches.owners[stays], stretches.ends[stays], late[stays]
-        )
-        return counts, kept if len(kept) else None
+        return counts, [marks_at(stretches, owners_of(stretches)[stays], ends[stays], late[stays])]
 
-    def _read_around(self, marks: Lists) -> _Stretches | None:
-        """Read on from each mark to a pause, and if its stretch is due then back to one too."""
-        hashes, times = marks.hashes[owners_of(marks)], marks.numbers(TIME)
-        firsts = lasts = times
-        unread, reach, stretches = self._files, self._pause, None
-
-        def near(margin: int, among: Mask) -> tuple[list[HistoryFile], Mask]:
-            """The unread files that are near one of these marks, and the marks that have one."""
-            since, until, reaching = firsts - margin, lasts + margin, np.zeros_like(among)
-            earliest, latest, found = since.min(), until.max(), []
-            for file in unread:
-                if file.until >= earliest and file.since <= latest:
-                    own = file.share_of(hashes)
-                    meets = among[own] & (since[own] <= file.until) & (until[own] >= file.since)
-                    reaching[own] |= meets
-                    found += [file] if meets.any() else []
-            return found, reaching
-
-        # One key that never pauses must not make all the others be read on too.
-        growing = np.ones(len(times), bool)
-        while (growing := near(self._pause, growing)[1]).any():
-            wanted, reach = near(reach, growing)[0], 2 * reach
-            unread = sorted(set(unread) - set(wanted))
-            if not (events := self._history.read(np.unique(hashes[growing]), wanted)):
-                continue
-            events = self._erasures.drop_events(self._job, events)
-            if not (events := joined([stretches.events, events]) if stretches else events):
-                continue
-            stretches = _Stretches(events, *cut_at_pauses(events, self._pause))
-            held_by = stretches.holding(marks)
-            lasts = np.where(held_by >= 0, stretches.ends[held_by], times)
-            due = (held_by >= 0) & (lasts + self._pause < self._stored)
-            firsts = np.where(due, stretches.starts[held_by], times)
-        return stretches
-
-    def _correct(self, stretches: _Stretches, due: Mask) -> tuple[RepairOutcome, Mask, Mask]:
+    def _correct(
+        self, made: Recomputed, stretches: Lists, due: Mask
+    ) -> tuple[RepairOutcome, Mask, Mask]:
         """Also says which stretches were left: as unsettled, and as the history lacks events."""
-        if not due.any():
-            return RepairOutcome(), due, due
-        events = without(stretches.events_of(due), ITEM)
-        if _outlives_its_time_out(self._job, events):
-            return RepairOutcome(), np.zeros_like(due), due
-        keys = plain(self._job.result_keys(stretches.events.keys).column(KEY))
-        chosen = take(keys, as_arrow(np.unique(stretches.owners[due])))
-        with Recomputed(self._job) as made:
-            made.run(events)
-            outcome = correct(self._correctors, made, replace(self._scope, keys=chosen))
-        left = [
-            due & _listed_in(listed, keys, stretches) for listed in (outcome.waiting, outcome.short)
-        ]
-        return RepairOutcome(outcome.added, outcome.changed, outcome.removed), left[0], left[1]
+        keys, owners = plain(self._job.result_keys(stretches.keys)[KEY]), owners_of(stretches)
+        chosen = take(keys, as_arrow(np.unique(owners[due])))
+        outcome = correct(self._correctors, made, replace(self._scope, keys=chosen))
+        unsettled, short = (
+            due & _listed_in(listed, keys, owners, stretches.numbers(START))
+            for listed in (outcome.waiting, outcome.short)
+        )
+        return RepairOutcome(outcome.added, outcome.changed, outcome.removed), unsettled, short
 
 
 def _outlives_its_time_out(job: Job, events: Lists) -> bool:
@@ -205,32 +162,36 @@ def _as_marks(stored: Lists) -> Lists:
     return marks_at(stored, owners_of(stored), stored.numbers(TIME), stored.numbers(WAITING))
 
 
-def _by_time(parts: Sequence[Lists]) -> list[Lists]:
+def _by_time(marks: Lists, most: int) -> Iterator[Lists]:
     """Marks that are close in time need the same files, of the history and of results."""
-    if not parts:
-        return []
-    marks = merge(parts)
     turns = np.empty(marks.event_count, np.int64)
-    turns[np.argsort(marks.numbers(TIME))] = np.arange(len(turns)) // _MARKS_AT_ONCE
-    return [marks.filter(turns == turn) for turn in range(turns.max() + 1)]
+    turns[np.argsort(marks.numbers(TIME))] = np.arange(len(turns)) // most
+    return (marks.filter(turns == turn) for turn in range(turns.max(initial=-1) + 1))
 
 
-def _listed_in(listed: pa.RecordBatch, keys: pa.Array, stretches: _Stretches) -> Mask:
-    """Which stretches begin within one of the listed ones. `keys` are as results spell them."""
+def _by_key(marks: Lists, reducers: int) -> Iterator[Lists]:
+    """Whole reducers' shares, joined while they are small."""
+    first = stop = 0
+    for share in cut(marks, reducers):
+        if (
+            stop > first
+            and marks.offsets[stop + len(share)] - marks.offsets[first] > _MARKS_AT_ONCE
+        ):
+            yield marks.slice(first, stop)
+            first = stop
+        stop += len(share)
+    if stop > first:
+        yield marks.slice(first, stop)
+
+
+def _listed_in(listed: pa.RecordBatch, keys: pa.Array, owners: Int64s, times: Int64s) -> Mask:
+    """Which times lie within a listed stretch of their key. `keys` are as results spell them."""
     if not len(listed):
-        return np.zeros(len(stretches.owners), bool)
+        return np.zeros(len(owners), bool)
     listed_keys = plain(listed.column(KEY))
     codes = as_numpy(pa.concat_arrays([listed_keys, keys]).dictionary_encode().indices)
     listed_codes, own_codes = np.split(codes.astype(np.int64), [len(listed)])
     starts, ends = as_numpy(listed.column("start")), as_numpy(listed.column("end"))
     ranking = np.lexsort((ends, starts, listed_codes))
     intervals = listed_codes[ranking], starts[ranking], ends[ranking]
-    return _holding(*intervals, own_codes[stretches.owners], stretches.starts) >= 0
-
-
-def _holding(owners: Int64s, starts: Int64s, ends: Int64s, keys: Int64s, times: Int64s) -> Int64s:
-    """For each key and time, which of some sorted intervals holds it, or -1."""
-    distinct, ranks = np.unique(np.concatenate([starts, times]), return_inverse=True)
-    places = np.concatenate([owners, keys]) * len(distinct) + ranks
-    found = np.searchsorted(places[: len(starts)], places[len(starts) :], "right") - 1
-    return np.where((found >= 0) & (owners[found] == keys) & (times <= ends[found]), found, -1)
+    return holding(*intervals, own_codes[owners], times) >= 0

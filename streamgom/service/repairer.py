@@ -123,6 +123,7 @@ class RepairWorker(Worker):
                 settled,
                 closed=all(each.closed for each in reducers),
                 erasures=load_erasures(stores),
+                reducers=len(reducers),
                 beat=self._beat,
             )
             assert config.repair.within

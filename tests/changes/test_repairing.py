@@ -16,6 +16,7 @@ from streamgom.formats.files import open_files
 from streamgom.jobs import build_job
 from streamgom.model.erasures import Erasures
 from streamgom.model.events import NEVER, POSITION
+from streamgom.model.times import as_time
 from streamgom.sink.files.folder import Folder
 from tests.correct.traffic import (
     DAY,
@@ -23,9 +24,11 @@ from tests.correct.traffic import (
     HOUR,
     INPUT,
     assert_holds,
+    at,
     clicks,
     snapshot,
     stored,
+    visits,
     write,
 )
 
@@ -41,7 +44,7 @@ class Site:
     def store(self, events, name="out"):
         streamgom.run(self.config(name), write(self.folder / f"{name}.jsonl", events))
 
-    def repair(self, events, late):
+    def repair(self, events, late, settled=NEVER, reducers=1):
         """The history has the events, of which those numbered in `late` wait for a repair."""
         config = parse_config(self.config("out"))
         job = build_job(config)
@@ -53,7 +56,7 @@ class Site:
             history = History(correctors[0].metadata, job, config.name)
             history.add(lists.filter(~is_late))
             history.add_late(lists.filter(is_late))
-            return repair(history, correctors, NEVER, erasures=Erasures())
+            return repair(history, correctors, settled, erasures=Erasures(), reducers=reducers)
 
     def assert_is_as_one_run_on(self, events):
         self.store(events, "whole")
@@ -70,6 +73,27 @@ def test_defined_sessions_and_their_events_are_those_of_one_run(tmp_path, seed):
     assert done.changed
     assert (done.waiting, done.too_old) == (0, 0)
     site.assert_is_as_one_run_on(events)
+
+
+@pytest.mark.parametrize("reducers", [1, 3, 8])
+def test_any_cut_of_the_marks_and_the_history_gives_one_run(tmp_path, monkeypatch, reducers):
+    monkeypatch.setattr("streamgom.changes.repairing._MARKS_AT_ONCE", 16)
+    monkeypatch.setattr("streamgom.changes.history._SLICE_EVENTS", 60)
+    monkeypatch.setattr("streamgom.changes.history._FILE_EVENTS", 25)
+    never_pauses = [("busy", second) for second in range(0, DAY, 600)]
+    site, events = Site(tmp_path), sorted(visits(0, DAY) + never_pauses, key=lambda e: e[1])
+    late = random.Random(0).sample(range(len(events)), len(events) // 5)
+    site.store([event for number, event in enumerate(events) if number not in late])
+    done = site.repair(events, late, reducers=reducers)
+    assert (done.waiting, done.too_old) == (0, 0)
+    site.assert_is_as_one_run_on(events)
+
+
+def test_no_history_is_read_for_events_whose_results_are_not_stored_yet(tmp_path, monkeypatch):
+    site, events = Site(tmp_path), [("a", 0), ("a", 10), ("a", 20)]
+    site.store(events[::2])
+    monkeypatch.delattr(History, "read")
+    assert site.repair(events, [1], settled=as_time(at(HOUR // 2))) == RepairOutcome(waiting=1)
 
 
 def test_an_event_that_both_a_repair_and_a_reducer_stored_counts_once_again(tmp_path):
