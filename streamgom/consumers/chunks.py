@@ -21,8 +21,8 @@ from streamgom.consumers.progress import Fingerprint, Progress
 from streamgom.consumers.replayed import Stamped
 from streamgom.formats.decoders import decoder_for, metadata_names
 from streamgom.formats.text.decoder import TextDecoder
-from streamgom.model.arrays import as_arrow, as_numpy, concat, take_rows, with_column
-from streamgom.model.events import BEFORE_ALL, POSITION, TIME, Int64s, Mask
+from streamgom.model.arrays import as_arrow, as_numpy, concat, filter_rows, with_column
+from streamgom.model.events import BEFORE_ALL, POSITION, TIME, Int64s
 from streamgom.model.field_counts import FieldCounts
 from streamgom.model.job import Job
 from streamgom.model.lists import Lists
@@ -178,7 +178,9 @@ class Segmenter:
             judged.append((chunk, on_time))
         if not np.count_nonzero(verdicts):
             return _Judged(judged, events, events[:0])
-        return _Judged(judged, *(_only(events, verdicts == each) for each in (ON_TIME, REPAIRABLE)))
+        return _Judged(
+            judged, *(filter_rows(events, verdicts == each) for each in (ON_TIME, REPAIRABLE))
+        )
 
     def _dead_letters(
         self, chunk: Chunk, rejects: pa.RecordBatch | None, events: pa.RecordBatch, own: Verdicts
@@ -187,9 +189,9 @@ class Segmenter:
         if rejects:
             dead_letters.add("rejected", rejects)
         if (future := own == FUTURE).any():
-            dead_letters.add("rejected", _only(events, future), FUTURE_REASON)
+            dead_letters.add("rejected", filter_rows(events, future), FUTURE_REASON)
         if (late := (own == LATE) | (own == REPAIRABLE)).any():
-            dead_letters.add("late", _only(events, late), self._late_reason)
+            dead_letters.add("late", filter_rows(events, late), self._late_reason)
         return dead_letters
 
     def _markers(
@@ -271,10 +273,6 @@ def _segment_of(events: pa.RecordBatch) -> Lists:
 def _numbers(events: pa.RecordBatch, name: str) -> Int64s:
     """A batch with no events may have no columns."""
     return as_numpy(events.column(name)) if len(events) else np.empty(0, np.int64)
-
-
-def _only(events: pa.RecordBatch, chosen: Mask) -> pa.RecordBatch:
-    return take_rows(events, as_arrow(np.flatnonzero(chosen)))
 
 
 def last_of(records: Records) -> Fingerprint | None:

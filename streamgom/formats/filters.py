@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from streamgom.config.input import Condition, InputSettings
 from streamgom.errors import ConfigError
 from streamgom.formats.times import read_time
-from streamgom.model.arrays import as_numpy, strings, valid_mask
+from streamgom.model.arrays import as_numpy, plain, strings, valid_mask
 from streamgom.model.events import TIME, Field, Mask
 
 ASSET_SUFFIXES = (
@@ -60,10 +60,17 @@ def passing(filters: Sequence[Filter], columns: Mapping[str, pa.Array], rows: in
         if values is None:
             stays &= each.keeps_missing
             continue
-        if pa.types.is_dictionary(values.type):
-            values = values.dictionary_decode()
-        stays &= np.where(valid_mask(values), each.test(values), each.keeps_missing)
+        stays &= _verdicts(each, values)
     return stays
+
+
+def _verdicts(rule: Filter, values: pa.Array) -> Mask:
+    """Text that is in a dictionary is tested there, once for each entry."""
+    if isinstance(values, pa.DictionaryArray) and 0 < len(values.dictionary) <= len(values):
+        valid, of_entries = valid_mask(values.indices), _verdicts(rule, values.dictionary)
+        return np.where(valid, of_entries[as_numpy(values.indices) * valid], rule.keeps_missing)
+    values = plain(values)
+    return np.where(valid_mask(values), rule.test(values), rule.keeps_missing)
 
 
 def _condition(name: str, condition: Condition, settings: InputSettings) -> Filter:

@@ -19,11 +19,11 @@ from streamgom.formats.wanted import Wanted
 from streamgom.model.arrays import (
     as_arrow,
     as_numpy,
+    filter_rows,
     null_batch,
     plain,
     pooled_int64s,
     strings,
-    take_rows,
     texts_of,
     valid_mask,
 )
@@ -91,11 +91,8 @@ class Finisher:
             counts = self._deriver.compute(batch, columns, stays, records)
 
         events = self._assemble(columns, positions, source)
-        if failures and stays is not None:
-            # Only this can take text from behind views.
-            events = take_rows(events, as_arrow(np.flatnonzero(stays)))
-        elif stays is not None:
-            events = events.filter(as_arrow(stays))
+        if stays is not None:
+            events = filter_rows(events, stays)
         if self._secret:
             events = events.set_column(0, KEY, hashed(events.column(0), self._secret))
         return Finished(events, readable - len(events), counts, failures)

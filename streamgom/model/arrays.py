@@ -50,7 +50,9 @@ def plain(array: pa.Array) -> pa.Array:
     """With its values in buffers of its own, and not in a dictionary or behind views."""
     if isinstance(array, pa.DictionaryArray):
         return array.dictionary_decode()
-    return array.cast(pa.string()) if isinstance(array, pa.StringViewArray) else array
+    if isinstance(array, pa.StringViewArray):
+        return take(array, as_arrow(np.arange(len(array))))  # faster than Arrow's cast
+    return array
 
 
 def take(array: pa.Array, rows: pa.Array) -> pa.Array:
@@ -77,6 +79,26 @@ def take_columns(columns: Sequence[pa.Array], rows: pa.Array) -> list[pa.Array]:
         return checked.take_text(column) if column.type in _TEXTS else plain(column.take(rows))
 
     return list(map(taken, columns))
+
+
+def filter_rows(batch: pa.RecordBatch, kept: Mask) -> pa.RecordBatch:
+    """Text stays in its dictionary or behind its views, which Arrow cannot filter."""
+    numbers = np.flatnonzero(kept)
+    rows = as_arrow(numbers)
+
+    def filtered(column: pa.Array) -> pa.Array:
+        if isinstance(column, pa.DictionaryArray):
+            return column.take(rows)
+        if not isinstance(column, pa.StringViewArray):
+            return take(column, rows)
+        _, views, *texts = column.buffers()
+        # NumPy's one type of 16 bytes.
+        views = np.frombuffer(views, np.complex128, len(column), 16 * column.offset).take(numbers)
+        validity = _bitmap(valid_mask(column)[numbers]) if column.null_count else None
+        buffers = [validity, pa.py_buffer(views), *texts]
+        return pa.Array.from_buffers(column.type, len(rows), buffers)
+
+    return pa.record_batch(list(map(filtered, batch.columns)), schema=batch.schema)
 
 
 def strings(values: Sequence[str]) -> pa.Array:

@@ -1,13 +1,14 @@
 """The gathering kernels, against Arrow's own `take` and plain lists."""
 
 import random
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from streamgom.model._take import take_lists
-from streamgom.model.arrays import offsets_of, take
+from streamgom.model.arrays import filter_rows, offsets_of, take
 
 TEXTS = [None, "", "a", "twelve bytes", "thirteen byte", "é" * 200]
 COLUMNS = {
@@ -35,6 +36,20 @@ def test_take_gives_the_values_of_its_rows(kind, count):
     taken.validate(full=True)
     values = column.to_pylist()
     assert taken.to_pylist() == [None if row is None else values[row] for row in rows.to_pylist()]
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_a_filter_keeps_the_chosen_values_and_their_type(kind, share):
+    rng = random.Random(0)
+    column = COLUMNS[kind](rng.choices(TEXTS, k=100))[3:]
+    kept = np.array([rng.random() < share for _ in column])
+
+    filtered = filter_rows(pa.record_batch({"values": column}), kept)["values"]
+
+    filtered.validate(full=True)
+    assert filtered.type == column.type
+    assert filtered.to_pylist() == list(compress(column.to_pylist(), kept))
 
 
 @pytest.mark.parametrize("row", [-1, 2])

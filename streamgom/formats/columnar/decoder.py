@@ -11,7 +11,7 @@ from streamgom.formats.finishing import NO_REJECTS, Finisher
 from streamgom.formats.layout import Layout
 from streamgom.formats.scan._scan import Kind
 from streamgom.formats.wanted import Wanted
-from streamgom.model.arrays import as_arrow, plain
+from streamgom.model.arrays import as_arrow, filter_rows
 from streamgom.model.events import Int64s
 from streamgom.model.records import Decoded, Records
 
@@ -26,7 +26,7 @@ class ColumnDecoder:
 
         If `clean`, no string is empty or a dash, and text may be left behind its views.
         """
-        self.layout, self._filters = layout, bool(wanted.filters)
+        self.layout = layout
         self._finisher = Finisher(wanted, layout, known)
         found = wanted.find_columns(layout.columns)
         if lacking := wanted.lacking(list(found)):
@@ -59,11 +59,10 @@ class ColumnDecoder:
                 zoned = named_zone
             note_faults(outcomes, details, faults, number)
 
-        if self._filters or outcomes.any():  # Arrow cannot filter views
-            columns |= {n: plain(c) for n, c in columns.items() if c.type == pa.string_view()}
         if outcomes.any():
             sound = outcomes == 0
-            kept = {name: values.filter(as_arrow(sound)) for name, values in columns.items()}
+            kept = filter_rows(pa.record_batch(columns), sound)
+            kept = dict(zip(columns, kept.columns, strict=True))
             done = self._finisher.events(kept, zoned[sound], positions[sound], source, records)
         else:
             done = self._finisher.events(dict(columns), zoned, positions, source, records)

@@ -47,7 +47,7 @@ class TextDecoder:
         in_file: bool = False,
         items: bool = False,
     ) -> Decoded:
-        """A reject's `line` is its number among the records. Arrow cannot filter `views`.
+        """A reject's `line` is its number among the records.
 
         A batch's items have its position, or `in_file` each its own. `items` adds their columns.
         """
@@ -64,8 +64,8 @@ class TextDecoder:
             middle = text[text.size // 2 :][:_SAMPLE_BYTES]
             return _examples(framing.split(middle, 0, final=False).records)
 
-        shortcut, views = self._shapes.shortcut(sample), not self._lenient
-        found = self.scanner.read_lines(text, framing.newline, views, shortcut, framing.joins)
+        shortcut = self._shapes.shortcut(sample)
+        found = self.scanner.read_lines(text, framing.newline, True, shortcut, framing.joins)
         if not found:
             return None
         starts, ends, scanned = found
@@ -79,7 +79,6 @@ class TextDecoder:
 
     def _scan(self, records: Records, views: bool) -> "Scanned":
         shortcut = self._shapes.shortcut(partial(_examples, records)) if len(records) > 1 else None
-        views = views and not self._lenient
         return self.scanner.read(records.data, records.starts, records.ends, views, shortcut)
 
     def _with_batches(
