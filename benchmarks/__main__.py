@@ -19,6 +19,7 @@ BENCHMARKS = {
     "json": ("files:json", "the same from JSON lines"),
     "parquet": ("files:parquet", "the same from Parquet, and against a full sort"),
     "defined": ("defined:run", "a clickstream with five aggregates, against DuckDB and Polars"),
+    "unfolded": ("files:unfolded", "options that need every event in the merge"),
     "dressed": ("dressed:combined", "envelopes, escapes and non-ASCII text, against plain lines"),
     "dressed-json": ("dressed:json", "the same for JSON lines"),
     "scale": ("files:scale", "100 million events against 10 million"),

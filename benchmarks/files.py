@@ -35,6 +35,17 @@ def parquet(options: Options) -> None:
     _against_peers("parquet", ".parquet", options)
 
 
+def unfolded(options: Options) -> None:
+    """With these, every event waits for the merge, where otherwise only its span would."""
+    events = options.events or EVENTS
+    file = traffic(".log", events)
+    flags = ["--pauses", "--collect", "path"]
+    ours = sessions_of(file, events, *flags)
+    engines = [ours, *released(ours, options), replace(sessions_of(file, events), name="folded")]
+    read_into_page_cache(file)
+    compare("unfolded", f"{events:,} Combined log lines with {' '.join(flags)}", engines, options)
+
+
 def scale(options: Options) -> None:
     """On Parquet: as text, 100 million events take 25 GB, and the disk would be what is timed."""
     events = options.events or 10 * EVENTS
@@ -96,12 +107,12 @@ def _against_peers(name: str, suffix: str, options: Options) -> None:
     compare(name, title, engines, options)
 
 
-def sessions_of(file: Path, events: int) -> Engine:
+def sessions_of(file: Path, events: int, *flags: str) -> Engine:
     fields = [] if file.suffix in (".log", "") else ["--key", "client", "--time", "time"]
     return Engine(
         "streamgom",
         events,
-        lambda folder: [STREAMGOM, "sessions", file, *fields, "--to", folder],
+        lambda folder: [STREAMGOM, "sessions", file, *fields, *flags, "--to", folder],
         answers.of_parquet,
         version("streamgom"),
     )

@@ -141,7 +141,7 @@ def _place(
     def recut(batch: list[Handle]) -> list[tuple[_Place, Handle]]:
         merged = merge([buffer.take(handle) for handle in batch])
         return [
-            ((number, reducer if in_turns else None), buffer.put(share.compact()))
+            ((number, reducer if in_turns else None), buffer.put(share))
             for number, part in _along(merged, slices)
             for reducer, share in enumerate(cut(part, reducers if in_turns else 1))
             if len(share)

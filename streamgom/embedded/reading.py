@@ -100,7 +100,7 @@ def read_files(
         decoded, handle = block.decode(), None
         if events := [batch for batch in (decoded.events, decoded.markers) if batch]:
             if len(kept := prepare(order(group(concat(events))))):
-                handle = buffer.put(kept.compact())
+                handle = buffer.put(kept)
             decoded.confirm()
         sizes = decoded.lines, block.stored_bytes
         return _BlockReport(report, Tally.of(decoded), *sizes, decoded.rejects, handle)

@@ -156,7 +156,7 @@ class Passes:
     def add(self, segment: Lists) -> None:
         """Events that come from no file."""
         if len(segment):
-            self._handles.append(self._buffer.put(self.fold(segment).compact()))
+            self._handles.append(self._buffer.put(self.fold(segment)))
 
     def fold(self, segment: Lists) -> Lists:
         """Duplicates are found among single events, so a segment that may have any stays whole."""

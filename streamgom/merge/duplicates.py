@@ -1,7 +1,5 @@
 """`dedupe`: of a key's events with the same value, only the earliest reaches the job."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pyarrow as pa
 
@@ -61,17 +59,3 @@ class Duplicates:
 
     def expire(self, watermark: int) -> None:
         self.seen.pop_due(watermark)
-
-    def snapshot(self) -> dict[str, pa.RecordBatch]:
-        parts = {}
-        if self.count:
-            parts["duplicates"] = pa.record_batch([as_arrow(np.array([self.count]))], ["count"])
-        if states := self.seen.peek():
-            parts["seen"] = states.to_arrow()
-        return parts
-
-    def restore(self, parts: Mapping[str, pa.RecordBatch]) -> None:
-        if "duplicates" in parts:
-            self.count = int(as_numpy(parts["duplicates"].column("count"))[0])
-        if "seen" in parts:
-            self.seen.put(KeyStates.from_arrow(parts["seen"]))

@@ -8,7 +8,8 @@ import pyarrow as pa
 from streamgom.model._keys import bring_together
 from streamgom.model._runs import merge_runs
 from streamgom.model._take import take_lists
-from streamgom.model.arrays import as_arrow, concat, offsets_of, take
+from streamgom.model.arrays import as_arrow, offsets_of, take
+from streamgom.model.coding import concat_coded
 from streamgom.model.lists import Lists
 
 
@@ -43,5 +44,5 @@ def _end_to_end(segments: Sequence[Lists]) -> Lists:
         np.concatenate([segment.hashes for segment in segments]),
         offsets_of(np.concatenate([np.diff(segment.offsets) for segment in segments])),
         np.concatenate([segment.indices + first_rows[n] for n, segment in enumerate(segments)]),
-        concat([segment.rows for segment in segments]),
+        concat_coded([segment.rows for segment in segments]),
     )

@@ -3,11 +3,11 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp
 
 from streamgom.model._buffers cimport address_of
 from streamgom.model._hashing cimport fold_product, hash_bytes, mix
-from streamgom.model._strings cimport Strings, length_at, string_at, view_strings
+from streamgom.model._strings cimport Strings, length_at, string_at, view_strings, word_at
 from streamgom.model._validity cimport start_of
 
 cdef enum:
@@ -64,12 +64,6 @@ def number_keys(keys):
             firsts[code] = row = seen[code].row
             hashes[code] = hash_bytes(string_at(view, row), length_at(view, row), 0)
     return np.asarray(codes), np.asarray(firsts), np.asarray(hashes)
-
-
-cdef inline uint64_t word_at(const uint8_t* text) noexcept nogil:
-    cdef uint64_t word
-    memcpy(&word, text, 8)
-    return word
 
 
 cdef inline Outline outline_of(Strings view, int64_t row) noexcept nogil:

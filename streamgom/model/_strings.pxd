@@ -1,7 +1,7 @@
 # A view of an Arrow string or binary array that kernels can read without the GIL.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
-from libc.string cimport memcmp
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
 
 
 cdef struct Strings:
@@ -16,6 +16,12 @@ cdef enum:
 # One value of Arrow's `string_view`.
 cdef struct View:
     int32_t size, prefix, buffer, offset
+
+
+cdef inline uint64_t word_at(const uint8_t* text) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, text, 8)
+    return word
 
 
 cdef inline const uint8_t* text_of(const View* view, const uintptr_t* buffers) noexcept nogil:

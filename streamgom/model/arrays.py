@@ -82,13 +82,20 @@ def take_columns(columns: Sequence[pa.Array], rows: pa.Array) -> list[pa.Array]:
 
 
 def filter_rows(batch: pa.RecordBatch, kept: Mask) -> pa.RecordBatch:
-    """Text stays in its dictionary or behind its views, which Arrow cannot filter."""
-    numbers = np.flatnonzero(kept)
+    return pick_rows(batch, np.flatnonzero(kept))
+
+
+def pick_rows(batch: pa.RecordBatch, numbers: Int64s) -> pa.RecordBatch:
+    """As `take_rows`, but text stays in its dictionary or behind its views."""
     rows = as_arrow(numbers)
 
-    def filtered(column: pa.Array) -> pa.Array:
+    def picked(column: pa.Array) -> pa.Array:
         if isinstance(column, pa.DictionaryArray):
-            return column.take(rows)
+            valid = valid_mask(column)[numbers] if column.null_count else None
+            codes = as_arrow(as_numpy(column.indices).take(numbers), valid)
+            return pa.DictionaryArray.from_arrays(
+                codes, column.dictionary, ordered=column.type.ordered, safe=False
+            )
         if not isinstance(column, pa.StringViewArray):
             return take(column, rows)
         _, views, *texts = column.buffers()
@@ -98,7 +105,7 @@ def filter_rows(batch: pa.RecordBatch, kept: Mask) -> pa.RecordBatch:
         buffers = [validity, pa.py_buffer(views), *texts]
         return pa.Array.from_buffers(column.type, len(rows), buffers)
 
-    return pa.record_batch(list(map(filtered, batch.columns)), schema=batch.schema)
+    return pa.record_batch(list(map(picked, batch.columns)), schema=batch.schema)
 
 
 def strings(values: Sequence[str]) -> pa.Array:

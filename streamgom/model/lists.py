@@ -6,8 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.model._take import take_lists
-from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, plain, take, take_rows
+from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, pick_rows, plain, take, take_rows
+from streamgom.model.coding import CODED, take_coded
 from streamgom.model.events import KEY, TIME, Hashes, Int64s, Mask
+
+_NOT_PLAIN = (CODED, pa.string_view())
 
 
 @dataclass(frozen=True)
@@ -90,18 +93,36 @@ class Lists:
             first, last = int(self.indices.min()), int(self.indices.max())
             if 4 * self.event_count >= 3 * (last - first):
                 return replace(self, indices=self.indices - first, rows=self.rows[first : last + 1])
-        return self.compact()
+        return self._on(pick_rows(self.rows, self.indices))
 
     def compact(self) -> "Lists":
         """The same lists, holding only their own rows, list after list."""
         if self.event_count == len(self.rows) and np.all(self.indices[:-1] < self.indices[1:]):
             columns = list(map(plain, self.rows.columns))
             return replace(self, rows=pa.record_batch(columns, self.rows.schema.names))
-        return replace(self, indices=np.arange(self.event_count), rows=self.events())
+        return self._on(self.events())
 
-    def to_arrow(self) -> pa.RecordBatch:
-        """A row a key: `key`, `hash` and `events`, a list of structs."""
-        events = self.compact().rows.to_struct_array()
+    def coded(self) -> "Lists":
+        """As `compact`, but text that is in a dictionary or behind views gets a small one."""
+        if not any(kind in _NOT_PLAIN for kind in self.rows.schema.types):
+            return self.compact()
+        rows = as_arrow(self.indices)
+        columns = [
+            take_coded(column, self.indices) if column.type in _NOT_PLAIN else take(column, rows)
+            for column in self.rows.columns
+        ]
+        return self._on(pa.record_batch(columns, self.rows.schema.names))
+
+    def _on(self, rows: pa.RecordBatch) -> "Lists":
+        """On rows that lie list after list."""
+        return replace(self, indices=np.arange(len(rows)), rows=rows)
+
+    def to_arrow(self, *, as_it_is: bool = False) -> pa.RecordBatch:
+        """A row a key: `key`, `hash` and `events`, a list of structs.
+
+        One that `coded` gave may be taken `as_it_is`.
+        """
+        events = (self if as_it_is else self.compact()).rows.to_struct_array()
         lists = pa.LargeListArray.from_arrays(as_arrow(self.offsets), events)
         return pa.record_batch([self.keys, as_arrow(self.hashes), lists], [KEY, "hash", "events"])
 

@@ -1,5 +1,3 @@
-import pyarrow as pa
-
 from streamgom.model.events import Int64s, Mask
 
 def write_runs(values: Int64s, indices: Int64s | None, bounds: Int64s) -> list[memoryview]:
@@ -9,13 +7,4 @@ def read_runs(data: bytes, places: Int64s, kept: Mask | None) -> tuple[Int64s, I
     """The `kept` values of the runs at `places`, and each run's bounds among them.
 
     `places` are moved past the runs. `data` must end with eight spare bytes.
-    """
-
-def code_texts(
-    texts: pa.Array, valid: Mask, indices: Int64s, bounds: Int64s
-) -> tuple[Int64s, Int64s, Int64s, int]:
-    """Give each share a dictionary of its own. A null counts as the empty text.
-
-    Returns a code for each index, the rows that make up the dictionaries, each share's bounds
-    among those, and the bytes of all the texts.
     """

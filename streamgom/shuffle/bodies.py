@@ -19,11 +19,13 @@ import lz4.block
 import numpy as np
 import pyarrow as pa
 
+from streamgom.model._coding import code_texts
 from streamgom.model._keys import hash_keys
 from streamgom.model.arrays import as_arrow, as_numpy, offsets_of, take, valid_mask
+from streamgom.model.coding import CODED, with_used_entries
 from streamgom.model.events import BEFORE_ALL, KEY, NEVER, POSITION, TIME, Hashes, Int64s, Mask
 from streamgom.model.lists import Lists
-from streamgom.shuffle._bodies import code_texts, read_runs, write_runs
+from streamgom.shuffle._bodies import read_runs, write_runs
 from streamgom.shuffle.frames import Bytes
 
 #: An event's offset in its input partition. Left out where that is its `position`.
@@ -169,7 +171,7 @@ def _unpack(
         keys, offsets = take(keys, as_arrow(filled)), np.append(offsets[filled], len(times))
     columns = [as_arrow(times) if f.name == TIME else reader.column(f.type, kept) for f in fields]
     if hashes is not None:
-        columns = list(map(_with_used_entries, columns))
+        columns = [with_used_entries(c) if c.type == CODED else c for c in columns]
     rows = pa.record_batch(columns, schema.names[1:])
     return Lists(keys, hash_keys(keys), offsets, np.arange(len(times)), rows), np.diff(bounds)
 
@@ -179,17 +181,6 @@ def are_among(hashes: Hashes, ordered: Hashes) -> Mask:
         return np.zeros(len(hashes), bool)
     found: Mask = ordered[np.searchsorted(ordered, hashes).clip(max=len(ordered) - 1)] == hashes
     return found
-
-
-def _with_used_entries(column: pa.Array) -> pa.Array:
-    if not isinstance(column, pa.DictionaryArray) or not len(column.dictionary):
-        return column
-    valid, used = valid_mask(column), np.zeros(len(column.dictionary), bool)
-    codes = as_numpy(column.indices) * valid
-    used[codes] = True
-    indices = as_arrow((np.cumsum(used, dtype=np.int32) - 1)[codes], valid)
-    entries = take(column.dictionary, as_arrow(np.flatnonzero(used)))
-    return pa.DictionaryArray.from_arrays(indices, entries, safe=False)
 
 
 class _Reader:

@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from streamgom.sink.files.dictionaries import coded_if_repeated, take_coded
+from streamgom.sink.files.dictionaries import coded_if_repeated
 
 
 def test_nulls_and_empty_text_stay_apart_across_chunks():
@@ -12,11 +12,3 @@ def test_nulls_and_empty_text_stay_apart_across_chunks():
 def test_text_that_seldom_repeats_is_not_coded():
     assert coded_if_repeated(pa.chunked_array([["a", "b"], ["a"]])) is None
     assert coded_if_repeated(pa.chunked_array([pa.nulls(4, pa.string())])) is None
-
-
-def test_a_row_group_keeps_only_its_own_values():
-    column = pa.array(["a", "b", None, "c"]).cast(pa.dictionary(pa.int8(), pa.string()))
-    group = take_coded(column, pa.array([3, 2, 0, 3]))
-    assert (group.type, group.dictionary.to_pylist()) == (column.type, ["c", "a"])
-    assert group.to_pylist() == ["c", None, "a", "c"]
-    assert take_coded(column, pa.array([2])).to_pylist() == [None]

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
+from streamgom.model.coding import CODED, join_coded
 
 
 class RowGroups:
@@ -50,15 +49,6 @@ class RowGroups:
 
 
 def _joined(column: pa.ChunkedArray) -> pa.Array:
-    """Dictionaries are laid end to end. Arrow would hash each entry, to keep it only once."""
     if column.num_chunks == 1:
         return column.chunk(0)
-    if not pa.types.is_dictionary(column.type) or column.type.index_type != pa.int32():
-        return column.combine_chunks()
-    codes, row, entries = np.empty(len(column), np.int32), 0, 0
-    for chunk in column.chunks:
-        np.add(as_numpy(chunk.indices), entries, out=codes[row : row + len(chunk)])
-        row, entries = row + len(chunk), entries + len(chunk.dictionary)
-    valid = np.concatenate(list(map(valid_mask, column.chunks))) if column.null_count else None
-    values = pa.concat_arrays([chunk.dictionary for chunk in column.chunks])
-    return pa.DictionaryArray.from_arrays(as_arrow(codes, valid), values, safe=False)
+    return join_coded(column.chunks) if column.type == CODED else column.combine_chunks()

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from streamgom.model._numbering import number_entries, number_keys
-from streamgom.model.arrays import as_arrow, as_numpy, take, valid_mask
+from streamgom.model._numbering import number_keys
+from streamgom.model.arrays import as_arrow, take, valid_mask
 
 
 def coded_if_repeated(texts: pa.ChunkedArray) -> pa.Array | None:
@@ -22,18 +22,6 @@ def coded_if_repeated(texts: pa.ChunkedArray) -> pa.Array | None:
     valid = np.concatenate(list(map(valid_mask, texts.chunks))) if texts.null_count else None
     indices = as_arrow(merged.astype(np.int32)[np.concatenate(codes)], valid)
     return pa.DictionaryArray.from_arrays(indices, take(candidates, as_arrow(firsts)), safe=False)
-
-
-def take_coded(column: pa.Array, numbers: pa.Array) -> pa.Array:
-    """Each row group stores a dictionary, which should hold only that group's values."""
-    if column.type.ordered:
-        return column.take(numbers)
-    rows = as_numpy(numbers)
-    indices, valid = as_numpy(column.indices)[rows], valid_mask(column.indices)[rows]
-    codes, used = number_entries(as_arrow(indices[valid].astype(np.int32)), len(column.dictionary))
-    indices[valid] = codes
-    values = take(column.dictionary, as_arrow(used))
-    return pa.DictionaryArray.from_arrays(as_arrow(indices, valid), values, safe=False)
 
 
 def _ignoring_nulls(texts: pa.Array) -> pa.Array:

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamgom.model.arrays import take
+from streamgom.model.arrays import as_numpy, pick_rows
+from streamgom.model.coding import with_used_entries
 from streamgom.model.job import TIMESTAMP
 from streamgom.model.threads import map_ahead, thread_pool
 from streamgom.sink import plain
-from streamgom.sink.files.dictionaries import coded_if_repeated, take_coded
+from streamgom.sink.files.dictionaries import coded_if_repeated
 from streamgom.sink.files.sorting import sorted_numbers
 from streamgom.sink.layout import Layout
 from streamgom.sink.selection import Selection
@@ -80,9 +81,11 @@ def _is_looked_up(field: pa.Field) -> bool:
 
 
 def _row_group(rows: pa.RecordBatch, numbers: pa.Array) -> pa.RecordBatch:
+    """Each row group stores a dictionary, which should hold only that group's values."""
+    group = pick_rows(rows, as_numpy(numbers))
     columns = [
-        (take_coded if pa.types.is_dictionary(column.type) else take)(column, numbers)
-        for column in rows.columns
+        with_used_entries(c) if pa.types.is_dictionary(c.type) and not c.type.ordered else c
+        for c in group.columns
     ]
     return pa.record_batch(columns, schema=rows.schema)
 
