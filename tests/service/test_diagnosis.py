@@ -12,6 +12,8 @@ from aiokafka import AIOKafkaProducer
 from streamgom.config import parse_config
 from streamgom.consumers.clock import Clock
 from streamgom.consumers.progress import Progress
+from streamgom.correct.shared import locked
+from streamgom.jobs import build_job
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.topics import TopicLostError, ensure_topic
 from streamgom.merge.reducer.progress import ReducerProgress
@@ -208,6 +210,26 @@ def test_status_counts_a_late_event_as_waiting_until_a_repairer_takes_it_in(depl
     deployment.until(lambda status: status.repair.repaired, "the repair")
     assert deployment.sessions() == [("A", 2, "gap"), ("B", 20, "gap")]
     assert "1 repaired, 0 waiting, 1 too old" in run_streamgom("status", deployment.path).stdout
+
+
+def test_a_repair_that_cannot_run_and_events_that_it_cannot_take_in_are_named(deployment):
+    deployment.configure(kafka={"partitions": 1})
+    deployment.ship([event("A", second) for second in range(0, 4000, 100)])
+    before_repair = deployment.serve()
+    deployment.finish()
+    deployment.stop(before_repair)
+
+    deployment.configure(repair={"within": "1d", "every": "1s"})
+    deployment.ship([event("A", 50), *(event("B", 20_000 + second) for second in range(20))])
+    with locked(deployment.config, build_job(deployment.config), create=False):
+        worker = deployment.serve("--listen", port := free_port())
+        status = deployment.until(lambda s: messages(s, Kind.REPAIR_BEHIND), "the lock to be named")
+        assert str(deployment.out) in messages(status, Kind.REPAIR_BEHIND)[0]
+        assert firing(port) == {"repair_behind"}
+    deployment.finish()
+    status = deployment.until(lambda s: messages(s, Kind.REPAIR_TOO_OLD), "the old session")
+    assert "streamgom rebuild" in logged(worker)["repair_too_old"]
+    assert firing(port) == {"repair_too_old"}
 
 
 def test_a_jump_in_an_old_backlog_is_named_with_its_offset_and_no_lateness_is_advised(deployment):
