@@ -21,7 +21,7 @@ from examples.traffic import json_lines
 from streamgom.config.kafka import KafkaSettings
 from streamgom.kafka.clients import open_admin
 from streamgom.kafka.topics import ensure_topic
-from streamgom.model.stamps import HEADER, Kind, stamp
+from streamgom.model.stamps import HEADER, StampKind, stamp
 from tests.servers.kafka import Kafka
 
 PARTITIONS = 8
@@ -143,7 +143,7 @@ async def _fill(broker: Kafka, topic: str, file: Path, events_apart: int | None)
 
 async def send_end(producer: AIOKafkaProducer, topic: str, partitions: int = PARTITIONS) -> None:
     """Two records to each partition, as `streamgom replay --end` writes them."""
-    for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
+    for sequence, kind in enumerate((StampKind.HOLD, StampKind.END)):
         headers = [(HEADER, stamp(kind, 0, sequence, position=partitions))]
         for partition in range(partitions):
             await producer.send(topic, b"", partition=partition, headers=headers)

@@ -33,7 +33,7 @@ from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
 from streamgom.sink.base import Description
 from streamgom.sink.destinations import open_store
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 from streamgom.sink.selection import Selection
 from tests.servers.shared import shared_cassandra
 
@@ -95,7 +95,7 @@ def run(options: Options) -> None:
         stack.callback(cql.execute, f"DROP KEYSPACE IF EXISTS {keyspace}", timeout=60)
 
         @cache
-        def filled(store: str, layout: Layout | None) -> Filled:
+        def filled(store: str, layout: FileLayout | None) -> Filled:
             say(f"  writing {store} {layout or ''}")
             place = _destination(store, folder, cassandra.url(keyspace))
             return Filled(place, config, description, rows, layout, options.runs, stack)
@@ -119,7 +119,7 @@ class Filled:
         config: Config,
         description: Description,
         rows: pa.Table,
-        layout: Layout | None,
+        layout: FileLayout | None,
         runs: int,
         stack: ExitStack,
     ) -> None:
@@ -200,7 +200,7 @@ Outcome = tuple[str, str, dict[str, float], dict[str, float]]
 
 
 def _judge(
-    name: str, config: Config, known: Knowledge, filled: Callable[[str, Layout | None], Filled]
+    name: str, config: Config, known: Knowledge, filled: Callable[[str, FileLayout | None], Filled]
 ) -> Outcome:
     """The workload, the model's choice, and each store's predicted and measured seconds."""
     counts = WORKLOADS[name]

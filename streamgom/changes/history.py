@@ -24,7 +24,7 @@ from streamgom.model.lists import Lists
 from streamgom.model.records import ITEM
 from streamgom.model.stored import Format
 from streamgom.model.times import DAY
-from streamgom.shuffle.bodies import OFFSET, Summary, Window, are_among, unpack_bodies
+from streamgom.shuffle.bodies import OFFSET, BodySummary, Window, are_among, unpack_bodies
 from streamgom.shuffle.frames import frame_several, unframe_several
 from streamgom.sink.metadata import Metadata
 
@@ -207,7 +207,7 @@ class History:
     def _save(self, entries: Sequence[HistoryEntry], hashes: range) -> str:
         stored = frame_several(HISTORY_FILE, {"kind": "history"}, [each.body for each in entries])
         since, until = min(each.since for each in entries), max(each.until for each in entries)
-        events = sum(Summary.of(each.body).events for each in entries)
+        events = sum(BodySummary.of(each.body).events for each in entries)
         extent = f"{since}.{until}.{hashes.start:x}.{hashes.stop - 1:x}.{events}"
         name = f"{self._prefix}{entries[0].kind}.{extent}.{_digest(stored)}"
         self._metadata.save(name, stored)

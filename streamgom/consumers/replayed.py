@@ -11,7 +11,7 @@ from streamgom.model.arrays import as_arrow, as_numpy, concat, null_batch, take_
 from streamgom.model.events import POSITION, SOURCE, Int64s, Mask
 from streamgom.model.field_counts import FieldCounts
 from streamgom.model.records import REJECTS, Decoded, Records
-from streamgom.model.stamps import Kind, Stamps
+from streamgom.model.stamps import StampKind, Stamps
 from streamgom.shuffle.bodies import OFFSET
 
 
@@ -24,28 +24,30 @@ class Stamped:
     rows: Int64s
 
     def cut_after_ends(self) -> Iterator["Stamped"]:
-        ends = np.flatnonzero(self.stamps.kinds[self.rows] == Kind.END)
+        ends = np.flatnonzero(self.stamps.kinds[self.rows] == StampKind.END)
         for rows in np.split(self.rows, ends + 1):
             yield replace(self, rows=rows)
 
     @property
     def end_offset(self) -> int | None:
         """The offset of its end mark, if it has one."""
-        if len(self.rows) and self.stamps.kinds[self.rows[-1]] == Kind.END:
+        if len(self.rows) and self.stamps.kinds[self.rows[-1]] == StampKind.END:
             return int(self.records.positions[self.rows[-1]])
         return None
 
     def follow_epochs(self, progress: Progress) -> Progress:
         stamps, kinds = self.stamps, self.stamps.kinds[self.rows]
-        for row in self.rows[kinds <= Kind.END][-1:].tolist():
+        for row in self.rows[kinds <= StampKind.END][-1:].tolist():
             mark = int(stamps.epochs[row]), int(stamps.sequences[row])
             progress = replace(progress, mark=mark, eventless=False)
-        for row in self.rows[(kinds >= Kind.HOLD) & (kinds <= Kind.END)].tolist():
+        for row in self.rows[(kinds >= StampKind.HOLD) & (kinds <= StampKind.END)].tolist():
             progress = replace(progress, epoch_partitions=int(stamps.positions[row]))
-            if stamps.kinds[row] != Kind.HOLD:
+            if stamps.kinds[row] != StampKind.HOLD:
                 progress = replace(progress, released=int(stamps.epochs[row]))
         if len(kinds):
-            progress = replace(progress, epoch_done=int(kinds[-1]) in (Kind.RELEASE, Kind.END))
+            progress = replace(
+                progress, epoch_done=int(kinds[-1]) in (StampKind.RELEASE, StampKind.END)
+            )
         return progress
 
     def decode(
@@ -57,8 +59,8 @@ class Stamped:
             decode(self.stamps.layouts[code], self._only(codes == code), partition)
             for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()
         ]
-        if (kinds == Kind.PLAIN).any():
-            parts.append(decode(None, self._only(kinds == Kind.PLAIN), partition))
+        if (kinds == StampKind.PLAIN).any():
+            parts.append(decode(None, self._only(kinds == StampKind.PLAIN), partition))
         rejects = concat([self._damaged(), *(part.rejects for part in parts)])
         batches = [part.events for part in parts if len(part.events)]
         events = concat(batches) if batches else null_batch(pa.schema([]))
@@ -83,7 +85,7 @@ class Stamped:
             return events
         offsets = events.column(POSITION)
         rows = np.searchsorted(self.records.positions, as_numpy(offsets))
-        replayed = self.stamps.kinds[rows] == Kind.DATA
+        replayed = self.stamps.kinds[rows] == StampKind.DATA
         for name, stamped in ((SOURCE, self.stamps.sources), (POSITION, self.stamps.positions)):
             values = np.where(replayed, stamped[rows], as_numpy(events.column(name)))
             events = with_column(events, name, as_arrow(values))
@@ -93,7 +95,7 @@ class Stamped:
         return self.records.take(self.rows[chosen])
 
     def _damaged(self) -> pa.RecordBatch:
-        damaged = self._only(self.stamps.kinds[self.rows] == Kind.UNREADABLE)
+        damaged = self._only(self.stamps.kinds[self.rows] == StampKind.UNREADABLE)
         rejects = [
             {
                 "position": damaged.positions[n],

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from streamgom.correct.topic import Fetched, Partition
+from streamgom.correct.topic import Partition, TopicBlock
 from streamgom.model.arrays import concat, strings
 from streamgom.model.field_counts import FieldCounts
 from streamgom.model.records import Decoded, Records
@@ -46,7 +46,7 @@ class Abreast:
             unread = {
                 p: stack.enter_context(closing(p.blocks(part_bytes))) for p in self._partitions
             }
-            shares, parts, size = dict.fromkeys(unread, 0.0), list[Fetched](), 0
+            shares, parts, size = dict.fromkeys(unread, 0.0), list[TopicBlock](), 0
             while unread:
                 partition = min(unread, key=shares.__getitem__)
                 if (part := next(unread[partition], None)) is None:
@@ -62,7 +62,7 @@ class Abreast:
 
 @dataclass(frozen=True)
 class _Block:
-    parts: Sequence[Fetched]
+    parts: Sequence[TopicBlock]
     stop, layout = 0, b""
 
     @property

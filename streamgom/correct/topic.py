@@ -100,7 +100,7 @@ class Partition:
         times = np.array([time for _, time in self._last], np.int64)
         return replace(self._progress, clock=Clock().after(times, NEVER)[0])
 
-    def blocks(self, block_bytes: int) -> Generator["Fetched"]:
+    def blocks(self, block_bytes: int) -> Generator["TopicBlock"]:
         if not self.offsets:
             return
         partition, offset = TopicPartition(self.topic.name, self.rank), self.offsets.start
@@ -109,7 +109,7 @@ class Partition:
             self.topic.config.kafka, partition, self.offsets, fetch_bytes, self.topic.metadata
         )
         for stop, records, headers in found:
-            yield Fetched(self, stop - offset, records, self._follow(records, headers))
+            yield TopicBlock(self, stop - offset, records, self._follow(records, headers))
             offset = stop
 
     def count(self, account: Account, future: int, offsets: Int64s, times: Int64s) -> None:
@@ -144,7 +144,7 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Fetched:
+class TopicBlock:
     partition: Partition
     offsets: int
     records: Records

@@ -19,7 +19,7 @@ from streamgom.cost.work import Dataset, Read, Work
 from streamgom.model.job import RESULT_COLUMNS, TIMESTAMP
 from streamgom.sink.base import Description, Store
 from streamgom.sink.destinations import name_of, open_store
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 from streamgom.sink.selection import Selection
 
 Timings = list[tuple[Work, float]]
@@ -102,7 +102,7 @@ def read_all(store: Store, description: Description, selection: Selection) -> in
 def _run(probe: Probe, store: Store, settings: SinkSettings) -> tuple[Timings, Timings]:
     rows = _made_up(probe)
     description = Description("probe", rows.schema, {}, {})
-    layout = Layout(probe.group_rows).under(settings)
+    layout = FileLayout(probe.group_rows).under(settings)
     shape = RowShape.of(rows[:1024], settings.model_copy(update={"compression": layout.codec}))
     models: dict[str, Model] = {
         "parquet": replace(shape.encodings[0].model, group_rows=probe.group_rows),

@@ -10,7 +10,7 @@ from streamgom.cost.partitions import Partitioned
 from streamgom.cost.prices import BUILT_IN, Prices
 from streamgom.cost.statistics import Statistics
 from streamgom.cost.work import Dataset, Read
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 
 #: The stores whose files are Parquet.
 COLUMNAR = ("parquet", "iceberg")
@@ -48,11 +48,16 @@ class Estimate:
     total: float
     #: The bytes of a period's results.
     size: float
-    layout: Layout | None = None
+    layout: FileLayout | None = None
 
     @classmethod
     def of(
-        cls, store: str, model: Model, demand: Demand, prices: Prices, layout: Layout | None = None
+        cls,
+        store: str,
+        model: Model,
+        demand: Demand,
+        prices: Prices,
+        layout: FileLayout | None = None,
     ) -> "Estimate":
         reads = {read: demand.read_seconds(model, prices, read) for read in demand.reads}
         write, total = demand.write_seconds(model, prices), demand.seconds(model, prices)

@@ -9,7 +9,7 @@ from streamgom.cost.layouts import Hybrid, Model
 from streamgom.cost.prices import Prices
 from streamgom.cost.sampling import Encoding
 from streamgom.cost.work import Dataset, Read
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 
 GROUP_ROWS = [1 << power for power in range(8, 21)]
 PAGE_SIZES = [1 << power for power in range(20, 12, -1)]
@@ -40,7 +40,7 @@ class Demand:
 
 def best_layout(
     demand: Demand, encodings: Sequence[Encoding], prices: Prices, settings: SinkSettings
-) -> tuple[Layout, Hybrid]:
+) -> tuple[FileLayout, Hybrid]:
     """Try every encoding with every size of group. What the user has set stays."""
     # Statistics may be older than the settings, and lack the encoding that these ask for.
     allowed = [
@@ -59,7 +59,7 @@ def best_layout(
     near = [option for option, cost in zip(options, costs, strict=True) if cost <= limit]
     encoding, model = min(near, key=lambda option: option[1].size(demand.held))
     page_size = min(PAGE_SIZES, key=lambda size: _page_seconds(size, model, demand, prices))
-    layout = Layout(int(model.group_rows), page_size, encoding.codec, encoding.dictionary)
+    layout = FileLayout(int(model.group_rows), page_size, encoding.codec, encoding.dictionary)
     return layout.under(settings), model
 
 

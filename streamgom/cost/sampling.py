@@ -14,7 +14,7 @@ from streamgom.cost.layouts import Horizontal, Hybrid
 from streamgom.cost.partitions import BLOCK
 from streamgom.sink import payload
 from streamgom.sink.files import parquet
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 
 SAMPLE_ROWS = 4096
 SAMPLE_BYTES = 4 << 20
@@ -48,7 +48,7 @@ class RowShape:
         rows = sample_of(rows)
         plain, packed = (
             len(avro.encode(rows, layout)) - len(avro.encode(rows[:0], layout))
-            for layout in (Layout(codec="none"), Layout().under(settings))
+            for layout in (FileLayout(codec="none"), FileLayout().under(settings))
         )
         text = "".join(payload.encode(rows).to_pylist()).encode()
         blocks = (text[start : start + BLOCK] for start in range(0, len(text), BLOCK))
@@ -75,7 +75,7 @@ def encodings_of(sample: pa.Table, settings: SinkSettings) -> list[Encoding]:
     """Each encoding that the user's settings leave open."""
     encodings = []
     for dictionary in (True, False) if settings.dictionary is None else (settings.dictionary,):
-        layout = Layout(len(sample), dictionary=dictionary)
+        layout = FileLayout(len(sample), dictionary=dictionary)
         plain = parquet.encode(sample, replace(layout, codec="none"))
         for codec in (settings.compression,) if settings.compression else CODECS:
             model = _sizes(sample, replace(layout, codec=codec))
@@ -83,7 +83,7 @@ def encodings_of(sample: pa.Table, settings: SinkSettings) -> list[Encoding]:
     return encodings
 
 
-def _sizes(sample: pa.Table, layout: Layout) -> Hybrid:
+def _sizes(sample: pa.Table, layout: FileLayout) -> Hybrid:
     """Groups of two sizes tell the bytes of a row from those that a group takes once."""
     few = max(1, len(sample) // 4)
     large, small = (_column_bytes(rows, layout) for rows in (sample, sample[:few]))
@@ -95,7 +95,7 @@ def _sizes(sample: pa.Table, layout: Layout) -> Hybrid:
     return Hybrid(widths, layout.row_group_rows, overheads)
 
 
-def _column_bytes(rows: pa.Table, layout: Layout) -> dict[str, float]:
+def _column_bytes(rows: pa.Table, layout: FileLayout) -> dict[str, float]:
     group = pq.read_metadata(pa.BufferReader(parquet.encode(rows, layout))).row_group(0)
     sizes = dict.fromkeys(rows.column_names, 0.0)
     for chunk in map(group.column, range(group.num_columns)):

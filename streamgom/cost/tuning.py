@@ -15,7 +15,7 @@ from streamgom.cost.reads import declared_reads
 from streamgom.cost.sampling import encodings_of, sample_of, widths_of
 from streamgom.cost.statistics import keys_behind
 from streamgom.cost.work import Dataset
-from streamgom.sink.layout import Layout, Tuner
+from streamgom.sink.layout import FileLayout, Tuner
 
 #: Sampling a smaller file would take longer than any layout could save.
 FEWEST_ROWS = 4 * GROUP_ROWS[0]
@@ -28,10 +28,10 @@ class Tuning:
         #: A service replaces it as it learns more.
         self.knowledge = knowledge
 
-    def __call__(self, rows: pa.Table) -> Layout:
+    def __call__(self, rows: pa.Table) -> FileLayout:
         knowledge, settings = self.knowledge, self._config.sink
         if len(rows) < FEWEST_ROWS or not any(read.count for read in knowledge.reads):
-            return Layout()
+            return FileLayout()
         sample = sample_of(rows)
         demand = self._demand(rows, sample)
         encodings = encodings_of(sample, settings)

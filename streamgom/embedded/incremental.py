@@ -17,7 +17,7 @@ from streamgom.config.base import micros
 from streamgom.consumers.horizon import future_from
 from streamgom.embedded.attempts import Attempts
 from streamgom.embedded.guard import Guard, guarded_output
-from streamgom.embedded.incremental_state import State, finish_change
+from streamgom.embedded.incremental_state import IncrementalState, finish_change
 from streamgom.embedded.merging import held_mergers
 from streamgom.embedded.new_parts import Limits, NewPart, Seen
 from streamgom.embedded.repair import Repair, Repaired
@@ -74,7 +74,9 @@ class _Run(ExitStack):
         output = guard.output
         self._job, self._output, self._guard = job, output, guard
         stored = output.state and (finish_change(output.metadata) or output.state)
-        self._state = State.decode(stored) if stored else State(job.state_version)
+        self._state = (
+            IncrementalState.decode(stored) if stored else IncrementalState(job.state_version)
+        )
         self._state.check(job)
         self._state.erase(guard.erasures, job)
         self._seen: list[Seen] = []
@@ -112,7 +114,9 @@ class _Run(ExitStack):
         watermark = max(state.watermark, self._horizon() - self._margin)
         snapshots = self._merge(watermark)
         open_rows, open_events, duplicates = self._close(snapshots, watermark)
-        kept = State(state.job_version, catalog.entries, watermark, snapshots, duplicates)
+        kept = IncrementalState(
+            state.job_version, catalog.entries, watermark, snapshots, duplicates
+        )
         if self._repair:
             kept.history = self._repair.keep(self._repairable_from(watermark), len(snapshots))
         output.obsolete += outside(output.metadata, kept.history.records if kept.history else {})

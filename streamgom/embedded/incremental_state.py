@@ -37,7 +37,7 @@ class Kept:
 
 
 @dataclass
-class State:
+class IncrementalState:
     """The catalog of files, and the mergers as they stood at a watermark."""
 
     job_version: int
@@ -71,7 +71,7 @@ class State:
         return frame(INCREMENTAL_STATE, header, pack(parts))
 
     @classmethod
-    def decode(cls, stored: bytes) -> "State":
+    def decode(cls, stored: bytes) -> "IncrementalState":
         header, body = unframe(INCREMENTAL_STATE, stored, "the state of the last incremental run")
         count, history = header["mergers"], header.get("history")
         mergers: list[Snapshot] = [{} for _ in range(2 * count)]
@@ -129,14 +129,14 @@ def forget_history(metadata: Metadata) -> None:
         _change(metadata, state)
 
 
-def _load(metadata: Metadata) -> State | None:
+def _load(metadata: Metadata) -> IncrementalState | None:
     if (run := Run.last(metadata)) is None or not run.generation:
         return None
     stored = metadata.load(_changed_name(run)) or metadata.load(run.state_name)
-    return None if stored is None else State.decode(stored)
+    return None if stored is None else IncrementalState.decode(stored)
 
 
-def _change(metadata: Metadata, state: State | None) -> None:
+def _change(metadata: Metadata, state: IncrementalState | None) -> None:
     """A large record is not replaced atomically, so the new state is first stored beside it."""
     finish_change(metadata)
     if state and (run := Run.last(metadata)):

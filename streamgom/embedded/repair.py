@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from streamgom.changes.history import History, HistoryFile
 from streamgom.config import Config
-from streamgom.embedded.incremental_state import HISTORY_NAME, Kept, State
+from streamgom.embedded.incremental_state import HISTORY_NAME, IncrementalState, Kept
 from streamgom.embedded.merging import held_mergers
 from streamgom.embedded.runner import Discard, Passes, Watcher
 from streamgom.embedded.snapshots import Snapshot, only, with_keys_of
@@ -62,7 +62,12 @@ class Repair:
     """One run's part. Nothing that it does counts before the run's state is published."""
 
     def __init__(
-        self, job: Job, state: State, metadata: Metadata, erasures: Erasures, config: Config
+        self,
+        job: Job,
+        state: IncrementalState,
+        metadata: Metadata,
+        erasures: Erasures,
+        config: Config,
     ) -> None:
         self._job, self._state, self._erasures, self._config = job, state, erasures, config
         self._kept = state.history or Kept({}, state.watermark, list(state.mergers))

@@ -12,7 +12,7 @@ from sqlglot import exp
 from streamgom.config.base import suggest
 from streamgom.expressions import operators, text
 from streamgom.expressions.lookups import Lookups
-from streamgom.expressions.syntax import Source, function_name
+from streamgom.expressions.syntax import ExpressionSource, function_name
 from streamgom.expressions.terms import Term, Wrong, as_condition, cast, constant
 from streamgom.expressions.types import PLACES, Type
 
@@ -76,7 +76,9 @@ class Call:
 
 
 class Compiler:
-    def __init__(self, source: Source, field: Callable[[str], Term], lookups: Lookups) -> None:
+    def __init__(
+        self, source: ExpressionSource, field: Callable[[str], Term], lookups: Lookups
+    ) -> None:
         self._source, self._field, self._depth = source, field, 0
         self._functions = _FUNCTIONS | {name: getattr(lookups, name) for name in _LOOKUPS}
 

@@ -84,9 +84,9 @@ class Scope:
     def _compiler(self, text: str, setting: str, field: Callable[[str], Term]) -> "Compiler":
         # sqlglot takes longer to import than a small run takes.
         from streamgom.expressions.compiler import Compiler
-        from streamgom.expressions.syntax import Source
+        from streamgom.expressions.syntax import ExpressionSource
 
-        return Compiler(Source(text, setting), field, self._lookups)
+        return Compiler(ExpressionSource(text, setting), field, self._lookups)
 
 
 def _named(name: str, term: Term) -> Term:

@@ -18,7 +18,7 @@ _SHOWN = 50
 
 
 @dataclass(frozen=True)
-class Source:
+class ExpressionSource:
     text: str
     #: The setting that holds it.
     setting: str

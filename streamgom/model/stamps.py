@@ -35,7 +35,7 @@ Mark = tuple[int, int]
 START_MARK: Mark = (-1, -1)
 
 
-class Kind(IntEnum):
+class StampKind(IntEnum):
     DATA = 0
     #: An epoch has begun: none of its partitions is idle until that partition is released.
     HOLD = 1
@@ -62,7 +62,7 @@ class Stamps:
 
     def fresh(self, mark: Mark) -> tuple[Mask, Mark]:
         """Which records are not repeats, and the partition's mark after them."""
-        fresh = self.kinds > Kind.END
+        fresh = self.kinds > StampKind.END
         stamped = np.flatnonzero(~fresh)
         for rows in np.split(stamped, np.flatnonzero(np.diff(self.epochs[stamped])) + 1):
             if len(rows) == 0 or (epoch := int(self.epochs[rows[0]])) < mark[0]:
@@ -75,7 +75,12 @@ class Stamps:
 
 
 def stamp(
-    kind: Kind, epoch: int, sequence: int, source: int = 0, position: int = 0, layout: bytes = b""
+    kind: StampKind,
+    epoch: int,
+    sequence: int,
+    source: int = 0,
+    position: int = 0,
+    layout: bytes = b"",
 ) -> bytes:
     return (
         np.array((STAMP.version, kind, epoch, sequence, source, position), FIXED).tobytes() + layout
@@ -95,7 +100,7 @@ def data_stamps(
 ) -> npt.NDArray[np.uint8]:
     """The fixed part of consecutive records' stamps, a row of bytes each."""
     fixed = np.empty(len(positions), FIXED)
-    fixed["version"], fixed["kind"], fixed["epoch"] = STAMP.version, Kind.DATA, epoch
+    fixed["version"], fixed["kind"], fixed["epoch"] = STAMP.version, StampKind.DATA, epoch
     fixed["sequence"] = np.arange(first_sequence, first_sequence + len(positions))
     fixed["source"], fixed["position"] = sources, positions
     return fixed.view(np.uint8).reshape(-1, FIXED.itemsize)
@@ -116,13 +121,13 @@ def parse_stamps(headers: pa.Array) -> Stamps:
     # Text that another producer put under this header's name starts with a printable byte.
     newest = int(versions[versions < ord(" ")].max(initial=0))
     STAMP.check(newest, "a replayed record's stamp", "upgrade the consumers before the replayers")
-    readable = (versions == STAMP.version) & (fixed["kind"] <= Kind.END)
-    kinds = np.where(readable, fixed["kind"], np.uint8(Kind.UNREADABLE))
-    kinds[~valid_mask(headers)] = Kind.PLAIN
+    readable = (versions == STAMP.version) & (fixed["kind"] <= StampKind.END)
+    kinds = np.where(readable, fixed["kind"], np.uint8(StampKind.UNREADABLE))
+    kinds[~valid_mask(headers)] = StampKind.PLAIN
     epochs, sequences, sources, positions = (
         np.ascontiguousarray(fixed[name]) for name in ("epoch", "sequence", "source", "position")
     )
-    codes, layouts = _layouts(headers, kinds == Kind.DATA)
+    codes, layouts = _layouts(headers, kinds == StampKind.DATA)
     return Stamps(kinds, epochs, sequences, sources, positions, codes, layouts)
 
 

@@ -20,7 +20,7 @@ from streamgom.kafka.types import Admin, TopicPartition
 from streamgom.kafka.writer import MAX_VALUE_BYTES, Message, Writer
 from streamgom.model.arrays import as_numpy
 from streamgom.model.events import POSITION, TIME
-from streamgom.model.stamps import HEADER, START_MARK, Kind, Mark, data_stamps, mark_of, stamp
+from streamgom.model.stamps import HEADER, START_MARK, Mark, StampKind, data_stamps, mark_of, stamp
 from streamgom.replay.epochs import Epoch, Task
 from streamgom.replay.ordering import SPLIT
 from streamgom.replay.reading import LAYOUT, RECORD, TaskReader
@@ -34,14 +34,16 @@ _PACE_SECONDS = 0.05
 
 
 def hold(epoch: Epoch, partition: int) -> Message:
-    return _control(Kind.HOLD, epoch, partition, HOLD_SEQUENCE)
+    return _control(StampKind.HOLD, epoch, partition, HOLD_SEQUENCE)
 
 
 def release(epoch: Epoch, partition: int) -> Message:
-    return _control(Kind.END if epoch.end else Kind.RELEASE, epoch, partition, RELEASE_SEQUENCE)
+    return _control(
+        StampKind.END if epoch.end else StampKind.RELEASE, epoch, partition, RELEASE_SEQUENCE
+    )
 
 
-def _control(kind: Kind, epoch: Epoch, partition: int, sequence: int) -> Message:
+def _control(kind: StampKind, epoch: Epoch, partition: int, sequence: int) -> Message:
     header = stamp(kind, epoch.id, sequence, position=len(epoch.tasks))
     return Message(partition, b"", headers=[(HEADER, header)])
 

@@ -3,9 +3,9 @@
 Every chunk makes a body for every reducer, so in steady traffic bodies are many and small. They are
 packed a whole chunk at a time and unpacked a whole step at a time, with almost no cost a body.
 
-A body is a `Summary` and an LZ4 block. That holds the Arrow schema, the keys, the lists' lengths
-and the columns, list after list. All numbers are *runs*: a count, the least value, a width, and
-each value less the least in that many bytes. Texts are a run of lengths and then their bytes.
+A body is a `BodySummary` and an LZ4 block. That holds the Arrow schema, the keys, the lists'
+lengths and the columns, list after list. All numbers are *runs*: a count, the least value, a width,
+and each value less the least in that many bytes. Texts are a run of lengths and then their bytes.
 """
 
 import struct
@@ -39,14 +39,14 @@ _TEXTS = (pa.string(), pa.binary())
 _Parts = Sequence[Bytes]
 
 
-class Summary(NamedTuple):
+class BodySummary(NamedTuple):
     events: int
     #: No event has an earlier time, or a lower offset.
     earliest: int
     lowest_offset: int
 
     @classmethod
-    def of(cls, body: Bytes) -> "Summary":
+    def of(cls, body: Bytes) -> "BodySummary":
         return cls(*_SUMMARY.unpack_from(body))
 
 

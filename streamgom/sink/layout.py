@@ -9,7 +9,7 @@ from streamgom.config.sink import Compression, SinkSettings
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     row_group_rows: int = 65_536
     page_size: int = 1 << 20
     codec: Compression = "snappy"
@@ -17,7 +17,7 @@ class Layout:
     #: Whether whole numbers are stored as differences, which some table engines cannot read.
     deltas: bool = True
 
-    def under(self, settings: SinkSettings) -> "Layout":
+    def under(self, settings: SinkSettings) -> "FileLayout":
         return replace(
             self,
             row_group_rows=settings.row_group_rows or self.row_group_rows,
@@ -28,8 +28,8 @@ class Layout:
 
 
 #: Given one file's rows, the layout to write them in.
-Tuner = Callable[[pa.Table], Layout]
+Tuner = Callable[[pa.Table], FileLayout]
 
 
-def layout_for(rows: pa.Table, tuner: Tuner | None, settings: SinkSettings) -> Layout:
-    return (tuner(rows) if tuner and len(rows) else Layout()).under(settings)
+def layout_for(rows: pa.Table, tuner: Tuner | None, settings: SinkSettings) -> FileLayout:
+    return (tuner(rows) if tuner and len(rows) else FileLayout()).under(settings)

@@ -15,7 +15,7 @@ from streamgom.consumers.progress import Progress
 from streamgom.formats.decoders import decoder_for
 from streamgom.jobs import build_job
 from streamgom.merge.merger import Merger
-from streamgom.model.stamps import Kind, stamp
+from streamgom.model.stamps import StampKind, stamp
 from streamgom.shuffle import wire
 from streamgom.shuffle.bodies import Window, unpack_bodies
 from streamgom.shuffle.dead_letters import DeadLetter
@@ -41,7 +41,7 @@ def event(key, second):
 
 
 def test_a_header_that_is_no_stamp_rejects_only_its_record():
-    hold = stamp(Kind.HOLD, 0, 0, position=1)
+    hold = stamp(StampKind.HOLD, 0, 0, position=1)
     records = (event("A", 1), b"mine"), (b"", hold), (event("B", 2), None)
     outcome = process(Progress("0", 0), *records)
     assert (outcome.progress[0].account.events, outcome.progress[0].account.read) == (1, 2)

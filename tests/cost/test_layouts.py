@@ -9,7 +9,7 @@ from streamgom.cost.prices import fit
 from streamgom.cost.sampling import RowShape
 from streamgom.cost.work import Dataset, Read, Work
 from streamgom.sink.files import avro, parquet
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 from tests.cost.examples import visits
 
 WIDTHS = {"id": 30, "key": 10, "a": 10, "b": 50}
@@ -62,9 +62,9 @@ def test_a_sample_predicts_the_size_of_larger_files():
     rows = visits(30_000)
     shape = RowShape.of(rows, SinkSettings())
     data = Dataset(len(rows), shape.widths)
-    assert shape.avro.size(data) == pytest.approx(len(avro.encode(rows, Layout())), rel=0.15)
+    assert shape.avro.size(data) == pytest.approx(len(avro.encode(rows, FileLayout())), rel=0.15)
     for encoding in shape.encodings:
-        layout = Layout(8192, codec=encoding.codec, dictionary=encoding.dictionary)
+        layout = FileLayout(8192, codec=encoding.codec, dictionary=encoding.dictionary)
         predicted = replace(encoding.model, group_rows=8192).size(data)
         assert predicted == pytest.approx(len(parquet.encode(rows, layout)), rel=0.25)
 

@@ -17,7 +17,7 @@ from streamgom.changes.history import History
 from streamgom.config import parse_config
 from streamgom.embedded import repair
 from streamgom.embedded.incremental import run_incremental
-from streamgom.embedded.incremental_state import HISTORY_NAME, State, erase_from_state
+from streamgom.embedded.incremental_state import HISTORY_NAME, IncrementalState, erase_from_state
 from streamgom.embedded.versions import Version
 from streamgom.errors import StateError
 from streamgom.sink.cassandra.connection import Connection
@@ -341,7 +341,7 @@ def test_an_erased_key_does_not_come_back(tmp_path, swept):
 
 
 def kept_keys(metadata):
-    state = State.decode(metadata.load(Run.last(metadata).state_name))
+    state = IncrementalState.decode(metadata.load(Run.last(metadata).state_name))
     parts = [part for own in (*state.mergers, *state.history.mergers) for part in own.values()]
     history = History(Version(metadata, state.history.records, None), None, HISTORY_NAME)
     keys = [lists.keys for file in history.files() for lists in history.load(file)]

@@ -17,7 +17,7 @@ from streamgom.errors import StateError
 from streamgom.kafka import _batches
 from streamgom.kafka.batches import Fetched, pack
 from streamgom.kafka.codecs import RANGE_BYTES, decompress
-from streamgom.model.stamps import Kind, data_stamps, stamp
+from streamgom.model.stamps import StampKind, data_stamps, stamp
 
 PARTITION = TopicPartition("log", 3)
 
@@ -46,7 +46,7 @@ def packed(values, batch_bytes, codec="lz4"):
         int(time.time() * 1000),
         codec,
     )
-    return batches, [stamp(Kind.DATA, 9, 100 + i, i * 2, i * 3, layouts[i % 2]) for i in rows]
+    return batches, [stamp(StampKind.DATA, 9, 100 + i, i * 2, i * 3, layouts[i % 2]) for i in rows]
 
 
 def built(values, codec=0):

@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamgom.consumers.clock import Clock
 from streamgom.kafka.fetch import read_range
 from streamgom.kafka.topics import end_offsets, partitions_of
-from streamgom.model.stamps import HEADER, START_MARK, Kind, parse_stamps
+from streamgom.model.stamps import HEADER, START_MARK, StampKind, parse_stamps
 from streamgom.replay.command import Request, replay
 from streamgom.replay.dispatch import open_dispatch
 
@@ -99,7 +99,9 @@ def stored(deployment):
     def judged(records):
         headers = [dict(record.headers).get(HEADER) for record in records]
         stamps = parse_stamps(pa.array(headers, pa.binary()))
-        return list(zip(map(Kind, stamps.kinds), stamps.fresh(START_MARK)[0], records, strict=True))
+        return list(
+            zip(map(StampKind, stamps.kinds), stamps.fresh(START_MARK)[0], records, strict=True)
+        )
 
     return [judged(records) for records in deployment.admin(read)]
 
@@ -107,7 +109,7 @@ def stored(deployment):
 def taken(deployment):
     """For each partition, the values that a consumer keeps."""
     return [
-        [record.value for kind, fresh, record in partition if fresh and kind == Kind.DATA]
+        [record.value for kind, fresh, record in partition if fresh and kind == StampKind.DATA]
         for partition in stored(deployment)
     ]
 

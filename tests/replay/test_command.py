@@ -7,7 +7,7 @@ import time
 import pytest
 
 from streamgom.errors import ConfigError, InputError, StateError
-from streamgom.model.stamps import Kind
+from streamgom.model.stamps import StampKind
 from streamgom.replay.command import Request, replay
 from tests.deploy.drops import upload
 from tests.replay.logs import (
@@ -91,8 +91,8 @@ def test_every_partition_is_held_filled_in_order_and_released(deployment, tmp_pa
     send(deployment, write(tmp_path / "a.gz", lines([3, 1, 2])))
     send(deployment, end=True)
     kinds = [[kind for kind, _, _ in records] for records in stored(deployment)]
-    empty = [Kind.HOLD, Kind.RELEASE, Kind.HOLD, Kind.END]
-    assert kinds == [[Kind.HOLD, *[Kind.DATA] * 3, *empty[1:]], empty, empty]
+    empty = [StampKind.HOLD, StampKind.RELEASE, StampKind.HOLD, StampKind.END]
+    assert kinds == [[StampKind.HOLD, *[StampKind.DATA] * 3, *empty[1:]], empty, empty]
     assert seconds_taken(deployment) == [1, 2, 3]
 
 
@@ -129,7 +129,7 @@ def test_a_lost_file_is_retried_and_reported_and_can_be_given_up(deployment, tmp
         send(deployment, listener=(heard := Heard()))
     assert any("Trying again" in message for message in heard.messages)
     assert send(deployment, write(tmp_path / "next.log", line(20_000)), abandon=True) == 1
-    assert [records[-1][0] for records in stored(deployment)] == [Kind.RELEASE] * 2
+    assert [records[-1][0] for records in stored(deployment)] == [StampKind.RELEASE] * 2
     assert not read_ledger(deployment).unfinished()
 
 
@@ -179,7 +179,7 @@ def test_follow_takes_appended_lines_through_a_rotation_and_ends_on_a_signal(
     follower.wait_until(lambda: sum(map(len, taken(deployment))) == 5, "the new lines")
     assert follower.stop() == 0
     assert seconds_taken(deployment) == [1, 2, 3, 4, 5, 6]
-    assert [records[-1][0] for records in stored(deployment)] == [Kind.END] * 2
+    assert [records[-1][0] for records in stored(deployment)] == [StampKind.END] * 2
 
 
 def test_speed_sends_no_event_before_its_time_and_a_stray_stamp_does_not_stall_it(
@@ -189,7 +189,7 @@ def test_speed_sends_no_event_before_its_time_and_a_stray_stamp_does_not_stall_i
     began = time.time()
     assert send(deployment, log, speed=1000) == 1002
     for kind, _, record in stored(deployment)[0]:
-        if kind == Kind.DATA and 0 <= (second := second_of(record.value)) < 1000:
+        if kind == StampKind.DATA and 0 <= (second := second_of(record.value)) < 1000:
             assert record.timestamp >= int(began * 1000) + second - 20
 
 

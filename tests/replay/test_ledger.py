@@ -10,7 +10,7 @@ from streamgom.consumers.clock import Clock
 from streamgom.errors import StateError
 from streamgom.kafka.topics import start_offsets
 from streamgom.kafka.writer import Message
-from streamgom.model.stamps import Kind, mark_of, stamp
+from streamgom.model.stamps import StampKind, mark_of, stamp
 from streamgom.replay.catalog import Known, Landmark
 from streamgom.replay.dispatch import open_dispatch
 from streamgom.replay.epochs import Epoch, Task
@@ -72,7 +72,7 @@ def test_the_entries_offers_and_stamps_of_the_first_release_still_open():
     assert all(ledger.apply(decode(outcome, "sample")) for outcome in outcomes)
     assert not ledger.unfinished()
     header = bytes.fromhex((STORED / "stamp.hex").read_text())
-    assert header == stamp(Kind.DATA, 7, 1 << 40, 5, 120, b'{"v":1,"format":"json"}')
+    assert header == stamp(StampKind.DATA, 7, 1 << 40, 5, 120, b'{"v":1,"format":"json"}')
     assert mark_of(header) == (7, 1 << 40)
 
 

@@ -16,7 +16,7 @@ from streamgom.kafka.clients import open_admin
 from streamgom.kafka.fetch import read_range
 from streamgom.kafka.groups import read_commits
 from streamgom.kafka.topics import Topics, delete_topic, end_offsets, ensure_topic, partitions_of
-from streamgom.model.stamps import HEADER, Kind, stamp
+from streamgom.model.stamps import HEADER, StampKind, stamp
 from streamgom.queries.reading import read
 from streamgom.service.inspection import read_status
 from streamgom.service.pipeline import start_pipeline
@@ -129,7 +129,7 @@ class Deployment(ExitStack):
         partitions, self._epochs = self.create_input(), self._epochs + 1
 
         async def write(producer):
-            for sequence, kind in enumerate((Kind.HOLD, Kind.END)):
+            for sequence, kind in enumerate((StampKind.HOLD, StampKind.END)):
                 headers = [(HEADER, stamp(kind, self._epochs, sequence, position=partitions))]
                 for number in range(partitions):
                     await producer.send_and_wait(

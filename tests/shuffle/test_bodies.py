@@ -10,7 +10,7 @@ from streamgom.merge.merge import join_lists, merge
 from streamgom.merge.reducer.waiting import Waiting
 from streamgom.model.events import EARLIEST, LATEST, NEVER
 from streamgom.shuffle._bodies import read_runs, write_runs
-from streamgom.shuffle.bodies import Summary, Window, pack_bodies, unpack_bodies
+from streamgom.shuffle.bodies import BodySummary, Window, pack_bodies, unpack_bodies
 
 
 def segment_of(times, source=3, **columns):
@@ -32,7 +32,7 @@ def assert_comes_back(segment, reducers=3):
         if body:
             [back], [count] = unpack_bodies([Window(body)])
             assert back.to_arrow() == share.to_arrow()
-            assert count == Summary.of(body).events == share.event_count
+            assert count == BodySummary.of(body).events == share.event_count
 
 
 @pytest.mark.parametrize("times", [[5] * 4, [-(10**6), 0, 0, 10**12], [EARLIEST, 0, 1, LATEST]])

@@ -11,7 +11,7 @@ from streamgom.consumers.order import order
 from streamgom.formats.decoders import decoder_for
 from streamgom.merge.merger import Merger
 from streamgom.model.arrays import concat
-from streamgom.model.stamps import FIXED, Kind
+from streamgom.model.stamps import FIXED, StampKind
 from tests.simulation.brokers import Batch
 from tests.simulation.sinks import by_id
 from tests.simulation.world import NOW
@@ -51,9 +51,9 @@ def read_input(world):
         places = {}
         for offset, stamp in stamps.items():
             epoch, position = int(stamp["epoch"]), int(stamp["position"])
-            if stamp["kind"] == Kind.END:
+            if stamp["kind"] == StampKind.END:
                 ended.add(epoch)
-            elif stamp["kind"] == Kind.DATA:
+            elif stamp["kind"] == StampKind.DATA:
                 places[offset] = {"source": int(stamp["source"]), "position": position}
                 last_of_epoch[epoch] = max(position, last_of_epoch.get(epoch, 0))
                 expected.replayed.append(position)
@@ -111,7 +111,7 @@ def _first_copies(log):
         elif record and record[1] not in seen:
             seen.add(record[1])
             [stamps[offset]] = np.frombuffer(record[1], FIXED, 1)
-            if stamps[offset]["kind"] == Kind.DATA:
+            if stamps[offset]["kind"] == StampKind.DATA:
                 records[offset], layout = record, record[1][FIXED.itemsize :]
     return records, stamps, layout
 

@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from streamgom.model.stamps import Kind
+from streamgom.model.stamps import StampKind
 from streamgom.shuffle import wire
 from tests.simulation.brokers import Log
 from tests.simulation.world import World, scenario
@@ -249,10 +249,10 @@ async def test_statements_and_pipelines_fed_by_file_drops_do_not_close_on_idle(s
 @scenario
 async def test_a_finished_epoch_brings_what_is_due_whichever_partition_rests_last(filled):
     world = quick_world(3, ingest={"files": "incoming/"})
-    world.send_marks(0, Kind.HOLD)
+    world.send_marks(0, StampKind.HOLD)
     world.send(filled, "A", 100)
     world.send(filled, "B", *[200] * 8)
-    world.send_marks(0, Kind.RELEASE)
+    world.send_marks(0, StampKind.RELEASE)
     world.start_both()
     await sleep(30)
     assert world.sessions() == [("A", 100, 1, "gap")]

@@ -11,7 +11,7 @@ import orjson
 from streamgom.config import parse_config
 from streamgom.jobs import build_job
 from streamgom.kafka.topics import Topics
-from streamgom.model.stamps import Kind, stamp
+from streamgom.model.stamps import StampKind, stamp
 from streamgom.service import status
 from streamgom.service.consumer import ConsumerWorker
 from streamgom.service.pipeline import Pipeline, fixed_settings
@@ -155,12 +155,14 @@ class World:
 
     def send_end(self, epoch=0):
         """What `replay --end` writes when it has no files."""
-        self.send_marks(epoch, Kind.HOLD, Kind.END)
+        self.send_marks(epoch, StampKind.HOLD, StampKind.END)
 
     def send_marks(self, epoch, *kinds):
         for log in self.input:
             for kind in kinds:
-                log.append((b"", stamp(kind, epoch, kind != Kind.HOLD, position=len(self.input))))
+                log.append(
+                    (b"", stamp(kind, epoch, kind != StampKind.HOLD, position=len(self.input)))
+                )
 
     async def until(self, condition, what, seconds=120):
         for _ in range(seconds * 4):

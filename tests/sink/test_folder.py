@@ -20,7 +20,7 @@ from streamgom.sink import lease
 from streamgom.sink.destinations import open_sink, open_store
 from streamgom.sink.files.sorting import sort_rows
 from streamgom.sink.files.volume import Disk
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 from streamgom.sink.output import open_output
 from streamgom.sink.publishing.rolling import Roller
 from tests.sink.results import (
@@ -92,7 +92,7 @@ def test_a_file_has_statistics_a_page_index_and_a_bloom_filter_that_works(tmp_pa
 
 def test_a_users_setting_wins_over_the_tuned_layout(tmp_path):
     def tuned(rows):
-        return Layout(row_group_rows=len(rows) // 2, codec="zstd", dictionary=False)
+        return FileLayout(row_group_rows=len(rows) // 2, codec="zstd", dictionary=False)
 
     open_sink(tmp_path, SESSIONS, SinkSettings(compression="gzip"), tuned).put("a", table(many(10)))
     metadata = pq.read_metadata(*parquet_files(tmp_path))

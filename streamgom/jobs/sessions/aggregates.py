@@ -22,14 +22,14 @@ from streamgom.expressions.terms import (
     is_true,
 )
 from streamgom.expressions.types import Type
-from streamgom.jobs.sessions.parts import VALUE, Funnel, Part, Pick, Total, Values
+from streamgom.jobs.sessions.parts import VALUE, Funnel, Pick, SpanPart, Total, Values
 from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
 from streamgom.model.events import NEVER, Field, Int64s
 
 if TYPE_CHECKING:
     from streamgom.expressions.compiler import Call
 
-P = TypeVar("P", bound=Part)
+P = TypeVar("P", bound=SpanPart)
 
 #: An event has a bit for each.
 MOST_STEPS = 32
@@ -49,7 +49,7 @@ class Planner:
     """Gathers the fields and the parts that a job's expressions need."""
 
     def __init__(self, limit: int) -> None:
-        self.parts: list[Part] = []
+        self.parts: list[SpanPart] = []
         self._fields: dict[str, Field] = {}
         self._limit = limit
 
@@ -156,7 +156,7 @@ class Planner:
         return Aggregate(Type.INTEGER.column(name).with_metadata(_titles(call)), result)
 
 
-def _as_it_is(name: str, part: Part, type: Type) -> Aggregate:
+def _as_it_is(name: str, part: SpanPart, type: Type) -> Aggregate:
     return Aggregate(type.column(name), lambda spans: type.from_carrier(spans.column(part.name)))
 
 

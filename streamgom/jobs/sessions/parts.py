@@ -31,7 +31,7 @@ VALUE = "value"
 _PLACE = (TIME, SOURCE, POSITION)
 
 
-class Part(ABC):
+class SpanPart(ABC):
     def __init__(self, name: str, field: Field) -> None:
         """`field` is the events' column that it reads, and `name` its first column in a span."""
         self.name, self._field = name, field
@@ -45,7 +45,7 @@ class Part(ABC):
         return groups.rows.column(self.name if is_spans(groups.rows) else self._field.name)
 
 
-class Total(Part):
+class Total(SpanPart):
     def __init__(self, name: str, field: Field, how: Literal["sum", "min", "max"]) -> None:
         super().__init__(name, field)
         self._how = how
@@ -64,7 +64,7 @@ class Total(Part):
         return [as_arrow(totals, filled)]
 
 
-class Pick(Part):
+class Pick(SpanPart):
     """The first or the last value that is not null."""
 
     def __init__(self, name: str, field: Field, last: bool) -> None:
@@ -84,7 +84,7 @@ class Pick(Part):
         return take_columns([values, *places], as_arrow(picked.clip(min=0), picked >= 0))
 
 
-class Values(Part):
+class Values(SpanPart):
     """A list of the first values, from the events in which the column `chosen` is not null."""
 
     def __init__(

@@ -41,7 +41,7 @@ class Effects:
 
 
 @dataclass
-class Tally:
+class ReducerTally:
     results: int = 0
     #: Events that came from behind the watermark, and how far behind the furthest was.
     late: int = 0
@@ -60,7 +60,7 @@ class Tally:
 
 
 STORED_TALLY = Fields(
-    Tally,
+    ReducerTally,
     results="results",
     late="late",
     worst_delay="worst_delay",

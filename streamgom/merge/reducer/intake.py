@@ -7,14 +7,14 @@ from streamgom.merge.booking import booked_at
 from streamgom.merge.history_entries import EntryKind, HistoryEntry, marks_at, marks_of, without
 from streamgom.merge.merger import Merger
 from streamgom.merge.open_keys import KeyStates
-from streamgom.merge.reducer.effects import Effects, Overtaken, Tally
+from streamgom.merge.reducer.effects import Effects, Overtaken, ReducerTally
 from streamgom.merge.reducer.waiting import Waiting
 from streamgom.model.arrays import as_arrow, as_numpy, valid_mask
 from streamgom.model.erasures import Erasures
 from streamgom.model.events import BEFORE_ALL, KEY, MARKER, NEVER, SOURCE, TIME, Int64s, Mask
 from streamgom.model.lists import Lists
 from streamgom.model.records import ITEM
-from streamgom.shuffle.bodies import OFFSET, Summary, Window, offsets_in, unpack_bodies
+from streamgom.shuffle.bodies import OFFSET, BodySummary, Window, offsets_in, unpack_bodies
 from streamgom.shuffle.frames import Bytes
 from streamgom.shuffle.wire import Segment
 
@@ -22,7 +22,9 @@ from streamgom.shuffle.wire import Segment
 class Intake:
     """It stands before the merger, and gives its effects to the reducer's."""
 
-    def __init__(self, merger: Merger, tally: Tally, effects: Effects, erasures: Erasures) -> None:
+    def __init__(
+        self, merger: Merger, tally: ReducerTally, effects: Effects, erasures: Erasures
+    ) -> None:
         self._merger, self._job, self._tally, self._effects = merger, merger.job, tally, effects
         self.waiting = Waiting()
         self.erasures, self.erased_until = erasures, erasures.latest
@@ -82,7 +84,7 @@ class Intake:
         return self._tally.repairing and self._job.longest_pause is not None
 
     def _admit_on_time(self, segment: Segment, body: Bytes, watermark: int) -> int:
-        summary = Summary.of(body)
+        summary = BodySummary.of(body)
         if self._is_whole(summary, segment) and summary.earliest >= watermark:
             self.waiting.add(body)
             if self._keeps_history:
@@ -104,14 +106,14 @@ class Intake:
         return admitted.event_count + booked
 
     def _admit_late(self, segment: Segment, body: Bytes, watermark: int) -> int:
-        summary = Summary.of(body)
+        summary = BodySummary.of(body)
         if self._keeps_history and self._is_whole(summary, segment):
             self._tally.taken_in += summary.events
             self._effects.history.append(HistoryEntry("late", bytes(body), summary.earliest, NEVER))
             return 0
         return self._take_in(_new_events(body, segment), watermark)
 
-    def _is_whole(self, summary: Summary, segment: Segment) -> bool:
+    def _is_whole(self, summary: BodySummary, segment: Segment) -> bool:
         """Whether no event of the body came before or can be erased, so that it may stay packed."""
         if summary.earliest <= self.erased_until:
             return False

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from streamgom.merge.merger import Merger
 from streamgom.merge.reducer.checkpoint import Blob, Checkpoint
-from streamgom.merge.reducer.effects import STORED_TALLY, Effects, Put, Tally
+from streamgom.merge.reducer.effects import STORED_TALLY, Effects, Put, ReducerTally
 from streamgom.merge.reducer.inbox import Inbox
 from streamgom.merge.reducer.intake import Intake
 from streamgom.merge.reducer.outbox import STORED_OUTBOX, Outbox
@@ -74,7 +74,7 @@ class Reducer:
         number: int,
         merger: Merger | None = None,
         watermarks: Watermarks | None = None,
-        tally: Tally | None = None,
+        tally: ReducerTally | None = None,
     ) -> None:
         self.setup, self.number = setup, number
         #: The next shuffle offset to read.
@@ -82,7 +82,7 @@ class Reducer:
         self.routing = setup.routing
         self.watermarks = watermarks or Watermarks.starting_at(setup.origins)
         self.merger = merger or Merger(setup.job)
-        self.tally = tally or Tally()
+        self.tally = tally or ReducerTally()
         self.outboxes = {
             sink: Outbox(setup.file_rows, setup.file_bytes) for sink in sorted(setup.batched)
         }
@@ -112,7 +112,7 @@ class Reducer:
         ]
         epoch = max((each.epoch, each.epoch_partitions) for each in progress)
         watermarks = Watermarks(partitions, merger.watermark, *epoch)
-        tally = Tally(unclosed=merger.open_keys + merger.pending_events)
+        tally = ReducerTally(unclosed=merger.open_keys + merger.pending_events)
         return cls(setup, number, merger, watermarks, tally)
 
     @property

@@ -10,7 +10,7 @@ from streamgom.merge.merge import join_lists
 from streamgom.merge.reducer.checkpoint import CHECKPOINT, Blob
 from streamgom.model.events import NEVER
 from streamgom.model.lists import Lists
-from streamgom.shuffle.bodies import Summary, Window, unpack_bodies
+from streamgom.shuffle.bodies import BodySummary, Window, unpack_bodies
 from streamgom.shuffle.frames import Bytes, frame_several, unframe_several
 
 #: The last opening takes all that is left, or one stamp far ahead would keep its body for ever.
@@ -41,7 +41,7 @@ class Waiting:
         return sum(len(held.body) for held in self._held)
 
     def add(self, body: Bytes) -> None:
-        summary = Summary.of(body)
+        summary = BodySummary.of(body)
         # A copy, as a view would keep its whole fetch in memory.
         self._held.append(_Held(bytes(body), summary.events, summary.earliest))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamgom.sink import plain
 from streamgom.sink.files.sorting import sort_rows
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 from streamgom.sink.selection import Selection
 
 _CODECS = {"none": "null", "gzip": "deflate", "zstd": "zstandard"}
@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 8192
 _BLOCK_BYTES = 64_000
 
 
-def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
+def encode(rows: pa.Table, layout: FileLayout) -> pa.Buffer:
     simple = plain.simple_schema(rows.schema, plain.to_common_type)
     schema = _avro_type(pa.struct(simple), count())
     records = (

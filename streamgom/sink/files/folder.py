@@ -21,7 +21,7 @@ from streamgom.sink.description import DESTINATION, changes, refuse_differences
 from streamgom.sink.files import journal
 from streamgom.sink.files.merging import LAST_MERGE, Compactor, merged_on
 from streamgom.sink.files.volume import PRIVATE, Disk, Subfolder, Volume
-from streamgom.sink.layout import Layout, Tuner, layout_for
+from streamgom.sink.layout import FileLayout, Tuner, layout_for
 from streamgom.sink.publishing.contract import FileCommit, FileStore, ResultFile, Transaction
 from streamgom.sink.selection import Selection, parse_time
 from streamgom.sources.buckets import is_in_bucket
@@ -34,7 +34,7 @@ _FILE_SUFFIXES = {".avro", ".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".t
 class FileFormat(Protocol):
     """The modules `parquet` and `avro`."""
 
-    def encode(self, rows: pa.Table, layout: Layout) -> pa.Buffer: ...
+    def encode(self, rows: pa.Table, layout: FileLayout) -> pa.Buffer: ...
 
     def decode(
         self, file: pa.NativeFile, schema: pa.Schema, columns: list[str], selection: Selection

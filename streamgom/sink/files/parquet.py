@@ -15,13 +15,13 @@ from streamgom.model.threads import map_ahead, thread_pool
 from streamgom.sink import plain
 from streamgom.sink.files.dictionaries import coded_if_repeated
 from streamgom.sink.files.sorting import sorted_numbers
-from streamgom.sink.layout import Layout
+from streamgom.sink.layout import FileLayout
 from streamgom.sink.selection import Selection
 
 _FALSE_POSITIVES = 0.01
 
 
-def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
+def encode(rows: pa.Table, layout: FileLayout) -> pa.Buffer:
     """A run ends with its last file, so helpers sort and code, and stay a row group ahead."""
     group_rows, file = max(1, min(len(rows), layout.row_group_rows)), pa.BufferOutputStream()
 
@@ -46,7 +46,7 @@ def encode(rows: pa.Table, layout: Layout) -> pa.Buffer:
 
 
 def _writer(
-    file: pa.NativeFile, schema: pa.Schema, coded: pa.Schema, layout: Layout, group_rows: int
+    file: pa.NativeFile, schema: pa.Schema, coded: pa.Schema, layout: FileLayout, group_rows: int
 ) -> pq.ParquetWriter:
     leaves = list(_leaves(schema))
     paths = [path for path, _ in leaves]
@@ -120,7 +120,7 @@ def _may_match(group: pq.RowGroupMetaData, paths: list[str], selection: Selectio
     return bool(group.num_rows)
 
 
-def _codec(path: str, layout: Layout) -> str:
+def _codec(path: str, layout: FileLayout) -> str:
     """An id is a hash, in which a codec that only finds repeats finds nothing, slowly."""
     return "none" if path == "id" and layout.codec in ("snappy", "lz4") else layout.codec
 
