@@ -62,7 +62,7 @@ def read_amount(text, decimal="."):
     job = {"kind": "statements", "amount": "a", "currency": "a"}
     config = parse_config({"job": job, "input": {"time": "t", "decimal": decimal}})
     decoder = decoder_for(None, config.input, build_job(config).fields)
-    record = orjson.dumps({"t": "2026-01-15", "a": text})
+    record = b'{"t":"2026-01-15","a":"%b"}' % text.encode(errors="surrogateescape")
     # Many equal records take the scanner's short cut.
     events = decoder.decode(as_records([record] * 80), 0).events.to_pylist()
     return {(event["amount"], event["currency"]) for event in events}
@@ -95,6 +95,10 @@ def read_amount(text, decimal="."):
 )
 def test_an_amount_is_read_with_its_sign_and_currency(text, number, currency):
     assert read_amount(text) == {(Decimal(number), currency)}
+
+
+def test_a_space_that_has_lost_its_last_byte_takes_no_digit_with_it():
+    assert read_amount("-\udce2\udc8022") == set()
 
 
 def test_a_dash_for_the_cents_is_no_minus():

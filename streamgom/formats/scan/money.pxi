@@ -71,8 +71,8 @@ cdef inline int space_size(Bytes at, Bytes end) noexcept nogil:
     """Spaces of any width, and the marks of writing direction that come with some signs."""
     if at[0] == c' ' or starts_with(at, end, b"\xc2\xa0", 2):
         return 1 + (at[0] != c' ')
-    if end - at >= 3 and starts_with(at, end, b"\xe2\x80", 2) and (at[2] <= 0x8F or at[2] == 0xAF):
-        return 3
+    if end - at >= 3 and starts_with(at, end, b"\xe2\x80", 2):
+        return 3 if 0x80 <= at[2] <= 0x8F or at[2] == 0xAF else 0
     return 0
 
 
