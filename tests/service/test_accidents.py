@@ -93,7 +93,9 @@ def test_a_lone_thin_partition_is_followed_closer_than_its_clock(deployment):
             sent_at[0] = time.monotonic()
             deployment.ship(live(1))
         [partition] = status.partitions
-        return status.watermark and (not partition.clock or status.watermark > partition.watermark)
+        # The clock trails by seven events, and its commit by less than one.
+        lead = partition.clock and status.watermark and status.watermark - partition.watermark
+        return lead and lead.total_seconds() > 4
 
     assert deployment.until(is_past_the_clock, "a watermark").account["late"] == 0
 
