@@ -17,15 +17,15 @@ class Load(NamedTuple):
 # From the benchmarks. The manual's page on performance has their commands and hardware.
 
 #: Events of a backlog that a consumer and a reducer take together in a CPU-second.
-BACKLOG_EVENTS = 815_000
-QUIET = Load(200, 8, cores=0.22)
-WIDE = Load(200, 200, cores=0.85)
+BACKLOG_EVENTS = 1_140_000
+QUIET = Load(200, 8, cores=0.077)
+WIDE = Load(200, 200, cores=0.161)
+STEADY = Load(50_000, 8, cores=0.11)
 #: Rows that are written in a CPU-second.
-CASSANDRA_ROWS = 65_000
+CASSANDRA_ROWS = 46_800
 
 # Estimates
 
-STEADY = Load(50_000, 8, cores=0.35)
 #: The consumer's part of the cost. The rest is the reducer's.
 CONSUMER_SHARE = 0.7
 #: What a reducer spends on an event of each job, beside one of sessions. A user's job is Python.
