@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgom.consumers.progress import Progress
-from streamgom.model.arrays import as_arrow, as_numpy, concat, offsets_of, take_rows, with_column
+from streamgom.model.arrays import as_arrow, as_numpy, concat, filter_rows, offsets_of, with_column
 from streamgom.model.events import POSITION, SOURCE, Int64s
 from streamgom.model.records import ITEM, Decoded, Records
 
@@ -141,7 +141,7 @@ class Joint:
         if len(rejected):
             placed = with_column(decoded.rejects, POSITION, as_arrow(self._offsets[rejected]))
             for owner in np.unique(owners).tolist():
-                rejects[owner] = take_rows(placed, as_arrow(np.flatnonzero(owners == owner)))
+                rejects[owner] = filter_rows(placed, owners == owner)
         return Shares(events, bounds.tolist(), rejects, filtered.tolist())
 
 

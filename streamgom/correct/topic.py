@@ -18,7 +18,7 @@ from streamgom.formats.records.supply import SchemaSupply
 from streamgom.kafka.bounded import read_partition
 from streamgom.kafka.topics import Topics
 from streamgom.kafka.types import TopicPartition
-from streamgom.model.arrays import as_arrow, as_numpy, take_rows
+from streamgom.model.arrays import as_arrow, as_numpy, filter_rows
 from streamgom.model.events import BEFORE_ALL, NEVER, POSITION, TIME, Int64s
 from streamgom.model.job import Job
 from streamgom.model.records import ITEM_TEXT, Account, Decoded, Records
@@ -170,10 +170,10 @@ class TopicBlock:
         if len(events):
             offsets, times = as_numpy(events[POSITION]), as_numpy(events[TIME])
             if (future := times >= topic.future).any():
-                ahead = take_rows(events, as_arrow(np.flatnonzero(future)))
+                ahead = filter_rows(events, future)
                 dead_letters.add("rejected", ahead, FUTURE_REASON)
                 topic.on_future(ahead)
-                events = take_rows(events, as_arrow(np.flatnonzero(~future)))
+                events = filter_rows(events, ~future)
                 offsets, times = offsets[~future], times[~future]
         topic.on_dead_letters(dead_letters)
         set_aside = len(decoded.events) - len(events)

@@ -50,9 +50,7 @@ def plain(array: pa.Array) -> pa.Array:
     """With its values in buffers of its own, and not in a dictionary or behind views."""
     if isinstance(array, pa.DictionaryArray):
         return array.dictionary_decode()
-    if isinstance(array, pa.StringViewArray):
-        return take(array, as_arrow(np.arange(len(array))))  # faster than Arrow's cast
-    return array
+    return array.cast(pa.string()) if isinstance(array, pa.StringViewArray) else array
 
 
 def take(array: pa.Array, rows: pa.Array) -> pa.Array:
@@ -85,27 +83,26 @@ def filter_rows(batch: pa.RecordBatch, kept: Mask) -> pa.RecordBatch:
     return pick_rows(batch, np.flatnonzero(kept))
 
 
-def pick_rows(batch: pa.RecordBatch, numbers: Int64s) -> pa.RecordBatch:
-    """As `take_rows`, but text stays in its dictionary or behind its views."""
-    rows = as_arrow(numbers)
+def pick_rows(batch: pa.RecordBatch, rows: Int64s) -> pa.RecordBatch:
+    """`pick` for every column."""
+    return pa.record_batch([pick(column, rows) for column in batch.columns], schema=batch.schema)
 
-    def picked(column: pa.Array) -> pa.Array:
-        if isinstance(column, pa.DictionaryArray):
-            valid = valid_mask(column)[numbers] if column.null_count else None
-            codes = as_arrow(as_numpy(column.indices).take(numbers), valid)
-            return pa.DictionaryArray.from_arrays(
-                codes, column.dictionary, ordered=column.type.ordered, safe=False
-            )
-        if not isinstance(column, pa.StringViewArray):
-            return take(column, rows)
-        _, views, *texts = column.buffers()
-        # NumPy's one type of 16 bytes.
-        views = np.frombuffer(views, np.complex128, len(column), 16 * column.offset).take(numbers)
-        validity = _bitmap(valid_mask(column)[numbers]) if column.null_count else None
-        buffers = [validity, pa.py_buffer(views), *texts]
-        return pa.Array.from_buffers(column.type, len(rows), buffers)
 
-    return pa.record_batch(list(map(picked, batch.columns)), schema=batch.schema)
+def pick(column: pa.Array, rows: Int64s) -> pa.Array:
+    """As `take`, but text stays in its dictionary or behind its views."""
+    if not isinstance(column, pa.DictionaryArray | pa.StringViewArray):
+        return take(column, as_arrow(rows))
+    valid = valid_mask(column)[rows] if column.null_count else None
+    if isinstance(column, pa.DictionaryArray):
+        codes = as_arrow(as_numpy(column.indices).take(rows), valid)
+        return pa.DictionaryArray.from_arrays(
+            codes, column.dictionary, ordered=column.type.ordered, safe=False
+        )
+    _, views, *texts = column.buffers()
+    # NumPy's one type of 16 bytes.
+    views = np.frombuffer(views, np.complex128, len(column), 16 * column.offset).take(rows)
+    buffers = [None if valid is None else _bitmap(valid), pa.py_buffer(views), *texts]
+    return pa.Array.from_buffers(column.type, len(rows), buffers)
 
 
 def strings(values: Sequence[str]) -> pa.Array:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from streamgom.model._coding import code_texts
 from streamgom.model._numbering import number_entries
-from streamgom.model.arrays import as_arrow, as_numpy, concat, pick_rows, plain, take, valid_mask
+from streamgom.model.arrays import as_arrow, as_numpy, concat, pick, plain, take, valid_mask
 from streamgom.model.events import Int64s
 
 CODED = pa.dictionary(pa.int32(), pa.string())
@@ -17,7 +17,7 @@ _SAMPLE_ROWS = 4096
 def take_coded(texts: pa.Array, rows: Int64s) -> pa.Array:
     """Some rows of views or of a dictionary, with a dictionary of their own unless none repeats."""
     if isinstance(texts, pa.DictionaryArray):
-        return with_used_entries(pick_rows(pa.record_batch([texts], [""]), rows).column(0))
+        return with_used_entries(pick(texts, rows))
     if _are_unique(texts[:_SAMPLE_ROWS]):
         return take(texts, as_arrow(rows))
     valid = valid_mask(texts)

@@ -234,7 +234,7 @@ def test_splitting_and_scanning_at_once_gives_what_each_does_alone(name):
         found = [bytes(data[a:b]) for a, b in zip(records.starts, records.ends, strict=True)]
         assert found == bytes(data).removesuffix(b"\n").split(b"\n") * bool(count)
 
-        starts, ends, result = decoder.scanner.read_lines(data, 10, True, Shortcut(shape), False)
+        starts, ends, result = decoder.scanner.read_lines(data, 10, Shortcut(shape), False)
 
         assert (starts.tolist(), ends.tolist()) == (records.starts.tolist(), records.ends.tolist())
         assert as_lists(*result) == scanned(decoder, records)

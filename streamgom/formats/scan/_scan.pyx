@@ -170,13 +170,13 @@ cdef class Scanner:
                 batch.add_bundle(&starts[0], &ends[0], min(BUNDLE, count - batch.records))
         return batch.finish()
 
-    def read_lines(self, data, int newline, bint views, Shortcut shortcut, bint may_be_split):
+    def read_lines(self, data, int newline, Shortcut shortcut, bint may_be_split):
         """`split` and `read` in one pass, so that each line is decoded while it is in the cache.
 
         Gives the starts, the ends and what `read` gives, or `None` if a runtime did split a line.
         """
         cdef Lines lines = Lines(data, newline, True)
-        cdef Batch batch = Batch(self, data, views, shortcut)
+        cdef Batch batch = Batch(self, data, views=True, shortcut=shortcut)
         cdef int64_t done = 0
         cdef int count = 0
         batch.make_room(0, 0)

@@ -65,7 +65,7 @@ class TextDecoder:
             return _examples(framing.split(middle, 0, final=False).records)
 
         shortcut = self._shapes.shortcut(sample)
-        found = self.scanner.read_lines(text, framing.newline, True, shortcut, framing.joins)
+        found = self.scanner.read_lines(text, framing.newline, shortcut, framing.joins)
         if not found:
             return None
         starts, ends, scanned = found
